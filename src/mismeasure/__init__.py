@@ -1,0 +1,1 @@
+"""Regression when covariates are measured with error, missing, or below a detection limit."""
