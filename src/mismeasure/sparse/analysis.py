@@ -1,0 +1,16 @@
+"""The choice of back end."""
+
+from mismeasure.exceptions import ModelError, suggest
+from mismeasure.sparse.cholmod import CholmodAnalysis
+from mismeasure.sparse.interface import Analysis
+from mismeasure.sparse.pattern import Pattern
+from mismeasure.sparse.supernodal import SupernodalAnalysis
+
+_BACKENDS = {"numba": SupernodalAnalysis, "cholmod": CholmodAnalysis}
+
+
+def analyse(pattern: Pattern, backend: str = "numba") -> Analysis:
+    """Order the pattern and find the structure of its factor, once for all matrices on it."""
+    if backend not in _BACKENDS:
+        raise ModelError(f"Unknown sparse back end {backend!r}. {suggest(backend, _BACKENDS)}")
+    return _BACKENDS[backend](pattern)
