@@ -1,0 +1,8 @@
+"""Type names for arrays."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Numeric: TypeAlias = Any  # a number, or an array that broadcasts against its neighbours

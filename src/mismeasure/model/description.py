@@ -1,0 +1,139 @@
+"""The one description of a model that the engine fits.
+
+A model is a set of tables. Each row of a table has its own latent values and one observation of each of the table's
+equations. Links bring in values from other tables and from Gaussian fields. The description says nothing of how the
+latent values are integrated out: `inference.plan` decides that.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from mismeasure.arrays import Array, Numeric
+from mismeasure.model.likelihoods import Likelihood
+from mismeasure.model.parameters import Derived, Parameter
+
+Scalar: TypeAlias = str | float  # the name of a parameter or a derived value, or a constant
+
+
+@dataclass(frozen=True, eq=False)
+class Latent:
+    """A true value or random effect for each row of a table. Its law is an equation whose response is its name.
+
+    `guess` holds a finite rough value for each row, and `scale` the rough spread of the values over rows.
+    `known` holds the exact value where there is one and NaN elsewhere. A value that is not known lies between `lower`
+    and `upper` (infinite where unbounded), and the law's density is integrated over that range alone.
+    """
+
+    name: str
+    guess: Array
+    scale: float = 1.0
+    known: Array | None = None
+    lower: Array | None = None
+    upper: Array | None = None
+    binary: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A factor that is not linear: `evaluate(*values, *columns)`, elementwise on arrays that broadcast.
+
+    `values` are those of `variables`. `columns` hold one entry for each row of the table, and are subset with it.
+    """
+
+    variables: tuple[str, ...]
+    evaluate: Callable[..., Numeric]
+    columns: tuple[Array, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """coefficient * weight * the product of the factors. A factor is a variable's name, or a `Function`."""
+
+    coefficient: Scalar
+    factors: tuple[str | Function, ...]
+    weight: Array | None = None
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for f in self.factors for name in ((f,) if isinstance(f, str) else f.variables)]
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """response ~ likelihood(offset + design @ coefficients + terms), in each row of a table.
+
+    The response is data, with NaN where nothing was observed, or the name of one of the table's own latents; the
+    likelihood is then Gaussian, or binomial for a binary latent. Everything else must be finite in observed rows.
+    `hyperparameters` gives a scalar, or a tuple of names for a vector, for each of the likelihood's hyperparameters;
+    the priors that the likelihood itself holds are not read. A Gaussian "sigma" must be above zero.
+    """
+
+    name: str
+    likelihood: Likelihood
+    response: Array | str
+    design: Array | None = None
+    coefficients: tuple[str, ...] = ()
+    terms: tuple[Term, ...] = ()
+    offset: Array | None = None
+    hyperparameters: Mapping[str, Scalar | tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """The variable `name` in this table: `source[index]`, or else `matrix @ source` for a sparse matrix.
+
+    `source` names a continuous, unbounded latent of another table, or a field.
+    """
+
+    name: str
+    source: str
+    index: Array | None = None
+    matrix: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows that are independent given the parameters and the linked values."""
+
+    name: str
+    rows: int
+    equations: tuple[Equation, ...]
+    latents: tuple[Latent, ...] = ()
+    links: tuple[Link, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A zero-mean Gaussian Markov random field with precision Q = sum_k weights(*parameters)[k] * structures[k].
+
+    `structures` are symmetric sparse matrices. `weights` and `log_determinant` take floats. The field lives on the
+    subspace `constraints @ u = 0` (a sparse matrix, or None), and `log_determinant` is that of Q in an orthonormal
+    basis of the subspace, leaving out the `flat` directions in which Q is still zero. `pins` are nodes, one for each
+    null direction of Q, such that Q is positive definite once they are held at zero.
+    """
+
+    name: str
+    structures: tuple[Any, ...]
+    parameters: tuple[Scalar, ...]
+    weights: Callable[..., Any]
+    log_determinant: Callable[..., float]
+    constraints: Any = None
+    pins: tuple[int, ...] = ()
+    flat: int = 0
+    scale: float = 1.0
+
+    @property
+    def size(self) -> int:
+        return int(self.structures[0].shape[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Names of tables, of equations and of parameters are each unique in a model. So are those of latents and fields,
+    and those of links, except that a link may have its source's name."""
+
+    parameters: tuple[Parameter, ...]
+    tables: tuple[Table, ...]
+    fields: tuple[Field, ...] = ()
+    derived: tuple[Derived, ...] = ()

@@ -1,0 +1,88 @@
+"""What the engine asks of a likelihood."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from mismeasure.arrays import Array, Numeric
+from mismeasure.exceptions import DataError
+from mismeasure.model.parameters import Parameter
+
+State: TypeAlias = Mapping[str, Numeric]
+
+
+class Likelihood(ABC):
+    """The law of a response given its predictor `eta`, row by row.
+
+    A subclass needs only `log_density`; derivatives then come from finite differences. Rows run along the last axis of
+    every array, and all arrays broadcast against `eta`. `state` holds the columns, with the response as "y", and each
+    hyperparameter under its own name.
+    """
+
+    largest_step: ClassVar[float] = np.inf  # the longest move of eta over which the curvature can be trusted
+
+    def hyperparameters(self) -> tuple[Parameter, ...]:
+        return ()
+
+    def columns(self, y: Array) -> dict[str, Array]:
+        """Checked data with one entry a row. NaN in `y` marks a row that was not observed."""
+        return {"y": y}
+
+    def prepare(self, state: State) -> State:
+        """The state, with whatever is worth computing once for many values of eta."""
+        return state
+
+    @abstractmethod
+    def log_density(self, eta: Array, state: State) -> Array:
+        """log p(y | eta), less `constant`. A new array, which the caller may overwrite."""
+
+    def constant(self, state: State) -> Numeric:
+        """The part of the log density that is free of eta."""
+        return 0.0
+
+    def derivatives(self, eta: Array, state: State) -> tuple[Array, Array]:
+        """First and second derivatives of the log density in eta."""
+        step = 1e-4 * (1 + np.abs(eta))
+        below, centre, above = (self.log_density(eta + k * step, state) for k in (-1, 0, 1))
+        return (above - below) / (2 * step), (above - 2 * centre + below) / step**2
+
+    def statistics(self, eta: Array, state: State, names: tuple[str, ...]) -> dict[str, Array]:
+        """Functions of eta whose posterior means `gradient` needs: here, the score of each named hyperparameter."""
+        scores = {}
+        for name in names:
+            step = 1e-5 * (np.abs(state[name]) + 1e-3)
+            moved = [self.prepare({**state, name: state[name] + k * step}) for k in (-1, 1)]
+            below, above = (self.log_density(eta, at) + self.constant(at) for at in moved)
+            scores[name] = (above - below) / (2 * step)
+        return scores
+
+    def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
+        """Each hyperparameter's score, summed over rows (keeping that axis), from posterior means: `slope` is that
+        of the first derivative in eta."""
+        return {name: score.sum(-1, keepdims=True) for name, score in statistics.items()}
+
+    def working_response(self, columns: State) -> tuple[Array, Array]:
+        """A rough value of eta for each row and its precision, to start the optimiser."""
+        return np.zeros_like(columns["y"]), np.ones_like(columns["y"])
+
+    def start(self, columns: State, residuals: Array) -> dict[str, Numeric]:
+        """First guesses of hyperparameters, given the residuals of the working response."""
+        return {}
+
+
+def per_row(values: Numeric, rows: int, name: str) -> Array:
+    """A number or a column, as one float a row."""
+    array = np.asarray(values, dtype=float)
+    if array.shape not in ((), (rows,)):
+        raise DataError(f"{name} has shape {array.shape}, but the response has {rows} rows.")
+    return np.broadcast_to(array, rows)
+
+
+def refuse_rows(bad: Array, problem: str) -> None:
+    """Raise a DataError that lists the first bad rows, by position from zero."""
+    if bad.any():
+        rows = np.flatnonzero(bad)
+        listed = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
+        raise DataError(f"{problem}: {len(rows)} row{'s' * (len(rows) > 1)} (position {listed}).")

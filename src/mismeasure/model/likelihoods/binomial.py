@@ -1,0 +1,51 @@
+"""The binomial likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from mismeasure.arrays import Array, Numeric
+from mismeasure.model.likelihoods.base import Likelihood, State, per_row, refuse_rows
+
+SATURATED = 36.0  # beyond this, log(1 + exp(eta)) is eta to machine precision
+
+
+@dataclass(frozen=True, eq=False)
+class BinomialLikelihood(Likelihood):
+    """y successes in `trials`, each with probability 1 / (1 + exp(-eta))."""
+
+    trials: Numeric = 1.0
+    largest_step = 1.5
+
+    def columns(self, y: Array) -> dict[str, Array]:
+        trials, seen = per_row(self.trials, len(y), "trials"), ~np.isnan(y)
+        refuse_rows(seen & ~((trials >= 0) & (trials == np.floor(trials))), "Trials must be whole and not negative")
+        refuse_rows(seen & ((y < 0) | (y != np.floor(y))), "A binomial outcome must be a whole number, not negative")
+        refuse_rows(y > trials, "A binomial outcome exceeds its trials (one a row, unless `trials` gives them)")
+        if (trials == 1).all():
+            return {"y": y, "trials": trials, "ways": np.zeros(len(y))}
+        return {"y": y, "trials": trials, "ways": gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)}
+
+    def log_density(self, eta: Array, state: State) -> Array:
+        softplus = np.minimum(eta, SATURATED)
+        np.log1p(np.exp(softplus, out=softplus), out=softplus)
+        np.maximum(softplus, eta, out=softplus)
+        softplus *= state["trials"]
+        return state["y"] * eta - softplus
+
+    def constant(self, state: State) -> Numeric:
+        return state["ways"]
+
+    def derivatives(self, eta: Array, state: State) -> tuple[Array, Array]:
+        probability = 0.5 + 0.5 * np.tanh(0.5 * eta)
+        mean = state["trials"] * probability
+        return state["y"] - mean, mean * (probability - 1)
+
+    def working_response(self, columns: State) -> tuple[Array, Array]:
+        y, trials = columns["y"], columns["trials"]
+        overall = (y.sum() + 0.5) / (trials.sum() + 1)
+        probability = (y + 8 * overall) / (trials + 8)
+        variance = probability * (1 - probability)
+        shift = (y / np.maximum(trials, 1) - probability) / variance
+        return np.log(probability / (1 - probability)) + shift, trials * variance

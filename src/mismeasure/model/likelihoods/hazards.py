@@ -1,0 +1,56 @@
+"""What proportional-hazards likelihoods share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mismeasure.arrays import Array, Numeric
+from mismeasure.model.likelihoods.base import Likelihood, State, per_row, refuse_rows
+
+
+@dataclass(frozen=True, eq=False)
+class HazardsLikelihood(Likelihood):
+    """Follow-up from `entry` to the time y, with hazard h(t) exp(eta); `event` is 0 where y is right-censored.
+
+    The log density is event * (eta + log h(y)) - H exp(eta), where H integrates h over the follow-up. A subclass's
+    `prepare` supplies "log_hazard" and "cumulative", which is H.
+    """
+
+    event: Numeric = field(default=1.0, kw_only=True)
+    entry: Numeric = field(default=0.0, kw_only=True)
+    largest_step = 1.5
+
+    def columns(self, y: Array) -> dict[str, Array]:
+        event, entry = per_row(self.event, len(y), "event"), per_row(self.entry, len(y), "entry")
+        y = np.where(np.isnan(event), np.nan, y)
+        seen = ~np.isnan(y)
+        refuse_rows(y <= 0, "Survival times must be positive")
+        refuse_rows(seen & (event != 0) & (event != 1), "The event indicator must be 1 (event) or 0 (censored)")
+        refuse_rows(seen & ~((entry >= 0) & (entry < y)), "Entry must be at zero or later, and before the exit time")
+        return {"y": y, "event": event, "entry": entry}
+
+    @abstractmethod
+    def prepare(self, state: State) -> State: ...
+
+    def log_density(self, eta: Array, state: State) -> Array:
+        return state["event"] * eta - state["cumulative"] * np.exp(eta)
+
+    def constant(self, state: State) -> Numeric:
+        return state["event"] * state["log_hazard"]
+
+    def derivatives(self, eta: Array, state: State) -> tuple[Array, Array]:
+        expected = state["cumulative"] * np.exp(eta)
+        return state["event"] - expected, -expected
+
+    def statistics(self, eta: Array, state: State, names: tuple[str, ...]) -> dict[str, Array]:
+        """None is needed: the mean of H exp(eta) is event - slope."""
+        return {}
+
+    @staticmethod
+    def crude_fit(columns: State) -> tuple[float, Array, Array]:
+        """The log of a constant hazard, each row's Newton step from it, and the events that each row then expects."""
+        follow_up = columns["y"] - columns["entry"]
+        rate = (columns["event"].sum() + 0.5) / follow_up.sum()
+        expected = rate * follow_up
+        return float(np.log(rate)), 0.7 * (columns["event"] / expected - 1), expected

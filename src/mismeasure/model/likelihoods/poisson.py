@@ -1,0 +1,35 @@
+"""The Poisson likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from mismeasure.arrays import Array, Numeric
+from mismeasure.model.likelihoods.base import Likelihood, State, refuse_rows
+
+
+@dataclass(frozen=True, eq=False)
+class PoissonLikelihood(Likelihood):
+    """y ~ Poisson(exp(eta))."""
+
+    largest_step = 1.5
+
+    def columns(self, y: Array) -> dict[str, Array]:
+        refuse_rows((y < 0) | (y > np.floor(y)), "A count must be a whole number, not negative")
+        return {"y": y, "ways": -gammaln(y + 1)}
+
+    def log_density(self, eta: Array, state: State) -> Array:
+        return state["y"] * eta - np.exp(eta)
+
+    def constant(self, state: State) -> Numeric:
+        return state["ways"]
+
+    def derivatives(self, eta: Array, state: State) -> tuple[Array, Array]:
+        mean = np.exp(eta)
+        return state["y"] - mean, -mean
+
+    def working_response(self, columns: State) -> tuple[Array, Array]:
+        y = columns["y"]
+        mean = y + min(y.mean() + 0.5 / len(y), 1.0)
+        return np.log(mean) + y / mean - 1, mean

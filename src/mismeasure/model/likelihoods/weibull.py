@@ -1,0 +1,54 @@
+"""The Weibull likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mismeasure.arrays import Array, Numeric
+from mismeasure.model.likelihoods.base import State
+from mismeasure.model.likelihoods.hazards import HazardsLikelihood
+from mismeasure.model.parameters import Parameter
+from mismeasure.model.priors import LogNormalPrior, Prior
+
+DEFAULT_SHAPE = LogNormalPrior(0.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class WeibullLikelihood(HazardsLikelihood):
+    """Hazard shape * t^(shape - 1) * exp(eta), with right censoring (`event`) and delayed entry (`entry`)."""
+
+    shape: Prior | float = DEFAULT_SHAPE
+
+    def hyperparameters(self) -> tuple[Parameter, ...]:
+        return (Parameter("shape", self.shape, "shape"),)
+
+    def columns(self, y: Array) -> dict[str, Array]:
+        columns = super().columns(y)
+        delayed = columns["entry"] > 0
+        columns["log_time"] = np.log(columns["y"])
+        if delayed.any():
+            columns |= {"delayed": delayed.astype(float), "log_entry": np.log(np.where(delayed, columns["entry"], 1))}
+        return columns
+
+    def prepare(self, state: State) -> State:
+        """H = y^shape - entry^shape. "growth" is the derivative of log H in the shape."""
+        shape, log_time = state["shape"], state["log_time"]
+        cumulative, growth = np.exp(shape * log_time), log_time
+        if "delayed" in state:
+            before = state["delayed"] * np.exp(shape * state["log_entry"])
+            cumulative = cumulative - before
+            growth = log_time + before / cumulative * (log_time - state["log_entry"])
+        log_hazard = np.log(shape) + (shape - 1) * log_time
+        return {**state, "cumulative": cumulative, "growth": growth, "log_hazard": log_hazard}
+
+    def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
+        event = state["event"]
+        score = event * (1 / state["shape"] + state["log_time"]) - (event - slope) * state["growth"]
+        return {"shape": score.sum(-1, keepdims=True)}
+
+    def working_response(self, columns: State) -> tuple[Array, Array]:
+        log_rate, step, expected = self.crude_fit(columns)
+        return log_rate + step, expected
+
+    def start(self, columns: State, residuals: Array) -> dict[str, Numeric]:
+        return {"shape": 1.0}

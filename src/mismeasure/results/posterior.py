@@ -1,0 +1,1 @@
+"""The posterior of a described model, as tables and draws."""
