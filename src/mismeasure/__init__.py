@@ -1,1 +1,27 @@
 """Regression when covariates are measured with error, missing, or below a detection limit."""
+
+from importlib import import_module
+from typing import Any
+
+# Names are imported on first use, so that `import mismeasure` and `mismeasure --help` cost next to nothing.
+_EXPORTS = {
+    "exceptions": "ConvergenceError DataError MismeasureError ModelError NotPositiveDefiniteError",
+    "model.likelihoods": "BinomialLikelihood GaussianLikelihood Likelihood PoissonLikelihood WeibullLikelihood",
+    "model.parameters": "Parameter",
+    "model.priors": "BetaPrior GammaPrecision GaussianPrior LogNormalPrior PCPrecision Prior",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
