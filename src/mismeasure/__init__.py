@@ -5,6 +5,9 @@ from typing import Any
 
 # Names are imported on first use, so that `import mismeasure` and `mismeasure --help` cost next to nothing.
 _EXPORTS = {
+    "analysis.fitting": "fit",
+    "analysis.result": "Fit",
+    "study.errors": "Berkson Censored Classical Misclassified Missing Mixture",
     "exceptions": "ConvergenceError DataError MismeasureError ModelError NotPositiveDefiniteError",
     "model.likelihoods": "BinomialLikelihood GaussianLikelihood Likelihood PoissonLikelihood WeibullLikelihood",
     "model.parameters": "Parameter",

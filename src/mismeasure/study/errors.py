@@ -1,0 +1,264 @@
+"""How a true variable varies and how it was measured. Six constructors build the one structure, `ErrorModel`."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import wraps
+from numbers import Real
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+from mismeasure.exceptions import ModelError, suggest
+from mismeasure.model.priors import Prior
+
+Columns: TypeAlias = str | Iterable[str] | None
+Indirect: TypeAlias = Columns | Mapping[str, str | None]
+Setting: TypeAlias = float | Prior | None  # known, estimated under this prior, or left to the design
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ErrorModel:
+    """One true variable: its exposure model and its measurements.
+
+    `surrogates` and `instruments` map a column to its own terms, or to None for those of `given`. A string in `sd`,
+    `berkson_sd`, `limit` or `lower` names a column.
+    """
+
+    kind: str
+    measured: tuple[str, ...] = ()
+    sd: Setting | str = None
+    shift: bool = False
+    validation: str | None = None
+    surrogates: Mapping[str, str | None] = field(default_factory=dict)
+    instruments: Mapping[str, str | None] = field(default_factory=dict)
+    berkson_sd: Setting | str = None
+    berkson_ratio: float | None = None
+    intercept: Setting = 0.0
+    slope: Setting = 1.0
+    limit: float | str | None = None
+    flag: str | None = None
+    lower: float | str | None = None
+    sensitivity: Setting = None
+    specificity: Setting = None
+    given: str | None = None
+    by: str | None = None
+    transform: str | None = None
+    precision_weights: str | None = None
+    differential: str | None = None
+    readings: Any = None
+    external: Any = None
+
+    def __post_init__(self) -> None:
+        for name in ("validation", "flag", "given", "by", "precision_weights", "differential"):
+            self._require(name, _is(getattr(self, name), str), "text: a column's name, or terms for `given`")
+        for name in ("sd", "berkson_sd"):
+            value = getattr(self, name)
+            self._require(name, _is(value, str, Prior) or _within(value, 0), "zero or more, a column or a prior")
+        for name in ("limit", "lower"):
+            self._require(name, _is(getattr(self, name), str) or _within(getattr(self, name)), "a number or a column")
+        for name in ("intercept", "slope"):
+            self._require(name, _is(getattr(self, name), Prior) or _within(getattr(self, name)), "a number or a prior")
+        for name in ("sensitivity", "specificity"):
+            value = getattr(self, name)
+            self._require(name, _is(value, Prior) or _within(value, 0, 1), "a probability or a prior")
+        self._require("berkson_ratio", _is(self.berkson_ratio) or _within(self.berkson_ratio, 0), "zero or more")
+        self._require("shift", isinstance(self.shift, bool), "True or False")
+        self._require("transform", self.transform in (None, "log"), "'log' or None")
+        if self.berkson_sd is not None and self.berkson_ratio is not None:
+            raise ModelError("Mixture: give `berkson_sd` or `berkson_ratio`, not both.")
+        columns = [*self.measured, *self.surrogates, *self.instruments, *filter(None, [self.validation])]
+        for column in columns:
+            if columns.count(column) > 1:
+                raise ModelError(f"{self.kind.title()}: {column!r} is named twice, but it is one measurement.")
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise ModelError(
+                f"{self.kind.title()}: `{self._keyword(name)}` must be {wanted}, not {getattr(self, name)!r}."
+            )
+
+    def _keyword(self, name: str) -> str:
+        return "sd" if (self.kind, name) == ("berkson", "berkson_sd") else name
+
+    def __repr__(self) -> str:
+        plain, shown = ErrorModel(self.kind), []
+        for name in (entry.name for entry in fields(self)):
+            value = getattr(self, name)
+            if name in ("readings", "external"):
+                shown += [f"{name}=<table>"] * (value is not None)
+            elif value != getattr(plain, name):
+                shown.append(f"{self._keyword(name)}={value!r}")
+        return f"{self.kind.title()}({', '.join(shown)})"
+
+
+def _is(value: object, *types: type) -> bool:
+    return value is None or isinstance(value, types)
+
+
+def _within(value: object, low: float = -math.inf, high: float = math.inf) -> bool:
+    return (
+        isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value) and low <= float(value) <= high
+    )
+
+
+def _columns(value: Columns, option: str) -> tuple[str, ...]:
+    names = () if value is None else tuple(value) if isinstance(value, list | tuple | Mapping) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise ModelError(
+            f"`{option}` takes the name of a column or a list of names, not {type(value).__name__} values."
+        )
+    return names
+
+
+def _indirect(value: Indirect, option: str) -> dict[str, str | None]:
+    terms = dict(value) if isinstance(value, Mapping) else dict.fromkeys(_columns(value, option))
+    if not all(isinstance(name, str) and _is(text, str) for name, text in terms.items()):
+        raise ModelError(f"`{option}` maps the name of a column to its terms, as in {{'q': 'age'}}, not {value!r}.")
+    return terms
+
+
+def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Refuse a misspelt or absent argument with a ModelError that gives the nearest name."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def checked(*values: Arguments.args, **options: Arguments.kwargs) -> Result:
+        for name in options:
+            if name not in signature.parameters:
+                raise ModelError(f"{function.__name__} has no option {name!r}. {suggest(name, signature.parameters)}")
+        try:
+            signature.bind(*values, **options)
+        except TypeError as error:
+            raise ModelError(f"{function.__name__}: {error}.") from None
+        return function(*values, **options)
+
+    return checked
+
+
+@checked_options
+def Classical(
+    measured: Columns = None,
+    *,
+    sd: Setting | str = None,
+    shift: bool = False,
+    validation: str | None = None,
+    surrogates: Indirect = None,
+    given: str | None = None,
+    by: str | None = None,
+    transform: str | None = None,
+    precision_weights: str | None = None,
+    differential: str | None = None,
+    limit: float | str | None = None,
+    flag: str | None = None,
+    readings: Any = None,
+    external: Any = None,
+) -> ErrorModel:
+    """Each column of `measured` is an unbiased reading, w = x + error.
+
+    The size of the error comes from replicates, `sd` (a number, a column or a prior), a `validation` column of exact
+    values or an `external` substudy. A surrogate is a biased reading, q = a + b x + terms + noise.
+    """
+    options = locals() | {"measured": _columns(measured, "measured"), "surrogates": _indirect(surrogates, "surrogates")}
+    return ErrorModel("classical", **options)
+
+
+@checked_options
+def Berkson(
+    measured: Columns,
+    *,
+    sd: Setting | str = None,
+    intercept: Setting = 0.0,
+    slope: Setting = 1.0,
+    validation: str | None = None,
+    surrogates: Indirect = None,
+    by: str | None = None,
+    transform: str | None = None,
+    precision_weights: str | None = None,
+    external: Any = None,
+) -> ErrorModel:
+    """The true value scatters about an assigned one, x = intercept + slope * w + error.
+
+    `intercept` and `slope` are known numbers, or are estimated when they are priors or None.
+    """
+    options = locals() | {"measured": _columns(measured, "measured"), "surrogates": _indirect(surrogates, "surrogates")}
+    if len(options["measured"]) != 1:
+        raise ModelError("Berkson: `measured` is the one column that holds the assigned value.")
+    return ErrorModel("berkson", berkson_sd=options.pop("sd"), **options)
+
+
+@checked_options
+def Mixture(
+    measured: Columns,
+    *,
+    instruments: Indirect = None,
+    surrogates: Indirect = None,
+    sd: Setting | str = None,
+    berkson_sd: Setting | str = None,
+    berkson_ratio: float | None = None,
+    shift: bool = False,
+    validation: str | None = None,
+    given: str | None = None,
+    by: str | None = None,
+    transform: str | None = None,
+    precision_weights: str | None = None,
+    differential: str | None = None,
+    readings: Any = None,
+    external: Any = None,
+) -> ErrorModel:
+    """Both kinds of error about a latent L: x = L + Berkson error, and w = L + classical error.
+
+    Instruments regress on L and surrogates on x. `berkson_ratio` fixes the Berkson sd at that multiple of the
+    classical sd.
+    """
+    options = locals() | {
+        "measured": _columns(measured, "measured"),
+        "surrogates": _indirect(surrogates, "surrogates"),
+        "instruments": _indirect(instruments, "instruments"),
+    }
+    if not options["measured"]:
+        raise ModelError("Mixture: `measured` must name at least one column of readings.")
+    return ErrorModel("mixture", **options)
+
+
+@checked_options
+def Censored(
+    limit: float | str | None = None,
+    *,
+    flag: str | None = None,
+    lower: float | str | None = None,
+    surrogates: Indirect = None,
+    given: str | None = None,
+    by: str | None = None,
+    transform: str | None = None,
+) -> ErrorModel:
+    """The variable's own column is exact, except where it is known only to lie below `limit` (and above `lower`).
+
+    A true `flag` marks those rows. So does a cell such as `<0.2`, which gives its own limit.
+    """
+    return ErrorModel("censored", **locals() | {"surrogates": _indirect(surrogates, "surrogates")})
+
+
+@checked_options
+def Missing(
+    given: str | None = None, *, surrogates: Indirect = None, by: str | None = None, transform: str | None = None
+) -> ErrorModel:
+    """The variable's own column, numeric or binary, is exact where it is not empty, and missing at random."""
+    return ErrorModel("missing", **locals() | {"surrogates": _indirect(surrogates, "surrogates")})
+
+
+@checked_options
+def Misclassified(
+    measured: Columns = None,
+    *,
+    validation: str | None = None,
+    sensitivity: Setting = None,
+    specificity: Setting = None,
+    given: str | None = None,
+    differential: str | None = None,
+    readings: Any = None,
+    by: str | None = None,
+    external: Any = None,
+) -> ErrorModel:
+    """A binary x whose readings have P(w = 1 | x = 1) = sensitivity and P(w = 0 | x = 0) = specificity."""
+    return ErrorModel("misclassified", **locals() | {"measured": _columns(measured, "measured")})
