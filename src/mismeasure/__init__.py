@@ -9,6 +9,8 @@ _EXPORTS = {
     "analysis.result": "Fit",
     "study.errors": "Berkson Censored Classical Misclassified Missing Mixture",
     "exceptions": "ConvergenceError DataError MismeasureError ModelError NotPositiveDefiniteError",
+    "model.components": "AR1 BYM2 Besag Block Component FixedEffects Generic IID Intercept MEB MEC RW1 RW2 Structure "
+    "StructuredComponent",
     "model.likelihoods": "BinomialLikelihood GaussianLikelihood Likelihood PoissonLikelihood WeibullLikelihood",
     "model.parameters": "Parameter",
     "model.priors": "BetaPrior GammaPrecision GaussianPrior LogNormalPrior PCPrecision Prior",

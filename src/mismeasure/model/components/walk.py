@@ -1,0 +1,99 @@
+"""What random walks share."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ModelError
+from mismeasure.model.components.intrinsic import geometric_mean, scale_parts
+from mismeasure.model.components.positions import are_whole, positions_of
+from mismeasure.model.components.structured import Structure, StructuredComponent
+
+
+@dataclass(frozen=True, eq=False)
+class RandomWalk(StructuredComponent):
+    """A walk along the levels that sums to zero, scaled to a geometric-mean marginal variance of one.
+
+    A `cyclic` walk returns to its first level after `period`; by default that is one step past the last level.
+    """
+
+    index: Any = None
+    _: KW_ONLY
+    cyclic: bool = False
+    period: float | None = None
+
+    order: ClassVar[int]
+    resolution: ClassVar[int]  # finer steps than the range over this would lose the precision matrix to rounding
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cyclic, bool | np.bool_):
+            raise ModelError(f"`cyclic` is true or false, not {self.cyclic!r}.")
+        if self.period is not None and not (self.cyclic and isinstance(self.period, Real) and 0 < self.period < np.inf):
+            raise ModelError(f"`period` must be a positive number, on a walk with cyclic=True; it is {self.period!r}.")
+
+    @abstractmethod
+    def innovations(self, gaps: Array) -> Any:
+        """The sparse matrix D for which D u is standard normal. A cyclic walk has as many gaps as nodes."""
+
+    @abstractmethod
+    def moments(self, gaps: Array) -> tuple[Array, float]:
+        """For the open walk, the diagonal of (D'D)^+ and the log of the product of D'D's non-zero eigenvalues."""
+
+    def differences(self, gaps: Array) -> Any:
+        """The matrix that gives the rise of u over each gap."""
+        count, size = len(gaps), len(gaps) + (not self.cyclic)
+        ends = (np.arange(count)[:, None] + [0, 1]) % size
+        return sparse.csr_array((np.tile([-1.0, 1.0], count), ends.ravel(), 2 * np.arange(count + 1)), (count, size))
+
+    def structure(self, levels: Array) -> Structure:
+        gaps, nodes = self._gaps(positions_of(levels, self.levels is not None))
+        root = self.innovations(gaps)
+        matrix, size = (root.T @ root).tocsr(), root.shape[1]
+        if not self.cyclic:
+            variances, log_determinant = self.moments(gaps)
+        elif np.ptp(gaps) < 1e-9:
+            eigenvalues = (2 * np.sin(np.pi * np.arange(1, size) / size)) ** (2 * self.order)
+            variances, log_determinant = (1 / eigenvalues).sum(keepdims=True) / size, np.log(eigenvalues).sum()
+        else:
+            return replace(scale_parts(matrix), nodes=nodes)
+        scale, pins = geometric_mean(variances), (0,) if self.cyclic else (0, size - 1)[: self.order]
+        total = float(log_determinant + (size - len(pins)) * np.log(scale))
+        sums = np.ones((1, size))
+        return Structure(
+            [scale * matrix],
+            log_determinant=lambda: total,
+            nodes=nodes,
+            constraints=sums,
+            pins=pins,
+            flat=len(pins) - 1,
+        )
+
+    def _gaps(self, positions: Array) -> tuple[Array, Array]:
+        """The gaps between nodes, with a mean of one, and each level's node."""
+        if len(positions) <= self.order:
+            raise ModelError(f"it needs at least {self.order + 1} levels, and has {len(positions)}.")
+        positions = positions - positions.min()
+        span = self._period(np.sort(positions)) if self.cyclic else positions.max()
+        steps = positions / span * self.resolution
+        if np.diff(np.sort(steps), append=self.resolution if self.cyclic else np.inf).min() < 1:
+            steps = np.rint(steps) % self.resolution if self.cyclic else np.rint(steps)
+        knots, nodes = np.unique(steps, return_inverse=True)
+        if len(knots) <= self.order:
+            raise ModelError("its levels lie in clumps too tight to tell apart. Check for a stray value.")
+        gaps = np.diff(np.append(knots, self.resolution) if self.cyclic else knots)
+        return gaps / gaps.mean(), nodes
+
+    def _period(self, positions: Array) -> float:
+        if self.period is not None:
+            if positions[-1] > self.period:
+                raise ModelError(f"its levels span {positions[-1]:g}, which is more than the period, {self.period:g}.")
+            return self.period
+        gaps = np.diff(positions)
+        if not are_whole(gaps / gaps.min()):
+            raise ModelError("its levels are unevenly spaced, so the length of the cycle is unclear. Give `period`.")
+        return float(positions[-1] + gaps.min())
