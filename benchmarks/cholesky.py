@@ -2,7 +2,8 @@
 
 Run `python benchmarks/cholesky.py`. Each time is the best of repeated calls, in milliseconds. CHOLMOD is called
 through scikit-sparse on a ready matrix with its default ordering, and gets the better of its simplicial and supernodal
-modes and of one and two threads. Its columns are empty where it is not installed.
+modes and of one and two threads. Its columns are empty where it is not installed. Its speed depends on the system's
+BLAS: a fair comparison needs an optimised one, such as OpenBLAS, which `cholmod_blas()` reports.
 """
 
 import time
@@ -13,7 +14,7 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 from scipy import sparse, spatial
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from mismeasure.sparse import Pattern, analyse
 
@@ -86,6 +87,13 @@ def cholmod_milliseconds(matrix: sparse.csc_matrix) -> float:
     return min(times)
 
 
+def cholmod_blas() -> str:
+    """The optimised BLAS that is loaded beside NumPy's and SciPy's own. Call it after `table()`."""
+    found = [pool for pool in threadpool_info() if pool["user_api"] == "blas" and "scipy" not in pool["prefix"]]
+    names = [f"{pool['internal_api']} {pool['version']} ({pool.get('architecture')})" for pool in found]
+    return ", ".join(names) or "no optimised BLAS found, so these times understate CHOLMOD"
+
+
 def measure(matrix: sparse.csc_matrix) -> dict[str, float]:
     pattern, values = Pattern.from_matrix(matrix)
     factor = analyse(pattern).factor()
@@ -110,3 +118,4 @@ def table() -> pd.DataFrame:
 
 if __name__ == "__main__":
     print(table().to_string(float_format="{:.3f}".format))
+    print("CHOLMOD's BLAS:", cholmod_blas())

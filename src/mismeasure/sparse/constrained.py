@@ -63,9 +63,12 @@ class ConstrainedFactor:
         """S b, the minimiser of u'H u / 2 - b'u on the subspace, for b of shape (n,) or (n, k)."""
         require_factorised(self._ready)
         x = self._factor.solve(b)
-        if self._count:
-            correct_solutions(*self._vectors, self._directions, self._pivots, len(self._pivots), x.ravel())
-        return x
+        return self._corrected(x, len(self._pivots)) if self._count else x
+
+    def _corrected(self, x: np.ndarray, corrections: int) -> np.ndarray:
+        by_column = np.ascontiguousarray(x.T)
+        correct_solutions(*self._vectors, self._directions, self._pivots, corrections, by_column.ravel())
+        return np.ascontiguousarray(by_column.T)
 
     def log_determinant(self) -> float:
         """log |N'H N|."""
@@ -85,7 +88,7 @@ class ConstrainedFactor:
         require_factorised(self._ready)
         draws = self._factor.sample(rng.standard_normal((self.pattern.size, count)))
         if k := self._count:
-            correct_solutions(*self._vectors, self._directions, self._pivots, k, draws.ravel())
+            draws = self._corrected(draws, k)
             # Taking a pin out adds u u' / -pivot to the covariance, so it adds independent noise to a draw.
             spread = self._directions[k:].T / np.sqrt(-self._pivots[k:])
             draws += spread @ rng.standard_normal((len(self._pins), count))
@@ -97,7 +100,7 @@ def _log_gram_determinant(constraints: np.ndarray) -> float:
     if not np.isfinite(constraints).all():
         raise ModelError("The constraints hold NaN or infinity.")
     new_lengths = np.zeros(len(constraints))  # Of each row's part at right angles to the rows before it.
-    new_lengths[: constraints.shape[1]] = np.abs(np.linalg.qr(constraints.T, mode="r").diagonal())
+    new_lengths[: constraints.shape[1]] = np.abs(np.diagonal(np.linalg.qr(constraints.T, mode="r")))
     redundant = np.flatnonzero(new_lengths <= 1e-7 * np.linalg.norm(constraints, axis=1))
     if len(redundant):
         raise ModelError(f"Constraint {redundant[0]} is zero or follows from the ones before it; leave it out.")

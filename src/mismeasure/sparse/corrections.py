@@ -57,8 +57,8 @@ def build_corrections(
         u = shift(pointer(directions), i * size)
         for j in range(size):
             u[j] = pointer(solved)[j * count + i]
-        _correct(starts, nodes, coefficients, directions, pivots, i, u, 1)
-        pivots[i] = _inner(starts, nodes, coefficients, i, u, 1) - weights[i]
+        _correct(starts, nodes, coefficients, directions, pivots, i, u)
+        pivots[i] = _inner(starts, nodes, coefficients, i, u) - weights[i]
         if weights[i] == 0.0:
             if not pivots[i] > 0.0:
                 return math.nan
@@ -84,10 +84,9 @@ def correct_solutions(
     count: int,
     x: np.ndarray,
 ) -> None:
-    """Apply the first `count` corrections to each column of x, a flat array with one row for each node."""
-    columns = len(x) // directions.shape[1]
-    for c in range(columns):
-        _correct(starts, nodes, coefficients, directions, pivots, count, shift(pointer(x), c), columns)
+    """Apply the first `count` corrections to each of the vectors that lie one after another in x."""
+    for start in range(0, len(x), directions.shape[1]):
+        _correct(starts, nodes, coefficients, directions, pivots, count, shift(pointer(x), start))
 
 
 @kernel
@@ -113,21 +112,20 @@ def _correct(
     pivots: np.ndarray,
     count: int,
     x: Pointer,
-    stride: int,
 ) -> None:
     """x -= u_i b_i'x / pivot_i, for each i < count in turn."""
     size = directions.shape[1]
     for i in range(count):
         u = shift(pointer(directions), i * size)
-        step = _inner(starts, nodes, coefficients, i, x, stride) / pivots[i]
+        step = _inner(starts, nodes, coefficients, i, x) / pivots[i]
         if step != 0.0:
             for j in range(size):
-                x[j * stride] -= step * u[j]
+                x[j] -= step * u[j]
 
 
 @inlined
-def _inner(starts: np.ndarray, nodes: np.ndarray, coefficients: np.ndarray, i: int, x: Pointer, stride: int) -> float:
+def _inner(starts: np.ndarray, nodes: np.ndarray, coefficients: np.ndarray, i: int, x: Pointer) -> float:
     total = 0.0
     for k in range(starts[i], starts[i + 1]):
-        total += pointer(coefficients)[k] * x[pointer(nodes)[k] * stride]
+        total += pointer(coefficients)[k] * x[pointer(nodes)[k]]
     return total

@@ -8,8 +8,9 @@ from mismeasure.sparse.lanes import LANES, load, load_first, minus_product, plus
 Pointer = Any
 Vector = Any
 
-TILE = 4
-_DEPTH = 64
+TILE = 4  # Columns of a product that are held in registers.
+SHORT_PANEL = 8  # Up to this height, vectors cost more than they save.
+_DEPTH = 64  # Terms of a product taken at a time, so that their factors stay in cache.
 
 
 @inlined
@@ -37,6 +38,15 @@ def negated_tile(
         c2 = minus_product(c2, column, b2[at])
         c3 = minus_product(c3, column, b3[at])
     return c0, c1, c2, c3
+
+
+@inlined
+def store_tile(c: Pointer, tile: tuple[Vector, Vector, Vector, Vector]) -> None:
+    """Write the tile's columns one after another."""
+    store_first(c, 0, LANES, tile[0])
+    store_first(c, LANES, LANES, tile[1])
+    store_first(c, 2 * LANES, LANES, tile[2])
+    store_first(c, 3 * LANES, LANES, tile[3])
 
 
 @inlined

@@ -20,7 +20,7 @@ class Analysis(ABC):
 
 
 class Factor(ABC):
-    """The Cholesky factor P H P' = L L' of the matrix H last given to `factorise`."""
+    """The Cholesky factor P H P' = L L' of the matrix H last given to `factorise`. Give each thread its own."""
 
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern

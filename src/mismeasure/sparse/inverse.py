@@ -7,7 +7,7 @@ Each supernode works in a front: the full symmetric block of Z on the rows of it
 import numpy as np
 
 from mismeasure.sparse.compilation import inlined, kernel
-from mismeasure.sparse.dense import TILE, Pointer, clear, finish_column, subtract_product
+from mismeasure.sparse.dense import SHORT_PANEL, TILE, Pointer, clear, finish_column, subtract_product
 from mismeasure.sparse.lanes import minus_product, pointer, shift
 
 
@@ -23,21 +23,23 @@ def invert_supernodes(
     inverse_panels: np.ndarray,
     work: np.ndarray,
     selected: np.ndarray,
-    first: int,
-    stop: int,
 ) -> None:
-    """Compute Z for supernodes first:stop, whose ancestors must be done, and copy out the pattern's entries."""
+    """Compute Z in `inverse_panels`, laid out like L, and copy the pattern's entries to `selected`."""
     inverse, front = pointer(inverse_panels), pointer(work)
-    for s in range(stop - 1, first - 1, -1):
+    for s in range(len(supernodes) - 2, -1, -1):
         node, following = supernodes[s], supernodes[s + 1]
         height, width = node.height, node.width
+        clear(front, height * width)
         for u in range(node.outgoing, following.outgoing):
             update = updates[pointer(outgoing)[u]]
             target, where = supernodes[update.target], shift(pointer(relative), update.relative)
             corner = shift(front, update.start * (height + 1))
             rows, columns = height - update.start, update.stop - update.start
             _gather(corner, height, shift(inverse, target.panel), target.height, where, rows, columns)
-        _invert_panel(front, shift(pointer(panels), node.panel), height, width)
+        if height <= SHORT_PANEL:
+            _invert_by_scalars(front, shift(pointer(panels), node.panel), height, height, width)
+        else:
+            _invert_by_tiles(front, shift(pointer(panels), node.panel), height, width)
         for k in range(node.entries, following.entries):
             pointer(selected)[pointer(entries)[k]] = front[pointer(places)[k]]
         if node.incoming < following.incoming:
@@ -55,54 +57,41 @@ def _gather(front: Pointer, stride: int, panel: Pointer, height: int, where: Poi
 
 
 @inlined
-def _invert_panel(front: Pointer, panel: Pointer, height: int, width: int) -> None:
-    """Fill the first `width` columns of the front from its trailing block, TILE columns at a time."""
-    below = height - width
-    clear(front, height * width)
-    subtract_product(
-        shift(front, width),
-        shift(front, width * height + width),
-        height,
-        shift(panel, width),
-        1,
-        height,
-        below,
-        width,
-        below,
-    )
+def _invert_by_tiles(front: Pointer, panel: Pointer, height: int, width: int) -> None:
+    """Fill the front's first `width` columns, TILE at a time: the rows below by vectors, their triangle by scalars."""
+    below, bottom = height - width, shift(front, width)
+    subtract_product(bottom, shift(bottom, width * height), height, shift(panel, width), 1, height, below, width, below)
     stop = width
     while stop:
         first = (stop - 1) // TILE * TILE
-        count, rest = stop - first, height - stop
-        z, later, factor = shift(front, first * height), shift(front, stop * height), shift(panel, first * height)
-        if stop < width:
-            subtract_product(
-                shift(z, width), shift(later, width), height, shift(factor, stop), 1, height, below, count, width - stop
-            )
-            subtract_product(
-                shift(z, stop), shift(later, stop), height, shift(factor, stop), 1, height, width - stop, count, rest
-            )
-        for j in range(stop - 1, first - 1, -1):
-            column, weights = shift(front, j * height + stop), shift(panel, j * height + j)
-            finish_column(
-                column, shift(column, height), height, shift(weights, 1), 1, rest, stop - 1 - j, 1.0 / weights[0]
-            )
+        count, rest, done = stop - first, height - stop, width - stop
+        # These start in row `stop`: the tile's columns of Z, the later columns of Z, and the tile's columns of L.
+        z, later = shift(front, first * height + stop), shift(front, stop * height + stop)
+        factor = shift(panel, first * height + stop)
+        if done:
+            subtract_product(shift(z, done), shift(later, done), height, factor, 1, height, below, count, done)
+            subtract_product(z, later, height, factor, 1, height, done, count, rest)
+        for j in range(count - 1, -1, -1):
+            column, weights = shift(z, j * height), shift(factor, j * height + j - count + 1)
+            finish_column(column, shift(column, height), height, weights, 1, rest, count - 1 - j, 1.0 / weights[-1])
             for i in range(rest):
-                later[i * height + j] = column[i]
-        subtract_product(
-            shift(z, first), shift(later, first), height, shift(factor, stop), 1, height, count, count, rest
-        )
-        _invert_triangle(shift(z, first), shift(factor, first), height, count)
+                later[i * height + j - count] = column[i]
+        subtract_product(shift(z, -count), shift(later, -count), height, factor, 1, height, count, count, rest)
+        _invert_by_scalars(shift(z, -count), shift(factor, -count), height, count, count)
         stop = first
 
 
 @inlined
-def _invert_triangle(z: Pointer, factor: Pointer, stride: int, count: int) -> None:
-    """Finish a diagonal block of Z that already holds the terms from the rows below it."""
-    for j in range(count - 1, -1, -1):
-        scale = 1.0 / factor[j * stride + j]
-        for i in range(count - 1, j - 1, -1):
-            total = z[j * stride + i] + (scale if i == j else 0.0)
-            for t in range(j + 1, count):
-                total = minus_product(total, z[t * stride + i], factor[j * stride + t])
-            z[j * stride + i] = z[i * stride + j] = total * scale
+def _invert_by_scalars(z: Pointer, factor: Pointer, stride: int, rows: int, columns: int) -> None:
+    """The recursion on a block of Z that already holds the terms from any rows below it."""
+    for j in range(columns - 1, -1, -1):
+        column, weights = shift(z, j * stride), shift(factor, j * stride)
+        scale = 1.0 / weights[j]
+        diagonal = column[j] + scale
+        for i in range(rows - 1, j, -1):
+            total, row = column[i], shift(z, i * stride)
+            for t in range(rows - 1, j, -1):
+                total = minus_product(total, row[t], weights[t])
+            column[i] = row[j] = total * scale
+            diagonal = minus_product(diagonal, total * scale, weights[i])
+        column[j] = diagonal * scale

@@ -6,12 +6,13 @@ A `load` always reads LANES numbers, so every array that is loaded from ends in 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, extending, types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
 # Two registers wide, so that a tile of four columns keeps eight multiply-adds in flight.
-LANES = 16 if "+avx512f" in codegen.get_host_cpu_features() else 8
+LANES = 16 if "+avx512f" in _FEATURES else 8
 PADDING = 16
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -30,6 +31,8 @@ class _LanesModel(models.PrimitiveModel):
 
 
 _lanes = _Lanes("Lanes")
+# Typed loosely, because callers do not pass the typing context that each definition takes first.
+intrinsic: Any = extending.intrinsic
 
 
 def _broadcast(builder: Any, value: Any) -> Any:

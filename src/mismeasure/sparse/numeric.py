@@ -5,8 +5,22 @@ import math
 import numpy as np
 
 from mismeasure.sparse.compilation import inlined, kernel
-from mismeasure.sparse.dense import TILE, Pointer, add_to, clear, finish_column, negated_tile, smaller, subtract_product
-from mismeasure.sparse.lanes import LANES, minus_product, pointer, scratch, shift, store_first
+from mismeasure.sparse.dense import (
+    SHORT_PANEL,
+    TILE,
+    Pointer,
+    add_to,
+    clear,
+    finish_column,
+    negated_tile,
+    smaller,
+    store_tile,
+    subtract_product,
+)
+from mismeasure.sparse.lanes import LANES, load, minus_product, pointer, scratch, shift
+
+# For an update of up to this many rows, vectors cost more than they save.
+_FEW_ROWS = 2
 
 
 @kernel
@@ -18,12 +32,13 @@ def factorise_supernodes(
     relative: np.ndarray,
     values: np.ndarray,
     panels: np.ndarray,
-    first: int,
-    stop: int,
 ) -> bool:
-    """Compute panels first:stop, whose descendants must be done. False if a pivot is not positive and finite."""
-    factor, spill = pointer(panels), scratch()
-    for s in range(first, stop):
+    """Fill each panel with its entries, subtract its updates and factorise it.
+
+    False if a pivot is not positive and finite.
+    """
+    factor = pointer(panels)
+    for s in range(len(supernodes) - 1):
         node, following = supernodes[s], supernodes[s + 1]
         panel = shift(factor, node.panel)
         clear(panel, node.height * node.width)
@@ -34,100 +49,92 @@ def factorise_supernodes(
             source = supernodes[update.source]
             block, where = shift(factor, source.panel + update.start), shift(pointer(relative), update.relative)
             rows, columns = source.height - update.start, update.stop - update.start
-            _update(panel, node.height, where, block, source.height, rows, columns, source.width, spill)
-        if not _factorise_panel(panel, node.height, node.width):
+            if rows <= _FEW_ROWS:
+                _update_by_scalars(panel, node.height, where, block, source.height, rows, columns, source.width)
+            else:
+                _update_by_tiles(panel, node.height, where, block, source.height, rows, columns, source.width)
+        if node.height <= SHORT_PANEL:
+            positive = _factorise_by_scalars(panel, node.height, node.height, node.width)
+        else:
+            positive = _factorise_by_tiles(panel, node.height, node.width)
+        if not positive:
             return False
     return True
 
 
 @inlined
-def _update(
-    panel: Pointer,
-    height: int,
-    where: Pointer,
-    a: Pointer,
-    stride: int,
-    rows: int,
-    columns: int,
-    depth: int,
-    spill: Pointer,
+def _update_by_scalars(
+    panel: Pointer, height: int, where: Pointer, a: Pointer, stride: int, rows: int, columns: int, depth: int
 ) -> None:
-    """panel[where[i], where[j]] -= (A A')[i, j] for j < columns and i >= j, and for some unused i < j."""
-    i = 0
+    """panel[where[i], where[j]] -= (A A')[i, j] for j < columns and j <= i < rows."""
+    for j in range(columns):
+        column = shift(panel, where[j] * height)
+        for i in range(j, rows):
+            total = column[where[i]]
+            for t in range(depth):
+                total = minus_product(total, a[t * stride + i], a[t * stride + j])
+            column[where[i]] = total
+
+
+@inlined
+def _update_by_tiles(
+    panel: Pointer, height: int, where: Pointer, a: Pointer, stride: int, rows: int, columns: int, depth: int
+) -> None:
+    """The same update. It also writes above the panel's diagonal, where nothing is kept."""
+    i, spill = 0, scratch()
     while i < rows:
         count, here = smaller(LANES, rows - i), shift(where, i)
         contiguous = here[count - 1] - here[0] == count - 1
         j, stop = 0, smaller(columns, i + count)
         while j < stop:
-            c0, c1, c2, c3 = negated_tile(shift(a, i), stride, shift(a, j), stride, 1, depth, stop - j)
-            if contiguous:
-                add_to(panel, where[j] * height + here[0], count, c0)
-                if stop - j > 1:
-                    add_to(panel, where[j + 1] * height + here[0], count, c1)
-                if stop - j > 2:
-                    add_to(panel, where[j + 2] * height + here[0], count, c2)
-                if stop - j > 3:
-                    add_to(panel, where[j + 3] * height + here[0], count, c3)
-            else:
-                store_first(spill, 0, LANES, c0)
-                store_first(spill, LANES, LANES, c1)
-                store_first(spill, 2 * LANES, LANES, c2)
-                store_first(spill, 3 * LANES, LANES, c3)
-                t0 = shift(panel, where[j] * height)
-                if stop - j > 3:
-                    t1 = shift(panel, where[j + 1] * height)
-                    t2 = shift(panel, where[j + 2] * height)
-                    t3 = shift(panel, where[j + 3] * height)
-                    for lane in range(count):
-                        at = here[lane]
-                        t0[at] += spill[lane]
-                        t1[at] += spill[LANES + lane]
-                        t2[at] += spill[2 * LANES + lane]
-                        t3[at] += spill[3 * LANES + lane]
+            tile = negated_tile(shift(a, i), stride, shift(a, j), stride, 1, depth, stop - j)
+            store_tile(spill, tile)
+            for t in range(smaller(TILE, stop - j)):
+                column = shift(panel, where[j + t] * height)
+                if contiguous:
+                    add_to(column, here[0], count, load(spill, t * LANES))
                 else:
-                    for t in range(stop - j):
-                        t0 = shift(panel, where[j + t] * height)
-                        for lane in range(count):
-                            t0[here[lane]] += spill[t * LANES + lane]
+                    for lane in range(count):
+                        column[here[lane]] += spill[t * LANES + lane]
             j += TILE
         i += LANES
 
 
 @inlined
-def _factorise_panel(panel: Pointer, height: int, width: int) -> bool:
+def _factorise_by_tiles(panel: Pointer, height: int, width: int) -> bool:
     """Dense Cholesky of a panel, TILE columns at a time: their triangle by scalars and the rows below by vectors."""
     first = 0
     while first < width:
-        block, count, rows = shift(panel, first * height + first), smaller(TILE, width - first), height - first
+        done, count, rows = shift(panel, first), smaller(TILE, width - first), height - first
+        block = shift(done, first * height)
         if first:
-            done = shift(panel, first)
             subtract_product(block, done, height, done, height, 1, rows, count, first)
-        scalar_rows = rows if rows <= 8 else count
+        if not _factorise_by_scalars(block, height, count, count):
+            return False
+        below = shift(block, count)
         for j in range(count):
-            column = shift(block, j * height)
-            pivot = column[j]
-            for t in range(j):
-                pivot = minus_product(pivot, block[t * height + j], block[t * height + j])
-            if not 0.0 < pivot < math.inf:
-                return False
-            column[j] = root = math.sqrt(pivot)
-            scale = 1.0 / root
-            for i in range(j + 1, scalar_rows):
-                total = column[i]
-                for t in range(j):
-                    total = minus_product(total, block[t * height + i], block[t * height + j])
-                column[i] = total * scale
-            finish_column(
-                shift(column, scalar_rows),
-                shift(block, scalar_rows),
-                height,
-                shift(block, j),
-                height,
-                rows - scalar_rows,
-                j,
-                scale,
-            )
+            scale = 1.0 / block[j * height + j]
+            finish_column(shift(below, j * height), below, height, shift(block, j), height, rows - count, j, scale)
         first += TILE
+    return True
+
+
+@inlined
+def _factorise_by_scalars(block: Pointer, stride: int, rows: int, columns: int) -> bool:
+    """Dense Cholesky in the outer-product form, in which the next pivot need not wait for a square root."""
+    for j in range(columns):
+        column = shift(block, j * stride)
+        if not 0.0 < column[j] < math.inf:
+            return False
+        reciprocal, root = 1.0 / column[j], math.sqrt(column[j])
+        for t in range(j + 1, columns):
+            if column[t] != 0.0:
+                later, multiplier = shift(block, t * stride), column[t] * reciprocal
+                for i in range(t, rows):
+                    later[i] = minus_product(later[i], column[i], multiplier)
+        column[j] = root
+        for i in range(j + 1, rows):
+            column[i] *= root * reciprocal
     return True
 
 

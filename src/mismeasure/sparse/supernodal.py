@@ -29,16 +29,13 @@ class SupernodalFactor(Factor):
     def __init__(self, analysis: SupernodalAnalysis) -> None:
         super().__init__(analysis.pattern)
         self._structure = structure = analysis.structure
-        self._count = len(structure.supernodes) - 1
         self._panels = np.zeros(structure.supernodes["panel"][-1] + PADDING)
         self._inverse = np.zeros(len(self._panels))
         self._front = np.zeros(structure.supernodes["height"].max() ** 2 + PADDING)
 
     def _factorise(self, values: np.ndarray) -> bool:
         s = self._structure
-        return factorise_supernodes(
-            s.supernodes, s.entries, s.places, s.updates, s.relative, values, self._panels, 0, self._count
-        )
+        return factorise_supernodes(s.supernodes, s.entries, s.places, s.updates, s.relative, values, self._panels)
 
     def _solve(self, b: np.ndarray) -> np.ndarray:
         return self._substitute(b, True)
@@ -69,7 +66,5 @@ class SupernodalFactor(Factor):
             self._inverse,
             self._front,
             selected,
-            0,
-            self._count,
         )
         return selected

@@ -67,13 +67,15 @@ def _postorder(parent: np.ndarray, weight: np.ndarray, free: np.ndarray, rank: n
 
 @kernel
 def _amalgamate(parent: np.ndarray, below: np.ndarray, filled: np.ndarray, bounds: np.ndarray) -> int:
-    """Find the runs of columns with one structure, and let each absorb the children before it while that pays."""
+    """Find the runs of columns with one structure, and let each absorb the supernodes before it while that pays."""
     size, count, first = len(parent), 0, 0
     for j in range(size):
         filled[j + 1] = filled[j] + below[j] + 1
         if j + 1 < size and parent[j] == j + 1 and below[j] == below[j + 1] + 1 and j + 1 - first < WIDEST:
             continue
-        while count and parent[first - 1] <= j:
+        # A column with all the rows of its parent has those of its siblings too, so it may absorb them as well.
+        reach = parent[j] if parent[j] < size and below[j] == below[parent[j]] + 1 else j
+        while count and (parent[first - 1] <= j or parent[first - 1] == reach):
             earlier = bounds[count - 1]
             if not _worth_merging(j + 1 - earlier, below[j], filled[j + 1] - filled[earlier]):
                 break
@@ -87,4 +89,4 @@ def _amalgamate(parent: np.ndarray, below: np.ndarray, filled: np.ndarray, bound
 def _worth_merging(width: int, below: int, filled: int) -> bool:
     """Whether a supernode of this shape stores few enough zeros beside its `filled` true entries."""
     zeros = width * (width + 1) // 2 + width * below - filled
-    return width <= WIDEST and zeros <= 4 * below + filled // 8
+    return width <= WIDEST and zeros <= 3 * below + filled // 8

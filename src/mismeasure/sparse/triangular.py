@@ -7,7 +7,7 @@ from mismeasure.sparse.dense import Pointer
 from mismeasure.sparse.lanes import LANES, as_vectors, load_first, minus_product, pointer, shift, store_first, times
 
 # From this many right-hand sides on, a vector of them costs less than one at a time.
-_FEWEST_FOR_VECTORS = 2
+_FEWEST_FOR_VECTORS = 3
 
 
 def workspace(size: int, count: int) -> np.ndarray:
