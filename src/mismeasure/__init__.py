@@ -11,6 +11,10 @@ _EXPORTS = {
     "exceptions": "ConvergenceError DataError MismeasureError ModelError NotPositiveDefiniteError",
     "model.components": "AR1 BYM2 Besag Block Component FixedEffects Generic IID Intercept MEB MEC RW1 RW2 Structure "
     "StructuredComponent",
+    "model.copy": "Copy CopyTargetLikelihood",
+    "model.latent_gaussian": "LatentGaussianModel",
+    "model.projector": "LinearProjector",
+    "results.inla": "InlaResult inla",
     "model.likelihoods": "BinomialLikelihood GaussianLikelihood Likelihood PoissonLikelihood WeibullLikelihood",
     "model.parameters": "Parameter",
     "model.priors": "BetaPrior GammaPrecision GaussianPrior LogNormalPrior PCPrecision Prior",

@@ -1,0 +1,1 @@
+"""Compiles a latent Gaussian model to the description that the engine fits."""

@@ -1,0 +1,125 @@
+"""Turns the parts of a latent Gaussian model into the engine's description."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from mismeasure.exceptions import ModelError
+from mismeasure.model.assembly.outcome import Outcome
+from mismeasure.model.assembly.placement import Effect
+from mismeasure.model.assembly.predictor import Predictor
+from mismeasure.model.components import Component, FixedEffects, Intercept
+from mismeasure.model.description import Model
+from mismeasure.model.parameters import Parameter
+from mismeasure.model.projector import LinearProjector
+
+Part: TypeAlias = Component | Intercept | FixedEffects
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """A description, with the names of its fixed effects and its latent components by name."""
+
+    model: Model
+    fixed_effects: tuple[str, ...]
+    effects: Mapping[str, Effect]
+
+
+class Assembly:
+    """A parameter keeps its own name, unless two outcomes each have one of that name: it is then "outcome~name"."""
+
+    def __init__(self, outcomes: list[Outcome], listed: list[list[Part]], projector: LinearProjector | None) -> None:
+        self.outcomes, self.projector = outcomes, projector
+        self.listers: dict[Part, list[Outcome]] = {}
+        for outcome, parts in zip(outcomes, listed):
+            for part in parts:
+                self.listers.setdefault(part, []).append(outcome)
+        self.copies = [(outcome, copy) for outcome in outcomes for copy in outcome.copies]
+        latent = [part for part in self.listers if isinstance(part, Component)] + [c.component for _, c in self.copies]
+        self.effects = {component: self._settle(component) for component in dict.fromkeys(latent)}
+        self.fixed = [part for part in self.listers if not isinstance(part, Component)]
+        self.counts = Counter(
+            [name for part in self.fixed for name in part.names]
+            + [parameter.name for outcome in outcomes for parameter in outcome.hyperparameters()]
+            + [c.name or self.effects[c.component].name for _, c in self.copies if not isinstance(c.beta, int | float)]
+        )
+
+    def compile(self) -> Compiled:
+        predictors = self._predictors()
+        fixed = [
+            p for part in self.fixed for p in predictors[self.listers[part][0]].coefficients(part, self._names(part))
+        ]
+        blocks = [effect.block for effect in self.effects.values() if not effect.vanishes]
+        parameters: list[Parameter] = fixed + [
+            p for one in predictors.values() for p in one.slopes + one.hyperparameters()
+        ]
+        parameters += [parameter for block in blocks for parameter in block.parameters]
+        _require_distinct((effect.name for effect in self.effects.values()), "components")
+        _require_distinct((parameter.name for parameter in parameters), "parameters")
+        tables = [one.table() for one in predictors.values()] + [table for block in blocks for table in block.tables]
+        model = Model(tuple(parameters), tuple(tables), tuple(field for block in blocks for field in block.fields))
+        return Compiled(model, tuple(p.name for p in fixed), {effect.name: effect for effect in self.effects.values()})
+
+    def _predictors(self) -> dict[Outcome, Predictor]:
+        with_intercept = {
+            outcome for part in self.fixed if isinstance(part, Intercept) for outcome in self.listers[part]
+        }
+        predictors = {one: Predictor(one, partial(self._label, one), one in with_intercept) for one in self.outcomes}
+        for part, outcome, matrix in self._unscaled():
+            if isinstance(part, Component):
+                predictors[outcome].add_effect(self.effects[part], matrix)
+            else:
+                design = matrix.toarray() if sparse.issparse(matrix) else matrix
+                predictors[outcome].add_columns(part, self._names(part), design)
+        for outcome, copy in self.copies:
+            predictors[outcome].add_copy(copy, self.effects[copy.component])
+        return predictors
+
+    def _unscaled(self) -> Iterable[tuple[Part, Outcome, Any]]:
+        """The matrix that takes each listed component's values to each outcome's rows."""
+        if self.projector is None:
+            spans = [(part, self._receivers(part)) for part in self.listers if self._receivers(part)]
+            matrices = [self._own_matrix(part, _rows(outcomes)) for part, outcomes in spans]
+        else:
+            spans = [(part, self.outcomes) for part in self.listers]
+            sizes = [len(self.effects[p].levels if isinstance(p, Component) else p.names) for p in self.listers]
+            matrices = self.projector.split(_rows(self.outcomes), sizes)
+        for (part, outcomes), matrix in zip(spans, matrices):
+            for outcome, end in zip(outcomes, np.cumsum([outcome.rows for outcome in outcomes])):
+                yield part, outcome, matrix[end - outcome.rows : end]
+
+    def _own_matrix(self, part: Part, rows: int) -> Any:
+        return self.effects[part].selection(part.index, rows) if isinstance(part, Component) else part.design(rows)
+
+    def _receivers(self, part: Part) -> list[Outcome]:
+        """The outcomes that list a component and do not copy it."""
+        return [one for one in self.listers.get(part, []) if all(copy.component is not part for copy in one.copies)]
+
+    def _settle(self, component: Component) -> Effect:
+        uses = [(outcome, copy) for outcome, copy in self.copies if copy.component is component]
+        homes = self._receivers(component) or [uses[0][0]]
+        scale = homes[0].centre_and_scale[1]
+        if not self._receivers(component):
+            scale /= uses[0][1].typical_factor
+        return Effect.settle(component, [component.index, *(copy.index for _, copy in uses)], _rows(homes), scale)
+
+    def _label(self, outcome: Outcome, name: str) -> str:
+        return f"{outcome.name}~{name}" if self.counts[name] > 1 and len(self.outcomes) > 1 else name
+
+    def _names(self, part: Intercept | FixedEffects) -> list[str]:
+        return [self._label(self.listers[part][0], name) for name in part.names]
+
+
+def _rows(outcomes: Sequence[Outcome]) -> int:
+    return sum(outcome.rows for outcome in outcomes)
+
+
+def _require_distinct(names: Iterable[str], what: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ModelError(f"{count} {what} are named {name!r}. Tell them apart with `name=`.")

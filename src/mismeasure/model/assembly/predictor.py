@@ -1,0 +1,105 @@
+"""The table of one outcome of a latent Gaussian model."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ModelError
+from mismeasure.model.assembly.outcome import Outcome
+from mismeasure.model.assembly.placement import Effect
+from mismeasure.model.components import FixedEffects, Intercept
+from mismeasure.model.components.fixed_effects import slope_prior
+from mismeasure.model.copy import Copy
+from mismeasure.model.description import Equation, Link, Scalar, Table, Term
+from mismeasure.model.likelihoods.base import per_row
+from mismeasure.model.parameters import Parameter
+from mismeasure.model.priors import Prior
+
+
+@dataclass(eq=False)
+class Predictor:
+    """Gathers an outcome's terms. `label` turns the outcome's own name for a parameter into the model's.
+
+    The mean of the predictor is the intercept, plus `known_mean`, plus each parameter in `means` times its entry.
+    """
+
+    outcome: Outcome
+    label: Callable[[str], str]
+    has_intercept: bool
+    columns: dict[str, Array] = field(default_factory=dict)
+    slopes: list[Parameter] = field(default_factory=list)
+    links: list[tuple[Link, Term]] = field(default_factory=list)
+    means: dict[str, float] = field(default_factory=dict)
+    known_mean: float = 0.0
+
+    @property
+    def slope_scale(self) -> float:
+        """With no intercept, the slopes must carry the predictor's level too."""
+        centre, scale = self.outcome.centre_and_scale
+        return scale if self.has_intercept else math.hypot(centre, scale)
+
+    def add_columns(self, component: Intercept | FixedEffects, names: Sequence[str], design: Array) -> None:
+        for name, column in zip(names, design.T):
+            self.columns[name] = column
+            if isinstance(component, FixedEffects):
+                self.means[name] = float(column.mean())
+
+    def add_effect(self, effect: Effect, matrix: Any, coefficient: Scalar = 1.0) -> None:
+        mean = effect.block.centre * float(matrix.sum()) / self.outcome.rows
+        if isinstance(coefficient, str):
+            self.means[coefficient] = mean
+        else:
+            self.known_mean += coefficient * mean
+        if matrix.nnz and coefficient != 0 and not effect.vanishes:
+            self.links.append(effect.link(f"{effect.name}@{self.outcome.name}[{len(self.links)}]", matrix, coefficient))
+
+    def add_copy(self, copy: Copy, effect: Effect) -> None:
+        rows = self.outcome.rows
+        weights = per_row(copy.weights, rows, "A Copy's weights")
+        selection = effect.selection(copy.component.index if copy.index is None else copy.index, rows)
+        matrix = sparse.csr_array((weights, selection.indices, selection.indptr), selection.shape)
+        spread = effect.block.scale * copy.typical_factor
+        prior = slope_prior(self.slope_scale, spread) if copy.beta is None else copy.beta
+        beta = Parameter(self.label(copy.name or effect.name), prior)
+        self.slopes += [beta] * beta.is_free
+        self.add_effect(effect, matrix, beta.name if isinstance(beta.prior, Prior) else float(beta.prior))
+
+    def coefficients(self, component: Intercept | FixedEffects, names: Sequence[str]) -> list[Parameter]:
+        """Call this once every term is in, since the intercept's default prior follows their means."""
+        if isinstance(component, FixedEffects):
+            return [self._slope(name, component.stated_prior(own)) for name, own in zip(names, component.names)]
+        centre, scale = self.outcome.centre_and_scale
+        means = self.means | {self.label("shape"): self.outcome.shape_weight}
+        means = {name: mean for name, mean in means.items() if mean}
+        return [replace(component.parameter(centre - self.known_mean, scale, means), name=names[0])]
+
+    def _slope(self, name: str, prior: Prior | float | None) -> Parameter:
+        if prior is None:
+            column = self.columns[name]
+            spread = float(column.std()) if np.ptp(column) else abs(float(column[0])) * (not self.has_intercept)
+            if not spread:
+                raise ModelError(f"The covariate {name!r} is constant, so the data say nothing of it. Leave it out.")
+            prior = slope_prior(self.slope_scale, spread)
+        return Parameter(name, prior, "coefficient")
+
+    def hyperparameters(self) -> list[Parameter]:
+        return [replace(parameter, name=self.label(parameter.name)) for parameter in self.outcome.hyperparameters()]
+
+    def table(self) -> Table:
+        outcome = self.outcome
+        equation = Equation(
+            outcome.name,
+            outcome.likelihood,
+            outcome.response,
+            np.column_stack(list(self.columns.values())) if self.columns else None,
+            tuple(self.columns),
+            tuple(term for _, term in self.links),
+            outcome.offset if outcome.offset.any() else None,
+            {parameter.name: self.label(parameter.name) for parameter in outcome.hyperparameters()},
+        )
+        return Table(outcome.name, outcome.rows, (equation,), links=tuple(link for link, _ in self.links))

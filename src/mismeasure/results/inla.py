@@ -1,0 +1,76 @@
+"""Fitting a latent Gaussian model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.exceptions import ModelError, suggest
+from mismeasure.model.assembly.builder import Compiled
+from mismeasure.model.latent_gaussian import LatentGaussianModel
+from mismeasure.results.posterior import Posterior, infer
+
+COLUMNS = ["mean", "sd", "q2.5", "q50", "q97.5"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InlaResult:
+    """Posterior marginals of a latent Gaussian model. Parameters that are fixed at a number are left out."""
+
+    compiled: Compiled
+    posterior: Posterior
+
+    def summary(self) -> pd.DataFrame:
+        """The fixed effects, then the hyperparameters."""
+        return self.posterior.summary()
+
+    def fixed_effects(self) -> pd.DataFrame:
+        """The coefficients of `Intercept` and `FixedEffects`."""
+        summary = self.summary()
+        return summary[summary.index.isin(self.compiled.fixed_effects)]
+
+    def hyperparameters(self) -> pd.DataFrame:
+        """Each likelihood's copy coefficients and own parameters, then those of the components. Spreads are sds."""
+        summary = self.summary()
+        return summary[~summary.index.isin(self.compiled.fixed_effects)]
+
+    def random_effects(self, name: str) -> pd.DataFrame:
+        """The named component's values, one row a level."""
+        effects = self.compiled.effects
+        if name not in effects:
+            raise ModelError(f"The model has no latent component {name!r}. {suggest(name, effects)}")
+        effect = effects[name]
+        if effect.vanishes:
+            figures = np.zeros((len(effect.levels), len(COLUMNS)))
+        else:
+            figures = self.posterior.latent(effect.block.source)[effect.block.nodes]
+        return pd.DataFrame(figures, pd.Index(effect.levels, name=name), COLUMNS)
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        """log p(data), where the data include the readings of every MEC."""
+        return float(self.posterior.log_marginal_likelihood)
+
+    @property
+    def record(self) -> Mapping[str, Any]:
+        """How the posterior was computed, and the outcome of its checks."""
+        return self.posterior.record
+
+    def __repr__(self) -> str:
+        table = self.summary().to_string(float_format="{:.4g}".format)
+        return f"{table}\n\nLog marginal likelihood: {self.log_marginal_likelihood:.2f}"
+
+
+def inla(model: LatentGaussianModel, y: Any, *, int_strategy: str = "auto", strategy: str = "units") -> InlaResult:
+    """Fit the model to the response `y`, in which NaN marks a row that was not observed.
+
+    `int_strategy` is the rule over the hyperparameters: "auto", "grid", "ccd", or "eb" to hold them at their mode.
+    `strategy="laplace"` leaves true values in the sparse field, as classical INLA does, where "units" integrates
+    each one out.
+    """
+    if not isinstance(model, LatentGaussianModel):
+        raise ModelError(f"inla takes a LatentGaussianModel, not {type(model).__name__}.")
+    compiled = model.compile(y)
+    return InlaResult(compiled, infer(compiled.model, int_strategy=int_strategy, strategy=strategy))
