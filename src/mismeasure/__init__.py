@@ -8,6 +8,9 @@ _EXPORTS = {
     "analysis.fitting": "fit",
     "analysis.result": "Fit",
     "study.errors": "Berkson Censored Classical Misclassified Missing Mixture",
+    "study.example": "example_data write_example",
+    "study.files": "read_data",
+    "study.model_file": "read_model",
     "exceptions": "ConvergenceError DataError MismeasureError ModelError NotPositiveDefiniteError",
     "model.components": "AR1 BYM2 Besag Block Component FixedEffects Generic IID Intercept MEB MEC RW1 RW2 Structure "
     "StructuredComponent",
