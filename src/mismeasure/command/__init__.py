@@ -5,6 +5,7 @@ library inside `run`, so that `--help` answers at once.
 """
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -31,6 +32,8 @@ exit status:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Results go to standard output, and all else to standard error."""
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may hold letters that the terminal lacks
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -22,7 +22,7 @@ measured = ["sbp1", "sbp2"]
 
 
 def example_data(rows: int = 2000, seed: int = 1) -> pd.DataFrame:
-    """Ten years of follow-up, with Weibull hazard of shape 1.3 and readings of blood pressure with an error sd of 11."""
+    """Ten years of follow-up under a Weibull hazard of shape 1.3. Blood pressure is read with an error sd of 11."""
     rng = np.random.default_rng(seed)
     age, smoker = rng.integers(45, 80, rows), rng.binomial(1, 0.25, rows)
     sbp = 132 + 0.5 * (age - 62) + 2 * smoker + rng.normal(0, 14, rows)

@@ -51,25 +51,34 @@ class Assembly:
 
     def compile(self) -> Compiled:
         predictors = self._predictors()
-        fixed = [
-            p for part in self.fixed for p in predictors[self.listers[part][0]].coefficients(part, self._names(part))
-        ]
+        fixed = self._coefficients(predictors)
         blocks = [effect.block for effect in self.effects.values() if not effect.vanishes]
-        parameters: list[Parameter] = fixed + [
-            p for one in predictors.values() for p in one.slopes + one.hyperparameters()
-        ]
+        parameters = fixed + [p for one in predictors for p in one.slopes + one.hyperparameters()]
         parameters += [parameter for block in blocks for parameter in block.parameters]
         _require_distinct((effect.name for effect in self.effects.values()), "components")
         _require_distinct((parameter.name for parameter in parameters), "parameters")
-        tables = [one.table() for one in predictors.values()] + [table for block in blocks for table in block.tables]
+        tables = [one.table() for one in predictors] + [table for block in blocks for table in block.tables]
         model = Model(tuple(parameters), tuple(tables), tuple(field for block in blocks for field in block.fields))
         return Compiled(model, tuple(p.name for p in fixed), {effect.name: effect for effect in self.effects.values()})
 
-    def _predictors(self) -> dict[Outcome, Predictor]:
-        with_intercept = {
-            outcome for part in self.fixed if isinstance(part, Intercept) for outcome in self.listers[part]
-        }
-        predictors = {one: Predictor(one, partial(self._label, one), one in with_intercept) for one in self.outcomes}
+    def _coefficients(self, predictors: list[Predictor]) -> list[Parameter]:
+        """A default prior follows the first outcome that the coefficient enters."""
+        parameters = []
+        unsupported: dict[Predictor, list[str]] = {predictor: [] for predictor in predictors}
+        for part in self.fixed:
+            for name, own in zip(self._names(part), part.names):
+                users = [predictor for predictor in predictors if name in predictor.columns]
+                if not users:
+                    raise ModelError(f"The column of {name!r} is zero in every row. Leave it out.")
+                parameters.append(users[0].coefficient(part, name, own))
+                if len(users) == 1 and part.stated_prior(own) is None:
+                    unsupported[users[0]].append(name)
+        for predictor, names in unsupported.items():
+            predictor.require_independent(list(dict.fromkeys(names)))
+        return parameters
+
+    def _predictors(self) -> list[Predictor]:
+        predictors = {outcome: Predictor(outcome, partial(self._label, outcome)) for outcome in self.outcomes}
         for part, outcome, matrix in self._unscaled():
             if isinstance(part, Component):
                 predictors[outcome].add_effect(self.effects[part], matrix)
@@ -78,7 +87,7 @@ class Assembly:
                 predictors[outcome].add_columns(part, self._names(part), design)
         for outcome, copy in self.copies:
             predictors[outcome].add_copy(copy, self.effects[copy.component])
-        return predictors
+        return list(predictors.values())
 
     def _unscaled(self) -> Iterable[tuple[Part, Outcome, Any]]:
         """The matrix that takes each listed component's values to each outcome's rows."""
@@ -103,7 +112,7 @@ class Assembly:
     def _settle(self, component: Component) -> Effect:
         uses = [(outcome, copy) for outcome, copy in self.copies if copy.component is component]
         homes = self._receivers(component) or [uses[0][0]]
-        scale = homes[0].centre_and_scale[1]
+        scale = max(outcome.centre_and_scale[1] for outcome in homes)
         if not self._receivers(component):
             scale /= uses[0][1].typical_factor
         return Effect.settle(component, [component.index, *(copy.index for _, copy in uses)], _rows(homes), scale)

@@ -30,7 +30,7 @@ class Predictor:
 
     outcome: Outcome
     label: Callable[[str], str]
-    has_intercept: bool
+    has_intercept: bool = False
     columns: dict[str, Array] = field(default_factory=dict)
     slopes: list[Parameter] = field(default_factory=list)
     links: list[tuple[Link, Term]] = field(default_factory=list)
@@ -45,8 +45,12 @@ class Predictor:
 
     def add_columns(self, component: Intercept | FixedEffects, names: Sequence[str], design: Array) -> None:
         for name, column in zip(names, design.T):
+            if not column.any():
+                continue
             self.columns[name] = column
-            if isinstance(component, FixedEffects):
+            if isinstance(component, Intercept):
+                self.has_intercept = True
+            else:
                 self.means[name] = float(column.mean())
 
     def add_effect(self, effect: Effect, matrix: Any, coefficient: Scalar = 1.0) -> None:
@@ -69,23 +73,29 @@ class Predictor:
         self.slopes += [beta] * beta.is_free
         self.add_effect(effect, matrix, beta.name if isinstance(beta.prior, Prior) else float(beta.prior))
 
-    def coefficients(self, component: Intercept | FixedEffects, names: Sequence[str]) -> list[Parameter]:
+    def coefficient(self, component: Intercept | FixedEffects, name: str, own_name: str) -> Parameter:
         """Call this once every term is in, since the intercept's default prior follows their means."""
-        if isinstance(component, FixedEffects):
-            return [self._slope(name, component.stated_prior(own)) for name, own in zip(names, component.names)]
-        centre, scale = self.outcome.centre_and_scale
-        means = self.means | {self.label("shape"): self.outcome.shape_weight}
-        means = {name: mean for name, mean in means.items() if mean}
-        return [replace(component.parameter(centre - self.known_mean, scale, means), name=names[0])]
+        if isinstance(component, Intercept):
+            centre, scale = self.outcome.centre_and_scale
+            means = self.means | {self.label("shape"): self.outcome.shape_weight}
+            means = {other: mean for other, mean in means.items() if mean}
+            return replace(component.parameter(centre - self.known_mean, scale, means), name=name)
+        prior, column = component.stated_prior(own_name), self.columns[name]
+        spread = float(column.std() if np.ptp(column) else abs(column[0]))
+        return Parameter(name, slope_prior(self.slope_scale, spread) if prior is None else prior, "coefficient")
 
-    def _slope(self, name: str, prior: Prior | float | None) -> Parameter:
-        if prior is None:
-            column = self.columns[name]
-            spread = float(column.std()) if np.ptp(column) else abs(float(column[0])) * (not self.has_intercept)
-            if not spread:
-                raise ModelError(f"The covariate {name!r} is constant, so the data say nothing of it. Leave it out.")
-            prior = slope_prior(self.slope_scale, spread)
-        return Parameter(name, prior, "coefficient")
+    def require_independent(self, names: Sequence[str]) -> None:
+        """Refuse a column, among those named, that the ones before it determine."""
+        if len(names) < 2:
+            return
+        design = np.column_stack([self.columns[name] for name in names])[~np.isnan(self.outcome.response)]
+        unexplained = np.zeros(len(names))
+        unexplained[: len(design)] = np.abs(np.diagonal(np.linalg.qr(design, mode="r")))
+        for name, rest, whole in zip(names, unexplained, np.linalg.norm(design, axis=0)):
+            if rest <= 1e-11 * whole:
+                raise ModelError(
+                    f"{name!r} is constant or a linear combination of earlier columns. Drop it, or give it a prior."
+                )
 
     def hyperparameters(self) -> list[Parameter]:
         return [replace(parameter, name=self.label(parameter.name)) for parameter in self.outcome.hyperparameters()]

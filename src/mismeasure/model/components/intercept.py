@@ -26,6 +26,9 @@ class Intercept:
     def design(self, rows: int) -> Array:
         return np.ones((rows, 1))
 
+    def stated_prior(self, name: str) -> Prior | float | None:
+        return self.prior
+
     def parameter(self, centre: float, scale: float, means: Mapping[str, float]) -> Parameter:
         """`centre` and `scale` describe the predictor, and `means` holds each other coefficient's column mean."""
         if self.prior is None:

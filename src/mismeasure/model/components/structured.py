@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from mismeasure.arrays import Array
@@ -51,6 +52,7 @@ class StructuredComponent(Component):
     def structure(self, levels: Array) -> Structure: ...
 
     def describe(self, name: str, levels: Array, scale: float) -> Block:
+        levels = pd.Index(levels).to_numpy()
         every = self.all_levels(levels)
         assert every is not None
         try:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import DataError
+from mismeasure.study.cells import EMPTY_WORDS
 
-EMPTY = {"", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
 ANSWERS = [{"no": 0, "yes": 1}, {"false": 0, "true": 1}, {"n": 0, "y": 1}, {"f": 0, "t": 1}]
 DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 GAP = "[ '\u00a0\u2009\u202f\u2019]"
@@ -57,7 +57,7 @@ class _Column:
         self.index = cells.index
         self.codes, distinct = pd.factorize(cells)
         self.texts = [text.strip() for text in distinct]
-        filled = set(self.texts) - EMPTY
+        filled = set(self.texts) - EMPTY_WORDS
         self.numbers = {mark: set(filter(pattern.fullmatch, filled)) for mark, pattern in WRITTEN.items()}
         if 2 * len(self.numbers["."] | self.numbers[","]) < len(filled):
             self.numbers = {mark: set() for mark in WRITTEN}
@@ -74,7 +74,7 @@ class _Column:
         plain: dict[str, str] = {}
         for reading in sorted(WRITTEN, key=mark.__eq__):
             plain |= {text: text.translate(PLAIN[reading]) for text in self.numbers[reading]}
-        texts = [None if text in EMPTY else plain.get(text, text) for text in self.texts]
+        texts = [None if text in EMPTY_WORDS else plain.get(text, text) for text in self.texts]
         cells = pd.Series(np.array([*texts, None], dtype=object)[self.codes], self.index)
         if all(map(INFINITE.fullmatch, self.words)) and not any(text[0] == "<" for text in plain):
             return _as_numbers(cells, list(plain.values()) + list(self.words))
