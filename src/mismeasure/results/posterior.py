@@ -1,1 +1,94 @@
 """The posterior of a described model, as tables and draws."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ModelError, suggest
+from mismeasure.inference.approximation import PROBIT_WEIGHTS, Approximation
+from mismeasure.inference.integrate import Record, integrate, log_evidence
+from mismeasure.inference.latents import draw_latents, latent_moments
+from mismeasure.inference.target import Target
+from mismeasure.inference.threads import single_blas_thread
+from mismeasure.model.description import Model
+from mismeasure.results.marginals import COLUMNS, summarise, summarise_moments
+
+_COLUMNS = pd.Index(COLUMNS)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """`approximation` holds the parameters' posterior. Latent values are integrated again from `target` on request."""
+
+    target: Target
+    approximation: Approximation
+    record: Record
+
+    @property
+    def model(self) -> Model:
+        return self.target.model
+
+    @cached_property
+    def quantiles(self) -> Array:
+        """Each free parameter's marginal as reported, tabulated at `approximation.PROBITS`."""
+        return self.target.coordinates.reported(self.approximation.quantiles.T).T
+
+    @cached_property
+    def _table(self) -> Array:
+        if self.approximation.is_sample:
+            values = self.target.coordinates.reported(self.approximation.means).T
+            return summarise(values, self.approximation.weights, self.quantiles)
+        return summarise(self.quantiles, PROBIT_WEIGHTS, self.quantiles)
+
+    def summary(self, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """One row for each free parameter, or for each of `names`."""
+        row = {name: k for k, name in enumerate(self.target.coordinates.names)}
+        names = list(row if names is None else names)
+        return pd.DataFrame(
+            self._table[[row[name] for name in names]], index=pd.Index(names, dtype=object), columns=_COLUMNS
+        )
+
+    def latent(self, name: str, transform: str | None = None) -> Array:
+        """The summary's five columns for each entry of a latent or a field; with "exp", for its exponential."""
+        names = [v.name for table in self.model.tables for v in table.latents] + [f.name for f in self.model.fields]
+        if name not in names:
+            raise ModelError(f"The model has no latent {name!r}. {suggest(name, names)}")
+        with single_blas_thread():
+            points = self.approximation.support(256 if self.approximation.is_sample else 64)
+            centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
+            return summarise_moments(centre, moments, transform)
+
+    def draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Joint draws of every parameter, fixed and derived ones too."""
+        coordinates = self.target.coordinates
+        points = self.approximation.sample(count, rng)
+        with np.errstate(all="ignore"):
+            # The far tail of an expansion can cross a limit, such as a shape of zero.
+            while (impossible := ~coordinates.is_possible(values := coordinates.values(points))).any():
+                points[impossible] = self.approximation.sample(int(impossible.sum()), rng)
+        return dict(zip(coordinates.labels, values.T))
+
+    def points(self, draws: Mapping[str, Array]) -> Array:
+        """Draws of the parameters in the target's coordinates."""
+        coordinates, count = self.target.coordinates, len(next(iter(draws.values())))
+        return coordinates.internal(np.reshape([draws[name] for name in coordinates.names], (-1, count)).T)
+
+    def latent_draws(self, draws: Mapping[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+        """A draw of every latent and field to go with each draw of the parameters."""
+        with single_blas_thread():
+            return draw_latents(self.target, self.points(draws), rng)
+
+    @cached_property
+    def log_marginal_likelihood(self) -> float:
+        with single_blas_thread():
+            return log_evidence(self.target, self.approximation, self.record)
+
+
+def infer(model: Model, int_strategy: str = "auto", strategy: str = "units") -> Posterior:
+    with single_blas_thread():
+        target = Target(model, strategy)
+        return Posterior(target, *integrate(target, int_strategy))

@@ -1,0 +1,112 @@
+"""The posterior of the parameters, in the one form that every integration rule returns."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from mismeasure.arrays import Array
+
+TAIL = float(ndtri(0.975))
+PROBITS = np.arange(-18, 19) * (TAIL / 8)  # marginals are tabulated at these normal scores
+PROBIT_WEIGHTS = np.exp(-0.5 * PROBITS**2) / np.exp(-0.5 * PROBITS**2).sum()
+REPORTED = [10, 18, 26]  # the positions of 2.5%, 50% and 97.5%
+
+
+def _bend(skew: Array) -> tuple[Array, Array, Array]:
+    """a, and the mean and sd of (exp(a t) - 1) / a for standard normal t, whose skewness is about 3 a."""
+    a = np.where(np.abs(skew) < 1e-6, 1e-6, skew) / 3
+    return a, np.expm1(0.5 * a * a) / a, np.sqrt(np.expm1(a * a) * np.exp(a * a)) / np.abs(a)
+
+
+def skewed(normal: Array, skew: Array) -> Array:
+    """Standard normal scores as those of a shifted lognormal with mean zero, variance one and this skewness."""
+    a, mean, sd = _bend(skew)
+    return (np.expm1(a * normal) / a - mean) / sd
+
+
+def unskewed(standard: Array, skew: Array) -> Array:
+    a, mean, sd = _bend(skew)
+    return np.log1p(np.maximum(a * (mean + sd * standard), -1 + 1e-15)) / a
+
+
+def invert_cdf(values: Array, cdf: Array) -> Array:
+    """The quantiles at `PROBITS`. Interpolation is between normal scores, which are nearly linear in the values."""
+    return np.interp(PROBITS, ndtri(np.clip(cdf, 1e-12, 1 - 1e-12)), values)
+
+
+def mixture_quantiles(weights: Array, means: Array, sds: Array, skew: Array) -> Array:
+    """Marginals of a mixture of skewed components, from arrays of (component, coordinate)."""
+    if len(weights) == 1:
+        return means[0, :, None] + sds[0, :, None] * skewed(PROBITS, skew[:, None])
+    centre = weights @ means
+    spread = np.sqrt(weights @ (sds**2 + (means - centre) ** 2))
+    values = centre[:, None] + spread[:, None] * 0.7 * np.sinh(np.linspace(-4, 4, 65))
+    cdfs = np.tensordot(weights, ndtr(unskewed((values - means[..., None]) / sds[..., None], skew[:, None])), 1)
+    return np.array([invert_cdf(*pair) for pair in zip(values, cdfs)]).reshape(-1, len(PROBITS))
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """A mixture over design points, in the target's coordinates.
+
+    Component g is `means[g] + bases[g] @ normal`, with each coordinate then bent to its `skew`. Importance samples are
+    components with no spread. For the coordinates in `gridded`, a component stands for a cell of the grid, and
+    `cells[g, k]` holds the marginal probabilities at which that cell starts and ends. `quantiles` tabulates each
+    marginal at `PROBITS`. `log_evidence` is the log of the posterior's normalising constant.
+    """
+
+    weights: Array
+    means: Array
+    bases: Array
+    skew: Array
+    quantiles: Array
+    log_evidence: float
+    gridded: Array = field(default_factory=lambda: np.empty(0, int))
+    cells: Array = field(default_factory=lambda: np.empty((0, 0, 2)))
+
+    @property
+    def is_sample(self) -> bool:
+        return not self.bases.size and not len(self.gridded) and len(self.weights) > 1
+
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and a square root of the covariance."""
+        mean, root = self.weights @ self.means, np.sqrt(self.weights)
+        between, within = (self.means - mean) * root[:, None], (self.bases * root[:, None, None]).swapaxes(1, 2)
+        return mean, np.linalg.qr(np.concatenate([between, *within]), mode="r").T
+
+    def transform(self, choice: Array, normal: Array) -> Array:
+        """Points from a uniform number and a row of standard normal ones each."""
+        chosen = np.minimum(np.searchsorted(np.cumsum(self.weights), choice), len(self.weights) - 1)
+        points, rank = self.means[chosen], self.bases.shape[2]
+        for component in np.unique(chosen) if rank else ():
+            rows, basis = chosen == component, self.bases[component]
+            sd = np.maximum(np.linalg.norm(basis, axis=1), 1e-300)
+            points[rows] += sd * skewed(normal[rows, :rank] @ basis.T / sd, self.skew)
+        for k, column in enumerate(self.gridded):
+            start, end = self.cells[chosen, k].T
+            probability = np.clip(start + (end - start) * ndtr(normal[:, rank + k]), 0.0, 1.0)
+            points[:, column] = np.interp(ndtri(probability), PROBITS, self.quantiles[column])
+        return points
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        choice = rng.permutation((np.arange(count) + rng.random()) / count)
+        return self.transform(choice, rng.standard_normal((count, self.means.shape[1])))
+
+    def support(self, count: int) -> Array:
+        """Equally weighted points with the posterior's mean and covariance, over which to average smooth functions.
+
+        A single component needs only the corners of a simplex. A mixture gets about `count` points, spread evenly.
+        """
+        size = self.means.shape[1]
+        if len(self.weights) == 1:
+            rank = self.bases.shape[2]
+            corners = np.cos(np.pi * np.outer(np.arange(rank + 1) + 0.5, np.arange(1, rank + 1)) / (rank + 1))
+            return self.means + np.sqrt(2) * corners @ self.bases[0].T
+        half = max(count // 2, 2 * size)
+        normal = np.random.default_rng(0).standard_normal((half, 1, size)) * [[1], [-1]]
+        points = self.transform((np.arange(2 * half) + 0.5) / (2 * half), normal.reshape(-1, size))
+        mean, root = self.moments()
+        white = np.linalg.lstsq(root, (points - points.mean(0)).T, rcond=1e-13)[0]
+        left, _, right = np.linalg.svd(white, full_matrices=False)
+        return mean + np.sqrt(len(points)) * (root @ left @ right).T

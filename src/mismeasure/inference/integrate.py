@@ -1,0 +1,151 @@
+"""Chooses and runs the rule that integrates over the parameters."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ConvergenceError, ModelError, suggest
+from mismeasure.inference import importance
+from mismeasure.inference.approximation import PROBITS, Approximation
+from mismeasure.inference.designs import on_design, on_grid
+from mismeasure.inference.expansion import Shape, Slices, expanded, fit_slices, probe
+from mismeasure.inference.mode import find_mode
+from mismeasure.inference.target import Target
+
+INT_STRATEGIES = ("auto", "grid", "ccd", "eb")
+MOST_GRIDDED = 5
+MOST_PARAMETERS = 1500
+GRID_POINTS = (0, 12, 90)  # typical sizes of a grid in one and two dimensions
+PATIENCE = 2e9  # in units of `Target.cost`: a few minutes' work
+MOST_DRAWS = 200_000
+
+Record = dict[str, Any]
+
+
+def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation, Record]:
+    """The posterior of the parameters, and a record of how it was found and checked."""
+    if int_strategy not in INT_STRATEGIES:
+        raise ModelError(f"Unknown int_strategy {int_strategy!r}. {suggest(int_strategy, INT_STRATEGIES)}")
+    size = target.coordinates.size
+    if size > MOST_PARAMETERS:
+        raise ModelError(
+            f"The model has {size} free parameters, and the limit is {MOST_PARAMETERS}. "
+            "Make a factor with many levels a random effect."
+        )
+    if not size:
+        return _with_no_parameters(target)
+    mode = find_mode(target)
+    record: Record = {"iterations": mode.iterations, "last_step": mode.decrement}
+    joint = fit_slices(target, mode.point[None], mode.basis[None])
+    if not joint.settled[0]:
+        joint = replace(
+            joint, mode=mode.point[None], mean=mode.point[None], basis=mode.basis[None], log=np.array([mode.log])
+        )
+    shape = probe(target, joint, 0)
+    while True:
+        approximation, checks = _apply(target, joint, shape, int_strategy)
+        # The nodes were chosen at the mode. A posterior that reaches far from it may need more.
+        if checks["rule"] == "expansion" or not target.refine(
+            _outskirts(target, approximation), joint.basis[0], slack=4
+        ):
+            break
+    record |= checks | {"quadrature": {kind: getattr(target.resolution, kind) for kind in target.kinds}}
+    return approximation, record | {"evaluations": target.evaluations}
+
+
+def _with_no_parameters(target: Target) -> tuple[Approximation, Record]:
+    point, nothing = np.empty((1, 0)), np.empty((0, 0))
+    target.refine(point, nothing)
+    log = float(target.evaluate(point, gradient=False)[0][0])
+    approximation = Approximation(np.ones(1), point, nothing[None], np.empty(0), np.empty((0, len(PROBITS))), log)
+    return approximation, {"rule": "none", "verified": True}
+
+
+def _outskirts(target: Target, approximation: Approximation) -> Array:
+    """Design points at which each hyperparameter is at its 5% and 95% quantiles."""
+    means, chosen = approximation.means, {0}
+    for column in np.flatnonzero(target.coordinates.is_hyper):
+        order = np.argsort(means[:, column])
+        chosen |= set(order[np.searchsorted(np.cumsum(approximation.weights[order]), [0.05, 0.95])])
+    return means[sorted(chosen - {0} or chosen)]
+
+
+def _apply(target: Target, joint: Slices, shape: Shape, int_strategy: str) -> tuple[Approximation, Record]:
+    whole, hypers = expanded(joint, shape), np.flatnonzero(target.coordinates.is_hyper)
+    if int_strategy == "auto":
+        return _automatic(target, joint, shape, whole)
+    if not len(hypers):
+        return whole, _checks(target, "expansion", shape.strain)
+    if int_strategy != "grid":
+        return on_design(target, joint, whole, hypers, int_strategy == "ccd"), _checks(
+            target, int_strategy, shape.strain
+        )
+    if len(hypers) > MOST_GRIDDED:
+        raise ModelError(
+            f'A grid takes at most {MOST_GRIDDED} hyperparameters, and this model has {len(hypers)}. Use "auto".'
+        )
+    approximation, strain = on_grid(target, joint, shape, hypers)
+    return approximation, _checks(target, "grid", strain, hypers)
+
+
+def _checks(target: Target, rule: str, strain: Array, held: Array | None = None) -> Record:
+    names = target.coordinates.names
+    record = {"rule": rule, "verified": bool(strain.max() <= 1), "strain": float(min(strain.max(), 1e6))}
+    gridded = {} if held is None else {"gridded": [names[column] for column in held]}
+    return record | {"most_strained": names[strain.argmax()]} | gridded
+
+
+def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation) -> tuple[Approximation, Record]:
+    """The expansion if it holds; else a grid over the one or two hyperparameters that strain it; else sampling."""
+    approximation, strain, held = whole, shape.strain, np.empty(0, int)
+    checks, worst = _checks(target, "expansion", strain), int(shape.strain.argmax())
+    while not checks["verified"] and joint.settled[0] and len(held) < 2:
+        candidates = np.where(target.coordinates.is_hyper, strain, 0.0)
+        candidates[held] = 0.0
+        evaluations = GRID_POINTS[len(held) + 1] * 2 * len(strain)
+        if candidates.max() < 0.8 or evaluations > importance.EFFECTIVE or evaluations * target.cost > PATIENCE:
+            break
+        held = np.append(held, candidates.argmax())
+        approximation, strain = on_grid(target, joint, shape, held)
+        checks = _checks(target, "grid", strain, held)
+    if checks["verified"]:
+        return approximation, checks
+    most = int(min(PATIENCE / target.cost, MOST_DRAWS))
+    if most < importance.EFFECTIVE:
+        warnings.warn(
+            f"The posterior of {checks['most_strained']!r} is far from Gaussian, and this model is too large to check "
+            "by sampling in reasonable time. Its interval is unverified.",
+            stacklevel=2,
+        )
+        return approximation, checks
+    return _by_sampling(target, approximation, most, worst)
+
+
+def _by_sampling(target: Target, start: Approximation, most: int, worst: int) -> tuple[Approximation, Record]:
+    sampler = importance.Sampler(target, start)
+    effective, pareto = sampler.run(most)
+    if effective < 0.4 * importance.EFFECTIVE:
+        raise ConvergenceError(
+            f"The posterior is too irregular to integrate, above all in {target.coordinates.names[worst]!r}: "
+            f"{sampler.count} draws were worth {effective:.0f}. The data say little about it; fix it or give it a prior."
+        )
+    checks = {
+        "rule": "importance",
+        "verified": True,
+        "draws": sampler.count,
+        "effective": effective,
+        "pareto_k": pareto,
+    }
+    return importance.weighted_sample(sampler.points, sampler.weights, sampler.log_evidence, worst), checks
+
+
+def log_evidence(target: Target, approximation: Approximation, record: Record) -> float:
+    """An expansion leaves an error of order 1 / n in the normalising constant, which a small sample removes."""
+    if record["rule"] != "expansion" or 1024 * target.cost > 0.01 * PATIENCE:
+        return approximation.log_evidence
+    sampler = importance.Sampler(target, approximation)
+    sampler.extend(1024)
+    return sampler.log_evidence

@@ -1,0 +1,159 @@
+"""Pieces of a model that are evaluated in one go: a group of independent rows, or a run of clusters."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.inference import rules
+from mismeasure.inference.group import Group, Outcome
+from mismeasure.inference.request import Request, Resolution
+from mismeasure.inference.scatter import Scatter
+from mismeasure.model.description import Latent
+from mismeasure.model.priors import LOG_TWO_PI
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A group within a piece. `unit` says whose each row is, `shared` maps its variables to the cluster's, and `sites`
+    maps its other outside variables to the values that the field supplies."""
+
+    group: Group
+    unit: Scatter
+    shared: Mapping[str, int] = field(default_factory=dict)
+    sites: dict[str, Scatter] = field(default_factory=dict)
+
+    def from_field(self, sites: Array | None) -> dict[str, Array]:
+        return {name: scatter.gather(sites) for name, scatter in self.sites.items()} if sites is not None else {}
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """`size` independent units. With no `latents`, the units are the rows of the one member. Otherwise each is a
+    cluster whose members' rows share these values, which adaptive quadrature integrates out."""
+
+    size: int
+    members: Sequence[Member]
+    latents: Sequence[Latent] = ()
+
+    def kinds(self) -> set[str]:
+        return set().union(*(m.group.kinds() for m in self.members), ["cluster"] if self.latents else [])
+
+    def most_nodes(self, resolution: Resolution) -> int:
+        own = rules.count_nodes(len(self.latents), resolution.cluster, False)
+        return max(own, *(member.group.row_nodes(resolution) for member in self.members))
+
+    def width(self, request: Request) -> float:
+        count = rules.count_nodes if request.rng is None else rules.count_draw_nodes
+        nodes = count(len(self.latents), request.resolution.cluster, False) if self.latents else 1
+        return nodes * sum(m.group.width(request.value_only if self.latents else request) for m in self.members)
+
+    def integrate(self, scalars: Array, sites: Array | None, request: Request) -> tuple[Array, list[Outcome]]:
+        """Each unit's log integral, and the members' posterior means. `sites` may have an axis before the batch."""
+        batch = (len(scalars),) if sites is None else sites.shape[:-1]
+        prepared = [member.group.prepare(scalars) for member in self.members]
+        outside = [member.from_field(sites) for member in self.members]
+        if not self.latents:
+            group = self.members[0].group
+            log, means = group.integrate(prepared[0], outside[0], (*batch, self.size), request)
+            return log, [Outcome(group, prepared[0], means)]
+
+        def given(nodes: Array, request: Request) -> tuple[Array, list[Outcome]]:
+            log, values = self._fill_known(nodes)
+            outcomes = []
+            for member, ready, supplied in zip(self.members, prepared, outside):
+                supplied = supplied | {name: member.unit.gather(values[j]) for name, j in member.shared.items()}
+                part, means = member.group.integrate(ready, supplied, (*log.shape[:-1], member.group.size), request)
+                member.unit.add(part, log)
+                outcomes.append(Outcome(member.group, ready, means))
+            return log, outcomes
+
+        return self._over_clusters(given, (*batch, self.size), request)
+
+    def _fill_known(self, nodes: Array) -> tuple[Array, list[Array]]:
+        """Where a value is known its axis is idle, and gets a density that integrates to one."""
+        log, values = np.zeros(nodes.shape[1:]), list(nodes)
+        for j, latent in enumerate(self.latents):
+            if latent.known is not None:
+                idle = -0.5 * (((nodes[j] - latent.guess) / latent.scale) ** 2 + LOG_TWO_PI) - np.log(latent.scale)
+                log += np.where(np.isnan(latent.known), 0.0, idle)
+                values[j] = np.where(np.isnan(latent.known), nodes[j], latent.known)
+        return log, values
+
+    def _over_clusters(
+        self, given: Callable[[Array, Request], tuple[Array, list[Outcome]]], shape: tuple[int, ...], request: Request
+    ) -> tuple[Array, list[Outcome]]:
+        size, level, value_only = len(self.latents), request.resolution.cluster, request.value_only
+        centre, root = _find_modes(lambda nodes: given(nodes, value_only)[0], self.latents, shape)
+        if request.rng is None:
+            rule = rules.rule(size, level, self.size).aligned(len(shape))
+        else:
+            rule = rules.random_rule(size, rules.count_draw_nodes(size, level, False), shape, request.rng)
+        nodes = _spread(centre, root, rule.nodes)
+        log, outcomes = given(nodes, request if request.rng is None else value_only)
+        log, shares = rules.normalise(log + rule.log_weights)
+        log += np.log(np.abs(root[..., 0, 0] if size == 1 else np.linalg.det(root)))
+        if request.rng is not None:
+            return log, given(np.array(rules.pick(shares, list(nodes), request.rng)), request)[1]
+        for member, outcome in zip(self.members, outcomes):
+            own = member.unit.gather(shares) if outcome.means else shares
+            outcome.means.update({key: rules.average(own, mean) for key, mean in outcome.means.items()})
+        return log, outcomes
+
+
+def _spread(centre: Array, root: Array, standard: Array) -> Array:
+    """centre + root @ t for each node t, with the axes (value, node, *batch, cluster)."""
+    size = len(standard)
+    return np.array([centre[..., i] + sum(root[..., i, j] * standard[j] for j in range(size)) for i in range(size)])
+
+
+@cache
+def _stencil(size: int) -> tuple[Array, Array]:
+    """Just enough points to fit a quadratic, and the matrix that takes their values to its gradient and Hessian."""
+    eye = np.eye(size)
+    points = np.array([0 * eye[0], *eye, *-eye, *(eye[i] + eye[j] for i, j in combinations(range(size), 2))])
+    squares = 0.5 * (points[:, :, None] * points[:, None]).reshape(len(points), -1)
+    return points.T, np.linalg.pinv(np.column_stack([np.ones(len(points)), points, squares]))[1:].T
+
+
+def _eigen(matrix: Array) -> tuple[Array, Array]:
+    return (matrix[..., 0], np.ones_like(matrix)) if matrix.shape[-1] == 1 else np.linalg.eigh(matrix)
+
+
+def _find_modes(
+    log_density: Callable[[Array], Array], latents: Sequence[Latent], shape: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """Every cluster's mode and a square root of its covariance, by Newton's method on values alone.
+
+    The stencil spans one posterior standard deviation, as last estimated. A step that lowers the density is halved.
+    """
+    size, scales = len(latents), np.array([latent.scale for latent in latents])
+    points, fit = _stencil(size)
+    points = points.reshape(size, -1, *[1] * len(shape))
+    centre = np.broadcast_to(np.stack([latent.guess for latent in latents], -1), (*shape, size))
+    root = np.broadcast_to(np.diag(0.5 * scales), (*shape, size, size))
+    previous, best = centre, np.full(shape, -np.inf)
+    for iteration in range(60):
+        values = np.moveaxis(log_density(_spread(centre, root, points)), 0, -1)
+        terms = (values - values[..., :1]) @ fit
+        usable = np.isfinite(terms).all(-1) & (values[..., 0] > best - 0.5)
+        terms[~usable] = 0.0
+        curvature, axes = _eigen(-terms[..., size:].reshape(*shape, size, size))
+        curvature = np.clip(curvature, 0.1, 1e8)
+        standard = (axes * terms[..., :size, None]).sum(-2) / np.sqrt(curvature)
+        turned = (root[..., None] * axes[..., None, :, :]).sum(-2) / np.sqrt(curvature)[..., None, :]
+        step = (turned * standard[..., None, :]).sum(-1)
+        step /= np.maximum((np.abs(step) / scales).max(-1, keepdims=True) / (2 + iteration), 1)
+        centre, previous = (
+            np.where(usable[..., None], centre + step, 0.5 * (centre + previous)),
+            np.where(usable[..., None], centre, previous),
+        )
+        root = np.where(usable[..., None, None], turned, 0.5 * root)
+        best = np.where(usable, values[..., 0], best)
+        settled = usable & ((np.abs(standard) < 0.6) & (curvature > 0.3) & (curvature < 4)).all(-1)
+        if (settled | ((iteration >= 8) & np.isinf(best))).all():
+            break
+    return centre, root

@@ -1,0 +1,34 @@
+"""What is asked of the unit integrals."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Resolution(NamedTuple):
+    """The level of each kind of quadrature: an index into `rules.NODES`."""
+
+    predictor: int = 1
+    row: int = 2
+    cluster: int = 1
+
+
+@dataclass(frozen=True)
+class Request:
+    """The log integral always; scores for parameters or for field values; four moments of the named latents; or, given
+    `rng`, a draw of every latent."""
+
+    resolution: Resolution = field(default_factory=Resolution)
+    parameters: bool = False
+    sites: bool = False
+    moments: frozenset[str] = frozenset()
+    rng: np.random.Generator | None = None
+
+    @property
+    def order(self) -> int:
+        return 4 if self.moments else 2 if self.parameters or self.sites else 0
+
+    @property
+    def value_only(self) -> "Request":
+        return Request(self.resolution)

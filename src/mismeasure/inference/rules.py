@@ -1,0 +1,120 @@
+"""Quadrature rules for integrands that look roughly standard normal."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from mismeasure.arrays import Array
+from mismeasure.model.priors import LOG_TWO_PI
+
+NODES = (3, 5, 7, 9, 13, 19, 29, 45, 71, 111, 175, 275, 431)  # in one dimension, at each level of resolution
+MOST_NODES = 8192
+DRAW_NODES = 48
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The integral of f over all space is about sum_k exp(log_weights[k]) f(nodes[:, k]).
+
+    Axes after the nodes' own broadcast against the integrals that are being done.
+    """
+
+    nodes: Array
+    log_weights: Array
+
+    def aligned(self, axes: int) -> "Rule":
+        """The rule with room for `axes` axes of integrals behind the node axis."""
+        count, *rest = self.log_weights.shape
+        shape = (count, *[1] * (axes - len(rest)), *rest)
+        return Rule(self.nodes.reshape(len(self.nodes), *shape), self.log_weights.reshape(shape))
+
+
+@cache
+def line_rule(level: int) -> tuple[Array, Array]:
+    """Gauss-Hermite while few nodes do. Integrands that need more have an edge or a long tail, and the trapezoid
+    rule in asinh(t / 3) serves those better."""
+    count = NODES[level]
+    if count <= 13:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+        return nodes, np.log(weights) + 0.5 * nodes**2
+    reach = math.asinh((5 + 0.7 * math.sqrt(count)) / 3)
+    even, spacing = np.linspace(-reach, reach, count, retstep=True)
+    return 3 * np.sinh(even), np.log(3 * spacing * np.cosh(even))
+
+
+def count_nodes(dimension: int, level: int, bounded: bool) -> int:
+    """The size of `rule`, which is a product rule in few dimensions and a low-discrepancy one in more."""
+    if dimension <= (2 if bounded else 3):
+        return NODES[level] ** dimension
+    return 8 << level
+
+
+def rule(dimension: int, level: int, units: int, bounded: bool = False) -> Rule:
+    count = count_nodes(dimension, level, bounded)
+    return _product_rule(dimension, level) if count % 2 else _unit_shifted_rule(dimension, count, units)
+
+
+@cache
+def _product_rule(dimension: int, level: int) -> Rule:
+    nodes, log_weights = line_rule(level)
+    index = np.indices([len(nodes)] * dimension).reshape(dimension, -1)
+    return Rule(nodes[index], log_weights[index].sum(0))
+
+
+@cache
+def sobol(dimension: int, count: int) -> Array:
+    """The first `count` points, a power of two, of a fixed scrambled Sobol sequence: shape (count, dimension)."""
+    from scipy.stats import qmc
+
+    return qmc.Sobol(dimension, rng=np.random.default_rng(0)).random_base2(count.bit_length() - 1) + 2.0**-31
+
+
+def _shifted_rule(points: Array, shifts: Array, spread: float) -> Rule:
+    """Importance sampling from N(0, spread^2) at `points` (dimension, count), moved modulo one by each integral's own
+    shift, so that the integrals' errors are independent. The fold about one half keeps the integrand continuous."""
+    moved = (points.reshape(points.shape + (1,) * (shifts.ndim - 1)) + shifts[:, None]) % 1
+    normal = ndtri(np.clip(np.abs(2 * moved - 1), 1e-12, 1 - 1e-12))
+    log_density = -0.5 * normal**2 - math.log(spread) - 0.5 * LOG_TWO_PI
+    return Rule(spread * normal, -log_density.sum(0) - math.log(points.shape[1]))
+
+
+def _unit_shifted_rule(dimension: int, count: int, units: int) -> Rule:
+    shifts = np.random.default_rng(units).random((dimension, units))
+    return _shifted_rule(sobol(dimension, count).T, shifts, 1.0)
+
+
+def count_draw_nodes(dimension: int, level: int, bounded: bool) -> int:
+    wanted = max(DRAW_NODES * dimension, 3 * count_nodes(dimension, level, bounded))
+    return min(1 << (wanted - 1).bit_length(), MOST_NODES)
+
+
+def random_rule(dimension: int, count: int, shape: tuple[int, ...], rng: np.random.Generator) -> Rule:
+    """A rule shifted at random for each integral: a node picked by its weight is a draw from the integrand."""
+    points = (np.arange(count) / count)[None] if dimension == 1 else sobol(dimension, count).T
+    return _shifted_rule(points, rng.random((dimension, *shape)), 1 + 0.6 / dimension)
+
+
+def normalise(log_terms: Array) -> tuple[Array, Array]:
+    """The log of the sum over the first axis, and each term's share."""
+    largest = log_terms.max(0)
+    shares = np.exp(log_terms - largest)
+    total = shares.sum(0)
+    shares /= total
+    return largest + np.log(total), shares
+
+
+def average(shares: Array, values: Array) -> Array:
+    """The mean over the first axis of `shares`. Values at nodes that have no weight may have overflowed."""
+    if np.ndim(values) < shares.ndim:
+        return values
+    mean = (shares * values).sum(0)
+    return mean if math.isfinite(mean.sum()) else np.where(shares > 0, shares * values, 0.0).sum(0)
+
+
+def pick(shares: Array, nodes: list[Array], rng: np.random.Generator) -> list[Array]:
+    """Each array of `nodes` at one node, drawn by its share."""
+    chosen = np.minimum((shares.cumsum(0) < rng.random(shares.shape[1:])).sum(0), len(shares) - 1)[None]
+    return [np.take_along_axis(np.broadcast_to(values, shares.shape), chosen, 0)[0] for values in nodes]

@@ -1,0 +1,63 @@
+"""Algebra on many small symmetric matrices at once, each held as nested lists of arrays that broadcast.
+
+An entry that all rows share stays small, so the work on it is done once.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from mismeasure.arrays import Numeric
+
+Matrix: TypeAlias = list[list[Numeric]]
+
+
+def invert(matrix: Matrix) -> tuple[Matrix, Numeric]:
+    """The inverse and the log determinant, by bordering. Only the lower triangle is read."""
+    inverse: Matrix = []
+    log_determinant: Numeric = 0.0
+    for k, row in enumerate(matrix):
+        solved = [dot(inverse[i], row) for i in range(k)]
+        pivot = row[k] - dot(solved, row) if k else row[k]
+        edge = [-value / pivot for value in solved]
+        for i in range(k):
+            for j in range(i + 1):
+                inverse[i][j] = inverse[j][i] = inverse[i][j] - solved[i] * edge[j]
+            inverse[i].append(edge[i])
+        inverse.append([*edge, 1 / pivot])
+        log_determinant = log_determinant + np.log(pivot) if k else np.log(pivot)
+    return inverse, log_determinant
+
+
+def cholesky(matrix: Matrix) -> Matrix:
+    """The rows of the lower factor. A direction with no variance, or rounding's negative one, gets a zero column."""
+    factor: Matrix = []
+    for row in matrix:
+        new: list[Numeric] = []
+        for j, earlier in enumerate(factor):
+            new.append((row[j] - dot(new, earlier)) / np.where(earlier[j] > 0, earlier[j], np.inf))
+        factor.append([*new, np.sqrt(np.maximum(row[len(new)] - dot(new, new), 0.0))])
+    return factor
+
+
+def dot(left: list[Numeric], right: list[Numeric]) -> Numeric:
+    """The sum of products, as far as the shorter list goes."""
+    return total([times(a, b) for a, b in zip(left, right)])
+
+
+def times(left: Numeric, right: Numeric) -> Numeric:
+    """The product, with no pass over an array where one side is the float 1."""
+    if type(left) is float and left == 1.0:
+        return right
+    return left if type(right) is float and right == 1.0 else left * right
+
+
+def total(parts: list[Numeric]) -> Numeric:
+    """The sum, with no pass over an array for the float 0."""
+    result: Numeric = 0.0
+    for part in parts:
+        if type(result) is float and result == 0.0:
+            result = part
+        elif type(part) is not float or part != 0.0:
+            result = result + part
+    return result

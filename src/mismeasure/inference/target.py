@@ -1,0 +1,112 @@
+"""The posterior density of the parameters, with every latent value integrated out."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ConvergenceError, ModelError, suggest
+from mismeasure.inference import rules, units
+from mismeasure.inference.coordinates import Coordinates
+from mismeasure.inference.layout import lay_out
+from mismeasure.inference.plan import make_plan
+from mismeasure.inference.request import Request, Resolution
+from mismeasure.model.description import Model
+
+if TYPE_CHECKING:
+    from mismeasure.inference.field import LaplaceField, Modes
+
+STRATEGIES = ("units", "laplace")
+QUADRATURE_SHIFT = 0.015  # in posterior standard deviations: how far finer quadrature may move the mode
+QUADRATURE_LOG = 0.02  # and how far it may move the log density, for each thousand units
+
+
+class Target:
+    """Evaluates batches of points in the model's `coordinates`. With `prior` false it is the log likelihood."""
+
+    def __init__(self, model: Model, strategy: str = "units", prior: bool = True) -> None:
+        if strategy not in STRATEGIES:
+            raise ModelError(f"Unknown strategy {strategy!r}. {suggest(strategy, STRATEGIES)}")
+        self.model, self.prior, self.coordinates = model, prior, Coordinates(model)
+        self.plan = make_plan(model, self.coordinates, strategy)
+        self.alone, self.linked, sites = lay_out(self.plan)
+        self.resolution, self.evaluations = Resolution(), 0
+        self.field: LaplaceField | None = None
+        if self.linked:
+            from mismeasure.inference import field, field_structure  # these bring in numba
+
+            structure = field_structure.FieldStructure(self.plan.sources, sites, self.coordinates)
+            self.field = field.LaplaceField(structure, self.linked)
+        self.kinds = sorted(set().union(*(piece.kinds() for piece in self.alone + self.linked)))
+
+    @property
+    def cost(self) -> float:
+        """The work of one evaluation, in rough units of a row with one-dimensional quadrature."""
+        request = Request(self.resolution)
+        alone, linked = (sum(piece.width(request) for piece in pieces) for pieces in (self.alone, self.linked))
+        return alone + (10 * linked + 20 * self.field.structure.size + 1000 if self.field else 0)
+
+    def evaluate(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
+        """The log density at each point, or -inf where it is impossible; and, if asked, its gradient."""
+        coordinates = self.coordinates
+        self.evaluations += len(points)
+        log, slopes = np.full(len(points), -np.inf), np.zeros(points.shape)
+        with np.errstate(all="ignore"):
+            scalars = coordinates.values(points)
+            kept = np.flatnonzero(coordinates.is_possible(scalars))
+            scalars = scalars[kept]
+            result = units.totals(self.alone, scalars, None, Request(self.resolution, parameters=gradient))
+            value, scores = result.log, result.gradient
+            if self.field:
+                marginal = np.full(len(kept), -np.inf)
+                for at, modes in self.field.batches(points[kept], scalars, self.resolution):
+                    marginal[at] = modes.log
+                    scores[at] += self.field.spread(modes, self.resolution).gradient if gradient else 0.0
+                value = value + marginal
+            stretch, bend = coordinates.stretch(scalars)
+            if self.prior:
+                value = value + coordinates.log_prior(scalars, scores) + np.log(stretch).sum(1)
+            if gradient:
+                slopes[kept] = coordinates.through_derived(scalars, scores) * stretch + self.prior * bend
+            log[kept] = value
+            failed = ~np.isfinite(log + slopes.sum(1))
+        log[failed], slopes[failed] = -np.inf, 0.0
+        return log, slopes
+
+    def refine(self, points: Array, basis: Array, current: tuple[Array, Array] | None = None, slack: float = 1) -> bool:
+        """Add nodes until more would not matter at `points`, and say whether any were added.
+
+        `basis` is a square root of the posterior covariance, and `current` the evaluation at the points, if it is at hand.
+        `slack` widens the tolerances, for points that carry little weight.
+        """
+        start, pieces = self.resolution, self.alone + self.linked
+        allowed = slack * QUADRATURE_LOG * max(sum(piece.size for piece in pieces) / 1000, 1)
+        for kind in self.kinds:
+            log, slopes = current = current or self.evaluate(points)
+            while True:
+                coarse = self.resolution
+                finer = coarse._replace(**{kind: getattr(coarse, kind) + 1})
+                if max(finer) == len(rules.NODES) or max(p.most_nodes(finer) for p in pieces) > rules.MOST_NODES:
+                    raise ConvergenceError(
+                        "The integral over the true values does not settle, even on the finest rule. The outcome "
+                        "depends on them too sharply: simplify the non-linear terms, or tighten their priors."
+                    )
+                self.resolution = finer
+                fine_log, fine_slopes = self.evaluate(points)
+                both = np.isfinite(log) & np.isfinite(fine_log)
+                shift = np.linalg.norm((fine_slopes - slopes)[both] @ basis, axis=1) / np.sqrt(1 + basis.shape[1] / 8)
+                if (shift < slack * QUADRATURE_SHIFT).all() and (np.abs(fine_log[both] - log[both]) < allowed).all():
+                    self.resolution = coarse
+                    break
+                log, slopes = current = fine_log, fine_slopes
+        return self.resolution != start
+
+    def modes(self, points: Array, scalars: Array) -> Iterator[tuple[Array, "Modes"]]:
+        """The field's modes at points that are known to be possible."""
+        found = 0
+        for at, modes in self.field.batches(points, scalars, self.resolution) if self.field else ():
+            found += len(at)
+            yield at, modes
+        if self.field and found < len(points):
+            raise ConvergenceError("The mode of the latent field could not be found at a draw of the parameters.")
