@@ -37,7 +37,7 @@ class ErrorModel:
     intercept: Setting = 0.0
     slope: Setting = 1.0
     limit: float | str | None = None
-    flag: str | None = None
+    flag: tuple[str, ...] = ()
     lower: float | str | None = None
     sensitivity: Setting = None
     specificity: Setting = None
@@ -50,7 +50,7 @@ class ErrorModel:
     external: Any = None
 
     def __post_init__(self) -> None:
-        for name in ("validation", "flag", "given", "by", "precision_weights", "differential"):
+        for name in ("validation", "given", "by", "precision_weights", "differential"):
             self._require(name, _is(getattr(self, name), str), "text: a column's name, or terms for `given`")
         for name in ("sd", "berkson_sd"):
             value = getattr(self, name)
@@ -67,10 +67,19 @@ class ErrorModel:
         self._require("transform", self.transform in (None, "log"), "'log' or None")
         if self.berkson_sd is not None and self.berkson_ratio is not None:
             raise ModelError("Mixture: give `berkson_sd` or `berkson_ratio`, not both.")
-        columns = [*self.measured, *self.surrogates, *self.instruments, *filter(None, [self.validation])]
-        for column in columns:
-            if columns.count(column) > 1:
+        self._require("flag", len(self.flag) in (0, 1, len(self.measured)), "one column, or one for each reading")
+        for column in self.columns:
+            if self.columns.count(column) > 1:
                 raise ModelError(f"{self.kind.title()}: {column!r} is named twice, but it is one measurement.")
+
+    @property
+    def indirect(self) -> dict[str, str | None]:
+        return {**self.instruments, **self.surrogates}
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that hold a measurement."""
+        return [*self.measured, *self.surrogates, *self.instruments, *filter(None, [self.validation])]
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:
@@ -118,6 +127,18 @@ def _indirect(value: Indirect, option: str) -> dict[str, str | None]:
     return terms
 
 
+def _build(kind: str, options: dict[str, Any]) -> ErrorModel:
+    readers: dict[str, Any] = {
+        "measured": _columns,
+        "flag": _columns,
+        "surrogates": _indirect,
+        "instruments": _indirect,
+    }
+    return ErrorModel(
+        kind, **{key: readers[key](value, key) if key in readers else value for key, value in options.items()}
+    )
+
+
 def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Refuse a misspelt or absent argument with a ModelError that gives the nearest name."""
     signature = inspect.signature(function)
@@ -150,7 +171,7 @@ def Classical(
     precision_weights: str | None = None,
     differential: str | None = None,
     limit: float | str | None = None,
-    flag: str | None = None,
+    flag: Columns = None,
     readings: Any = None,
     external: Any = None,
 ) -> ErrorModel:
@@ -159,8 +180,7 @@ def Classical(
     The size of the error comes from replicates, `sd` (a number, a column or a prior), a `validation` column of exact
     values or an `external` substudy. A surrogate is a biased reading, q = a + b x + terms + noise.
     """
-    options = locals() | {"measured": _columns(measured, "measured"), "surrogates": _indirect(surrogates, "surrogates")}
-    return ErrorModel("classical", **options)
+    return _build("classical", locals())
 
 
 @checked_options
@@ -181,10 +201,11 @@ def Berkson(
 
     `intercept` and `slope` are known numbers, or are estimated when they are priors or None.
     """
-    options = locals() | {"measured": _columns(measured, "measured"), "surrogates": _indirect(surrogates, "surrogates")}
-    if len(options["measured"]) != 1:
+    options = dict(locals())
+    if len(_columns(measured, "measured")) != 1:
         raise ModelError("Berkson: `measured` is the one column that holds the assigned value.")
-    return ErrorModel("berkson", berkson_sd=options.pop("sd"), **options)
+    options["berkson_sd"] = options.pop("sd")
+    return _build("berkson", options)
 
 
 @checked_options
@@ -211,14 +232,9 @@ def Mixture(
     Instruments regress on L and surrogates on x. `berkson_ratio` fixes the Berkson sd at that multiple of the
     classical sd.
     """
-    options = locals() | {
-        "measured": _columns(measured, "measured"),
-        "surrogates": _indirect(surrogates, "surrogates"),
-        "instruments": _indirect(instruments, "instruments"),
-    }
-    if not options["measured"]:
+    if not _columns(measured, "measured"):
         raise ModelError("Mixture: `measured` must name at least one column of readings.")
-    return ErrorModel("mixture", **options)
+    return _build("mixture", locals())
 
 
 @checked_options
@@ -236,7 +252,7 @@ def Censored(
 
     A true `flag` marks those rows. So does a cell such as `<0.2`, which gives its own limit.
     """
-    return ErrorModel("censored", **locals() | {"surrogates": _indirect(surrogates, "surrogates")})
+    return _build("censored", locals())
 
 
 @checked_options
@@ -244,7 +260,7 @@ def Missing(
     given: str | None = None, *, surrogates: Indirect = None, by: str | None = None, transform: str | None = None
 ) -> ErrorModel:
     """The variable's own column, numeric or binary, is exact where it is not empty, and missing at random."""
-    return ErrorModel("missing", **locals() | {"surrogates": _indirect(surrogates, "surrogates")})
+    return _build("missing", locals())
 
 
 @checked_options
@@ -261,4 +277,4 @@ def Misclassified(
     external: Any = None,
 ) -> ErrorModel:
     """A binary x whose readings have P(w = 1 | x = 1) = sensitivity and P(w = 0 | x = 0) = specificity."""
-    return ErrorModel("misclassified", **locals() | {"measured": _columns(measured, "measured")})
+    return _build("misclassified", locals())

@@ -1,0 +1,1 @@
+"""The public call that fits a study, and its result."""

@@ -1,0 +1,62 @@
+"""`fit`: from a formula and data to a posterior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mismeasure.analysis.result import Fit
+from mismeasure.model.components.base import Component
+from mismeasure.model.priors import Prior
+from mismeasure.results.posterior import infer
+from mismeasure.study.errors import ErrorModel, checked_options
+from mismeasure.study.specification import one_of
+from mismeasure.study.study import compile_study
+
+METHODS = ("bayes",)
+
+
+@checked_options
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    errors: Mapping[str, ErrorModel] | None = None,
+    effects: Mapping[str, Component] | None = None,
+    priors: Mapping[str, Prior | float] | None = None,
+    trials: Any = None,
+    offset: Any = None,
+    missing: str | None = None,
+    pieces: int | None = None,
+    method: str = "bayes",
+    seed: int | None = None,
+    int_strategy: str = "auto",
+    strategy: str = "units",
+) -> Fit:
+    """Fit a regression on true covariates, of which the data hold only measurements.
+
+    formula: names the true covariates, as in "Surv(t, d) ~ sbp + age + (1 | clinic)".
+    data: a pandas or Polars DataFrame, an Arrow table or a dict of columns. It is never modified.
+    family: "gaussian", "binomial", "poisson", "weibull" or "cox".
+    errors: for each true variable, one of Classical, Berkson, Mixture, Censored, Missing and Misclassified.
+    effects: latent components, each keyed by the column that indexes it.
+    priors: by parameter name, a prior or a number that fixes it.
+    trials, offset: a column, an expression such as "log(years)", a number or an array.
+    missing: what to do with other empty cells, which are refused by default: "model", "drop" or "complete".
+    pieces: the number of pieces in each stratum's baseline hazard, for "cox".
+    seed: for methods that draw random numbers. The Bayesian fit draws none.
+    int_strategy, strategy: how the posterior is integrated, as in `inla`.
+    """
+    one_of(method, METHODS, "method")
+    study = compile_study(
+        formula,
+        data,
+        family=family,
+        errors=errors,
+        effects=effects,
+        priors=priors,
+        trials=trials,
+        offset=offset,
+        missing=missing,
+        pieces=pieces,
+    )
+    return Fit(study, infer(study.model, int_strategy=int_strategy, strategy=strategy), seed)

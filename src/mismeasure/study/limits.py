@@ -1,0 +1,22 @@
+"""Limits on the size of a study, well above real use. Anything larger is refused before it is built."""
+
+from mismeasure.exceptions import ModelError
+
+FORMULA_LENGTH = 10_000
+NESTING = 30
+EXPANDED_TERMS = 20_000  # products formed while `*` and `**` are multiplied out
+FACTORS_IN_A_TERM = 8
+COLUMNS = 500
+PARAMETERS = 1_000
+TRUE_VARIABLES = 20
+CORRELATED_EFFECTS = 4
+STRATA = 50
+BASELINE_PIECES = 100
+DIFFERENTIAL_LEVELS = 10
+SEPARATE_READINGS = 30  # censored or binary readings of one true value, which no sufficient statistic replaces
+DEGREE = 10
+
+
+def within(count: float, limit: int, what: str, remedy: str = "") -> None:
+    if count > limit:
+        raise ModelError(f"Too many {what}: {count:,.0f}, where the limit is {limit:,}. {remedy}".strip())

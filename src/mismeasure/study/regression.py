@@ -1,0 +1,102 @@
+"""The linear predictor of any equation of a study: the outcome's, an exposure model's or a surrogate's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError
+from mismeasure.model.description import Equation, Term
+from mismeasure.model.likelihoods import Likelihood
+from mismeasure.study.builder import Builder, Sheet
+from mismeasure.study.coefficients import Residuals, Scale, residualise
+from mismeasure.study.design import Column, Design, evaluate_design, learn_design
+from mismeasure.study.expressions import variables
+from mismeasure.study.formula import Product
+from mismeasure.study.lowering import lower
+
+
+class Naming(NamedTuple):
+    """How one equation's parameters are called: "x~age", "q~sigma[y=1]", or plainly for the outcome."""
+
+    owner: str = ""
+    suffix: str = ""
+
+    def __call__(self, name: str) -> str:
+        return f"{self.owner}{'~' * bool(self.owner)}{name}{self.suffix}"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    design: Array | None = None
+    coefficients: tuple[str, ...] = ()
+    terms: tuple[Term, ...] = ()
+    offset: Array | None = None
+
+    def plus(self, terms: list[Term]) -> "Predictor":
+        return replace(self, terms=(*self.terms, *terms))
+
+    def equation(self, name: str, likelihood: Likelihood, response: Array | str, **hyperparameters: Any) -> Equation:
+        parts = self.design, self.coefficients, self.terms, self.offset
+        return Equation(name, likelihood, response, *parts, hyperparameters)
+
+
+def design_of(builder: Builder, sheet: Sheet, owner: str, terms: tuple[Product, ...]) -> Design:
+    return builder.learn(("design", owner), lambda: learn_design(terms, sheet.scope))
+
+
+def finite_matrix(design: Design, sheet: Sheet, seen: Array | None = None) -> Array:
+    """The design, a row for each column. It must be finite in the rows `seen`, and is made so in the others."""
+    matrix = evaluate_design(design, sheet.scope)
+    if not np.isfinite(matrix.sum()):
+        for column, values in zip(design, matrix):
+            bad = ~np.isfinite(values)
+            remedy = "Look for an empty cell, a division by zero or the logarithm of a value that is not positive."
+            sheet.frame.refuse(bad if seen is None else bad & seen, f"{column.name!r} is not a finite number", remedy)
+            values[bad] = 0.0
+    return matrix
+
+
+class Regression:
+    """A design in one table, of which the rows `seen` inform the coefficients."""
+
+    def __init__(self, builder: Builder, sheet: Sheet, design: Design, naming: Naming, matrix: Array) -> None:
+        self.builder, self.sheet, self.design, self.naming, self.matrix = builder, sheet, design, naming, matrix
+        self.names = [naming(column.name) for column in design]
+        self.is_true = [any(name in sheet.true for name in variables(*column.factors)) for column in design]
+
+    def declare(
+        self, scale: Scale, seen: Array, where: str, remedy: str, levels: Mapping[str, Array] | None = None
+    ) -> list[dict[str, float]]:
+        """Declare the coefficients. `levels` are columns that stand in for an intercept and have parameters of their
+        own; the result is the centring of each."""
+        builder, levels, size = self.builder, levels or {}, len(self.names)
+        names, residuals = [*levels, *self.names], None
+        if not builder.is_replay:
+            residuals = self._residuals(seen, levels)
+            free = [j for j, name in enumerate(names) if not isinstance(builder.setting(name), Real)]
+            if len(free) > (rows := np.count_nonzero(seen)):
+                raise DataError(f"There are {len(free)} coefficients but only {rows} rows {where}. {remedy}")
+            residuals.refuse_collinear(free, where, remedy)
+        residuals = builder.learn(("residuals", self.naming), lambda: residuals)
+        assert residuals is not None
+        for position, is_true in zip(range(len(levels), len(levels) + size), self.is_true):
+            kind = "real" if is_true else "coefficient"
+            builder.parameter(names[position], partial(residuals.default, position, names, kind, scale), kind)
+        return [residuals.centring(position, names) for position in range(len(levels))]
+
+    def _residuals(self, seen: Array, levels: Mapping[str, Array]) -> Residuals:
+        matrix = np.vstack([*levels.values(), self.matrix]) if levels else self.matrix
+        design = (*(Column(name, (name,) * (len(levels) > 1)) for name in levels), *self.design)
+        return residualise(design, matrix if seen.all() else matrix.compress(seen, axis=1))
+
+    def predictor(self) -> Predictor:
+        known = [j for j, is_true in enumerate(self.is_true) if not is_true]
+        true = [j for j, is_true in enumerate(self.is_true) if is_true]
+        terms = tuple(term for j in true for term in lower(self.design[j], self.names[j], self.sheet))
+        design = (self.matrix[known] if true else self.matrix).T if known else None
+        return Predictor(design, tuple(self.names[j] for j in known), terms)

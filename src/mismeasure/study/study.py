@@ -1,0 +1,123 @@
+"""A compiled study, which keeps all that it learnt from its data and so can be replayed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError, ModelError, suggest
+from mismeasure.model.description import Equation, Model
+from mismeasure.study import limits
+from mismeasure.study.builder import Builder
+from mismeasure.study.exposure import Exposure
+from mismeasure.study.formula import Terms
+from mismeasure.study.frames import Source
+from mismeasure.study.identification import check_identified
+from mismeasure.study.measurement import Measurement
+from mismeasure.study.ordering import exposure_terms
+from mismeasure.study.outcome import OUTCOME, add_outcome
+from mismeasure.study.response import Response, read_response
+from mismeasure.study.rows import Rows, select_rows
+from mismeasure.study.specification import Specification, specify
+from mismeasure.study.variables import Variable, bring, read_variable
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`model` is what the engine fits. Its table "rows" holds the rows that were kept, in the data's order."""
+
+    specification: Specification
+    rows: Rows
+    variables: Mapping[str, Variable]
+    given: Mapping[str, Terms]
+    response: Response
+    builder: Builder
+    model: Model
+
+    @property
+    def outcome(self) -> Equation:
+        return next(equation for equation in self.builder.rows.equations if equation.name == OUTCOME)
+
+    def replay(self, data: Any, readings: Mapping[str, Any] | None = None) -> "Study":
+        """The same model, with the same levels, knots and priors, on new rows whose outcome is never read.
+
+        A measurement that the rows lack counts as empty, and a column named after a true variable holds its exact
+        value. `readings` gives a variable's long-form table for these rows.
+        """
+        source, errors = Source(data), {}
+        for name, error in self.specification.errors.items():
+            if name not in self.specification.outcomes:
+                errors[name] = replace(error, external=None, readings=(readings or {}).get(name))
+        builder = Builder(source, self.specification.priors, self.builder.learnt, is_replay=True)
+        specification, rows = replace(self.specification, errors=errors), Rows.all_of(source)
+        return _assemble(builder, specification, rows, np.zeros(source.rows, dtype=bool))
+
+    def plain(self, values: Mapping[str, Array]) -> Model:
+        """The outcome model alone, with its own priors, taking `values` as the exact true variables.
+
+        Each has an entry for every kept row, on the scale of the formula; a row with NaN in one is left out.
+        """
+        frame, specification = self.rows.frame, self.specification
+        builder = Builder(frame, specification.priors, self.builder.learnt, is_replay=True)
+        usable = np.ones(frame.rows, dtype=bool)
+        for name in [*specification.outcomes, *specification.formula.terms.covariates]:
+            if name in self.variables:
+                if name not in values or np.shape(values[name]) != (frame.rows,):
+                    raise DataError(f"{name!r} needs one value for each of the {frame.rows:,} rows in the fit.")
+                builder.rows.scope.values[name] = np.asarray(values[name], dtype=float)
+                usable &= ~np.isnan(builder.rows.scope.values[name])
+        if not (usable & self.response.seen).any():
+            raise DataError("No row has both an outcome and a value of every true variable.")
+        add_outcome(builder, specification, read_response(builder, specification, usable))
+        return builder.model()
+
+
+def compile_study(formula: str, data: Any, **options: Any) -> Study:
+    """The options are those of `specify`."""
+    specification, rows = select_rows(*specify(formula, data, **options))
+    limits.within(len(specification.errors), limits.TRUE_VARIABLES, "true variables")
+    builder = Builder(rows.frame, specification.priors)
+    study = _assemble(builder, specification, rows, np.ones(rows.frame.rows, dtype=bool))
+    for name in specification.priors:
+        if name not in builder.parameters:
+            raise ModelError(f"`priors` names {name!r}, which is not a parameter. {suggest(name, builder.parameters)}")
+    check_identified(builder, specification, study.response, study.variables)
+    return study
+
+
+def _assemble(builder: Builder, specification: Specification, rows: Rows, usable: Array) -> Study:
+    variables = {name: read_variable(builder, name, error, rows.source) for name, error in specification.errors.items()}
+    given = builder.learn("given", lambda: exposure_terms(specification, variables))
+    outcomes = [name for name in variables if name not in given]
+    bring(builder.rows, specification.formula.terms.covariates, variables)
+    for name in outcomes:
+        usable = usable & variables[name].evidence.is_informed
+    response = read_response(builder, specification, usable)
+    add_outcome(builder, specification, response)
+    for name in [*outcomes, *given]:
+        _add_variable(builder, variables[name], given.get(name), variables)
+    ordered = {name: variables[name] for name in [*outcomes, *given]}
+    return Study(specification, rows, ordered, given, response, builder, builder.model())
+
+
+def _add_variable(builder: Builder, variable: Variable, given: Terms | None, variables: Mapping[str, Variable]) -> None:
+    """An outcome has no `given` terms, as the formula is its law."""
+    kind = variable.error.kind
+    for sample in variable.samples:
+        exposure = Exposure(builder, variable, sample)
+        if given is None:
+            exposure.add_latent()
+        elif kind == "berkson":
+            exposure.add_berkson()
+        else:
+            exposure.add_law(given, variables)
+        measurement = Measurement(builder, variable, sample, exposure.read)
+        if kind == "misclassified":
+            measurement.add_tests()
+        elif kind != "berkson" and variable.error.measured:
+            measurement.add_readings()
+        if kind == "mixture":
+            exposure.add_mixture()
+        measurement.add_indirect(given or Terms(((),)), variables)
