@@ -6,6 +6,7 @@ from typing import Any
 # Names are imported on first use, so that `import mismeasure` and `mismeasure --help` cost next to nothing.
 _EXPORTS = {
     "analysis.fitting": "fit",
+    "analysis.loading": "load",
     "analysis.result": "Fit",
     "study.errors": "Berkson Censored Classical Misclassified Missing Mixture",
     "study.example": "example_data write_example",

@@ -1,0 +1,23 @@
+"""`load`: any saved result, by the kind that its file names."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+from mismeasure.results import storage
+from mismeasure.results.atomic import PathLike
+
+# For each kind, its newest format version and the module whose `restore(stored, classes)` rebuilds it.
+KINDS = {
+    "fit": (1, "mismeasure.analysis.saving"),
+}
+
+
+def load(path: PathLike, *, classes: Iterable[type] = ()) -> Any:
+    """A result that was written by its `save` method.
+
+    The file holds no code. If the model used components or priors of your own, list their `classes`.
+    """
+    stored = storage.read(path, {kind: version for kind, (version, _) in KINDS.items()})
+    with storage.as_damage(path):
+        return import_module(KINDS[stored.kind][1]).restore(stored, tuple(classes))
