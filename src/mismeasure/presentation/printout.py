@@ -8,6 +8,7 @@ from dataclasses import astuple
 import numpy as np
 import pandas as pd
 
+from mismeasure.arrays import Numeric
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import GaussianPrior, Prior
 from mismeasure.study.formula import Terms
@@ -35,11 +36,8 @@ def printout(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | No
         [f"{title}: {specification.formula.text.strip()}", *_wrap(_design(study), "")],
         _section("Rows", _rows(study)),
         _section("True values", (_describe(study, variable) for variable in study.variables.values())),
-        [
-            f"Estimates (the outcome's coefficients are {meaning})",
-            *_table(shown, naive),
-            *_wrap(_notes(study, summary, naive)),
-        ],
+        [f"Estimates (the outcome's coefficients are {meaning})", *_table(shown, naive)],
+        _wrap(_notes(study, summary, naive)),
         _section("Reliability", (line for v in study.variables.values() for line in _reliability(study, v, summary))),
         _priors(study),
     ]
@@ -47,8 +45,8 @@ def printout(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | No
 
 
 def _wrap(sentences: Iterator[str], indent: str = "  ") -> list[str]:
-    options = {"initial_indent": indent, "subsequent_indent": indent + "  "}
-    return [textwrap.fill(sentence, WIDTH, break_on_hyphens=False, **options) for sentence in sentences]  # type: ignore[arg-type]
+    wrapper = textwrap.TextWrapper(WIDTH, indent, indent + "  ", break_on_hyphens=False, break_long_words=False)
+    return [wrapper.fill(sentence) for sentence in sentences]
 
 
 def _section(heading: str, sentences: Iterator[str]) -> list[str]:
@@ -62,7 +60,7 @@ def _baseline(study: Study) -> tuple[str, ...]:
     return names
 
 
-def _count(number: float, noun: str) -> str:
+def _count(number: Numeric, noun: str) -> str:
     return f"{int(number):,} {noun}{'s' * (int(number) != 1)}"
 
 
@@ -90,7 +88,8 @@ def _rows(study: Study) -> Iterator[str]:
     for reason, count in rows.dropped.items():
         yield f"Dropped {_count(count, 'row')} {reason}."
     if absent := np.count_nonzero(~response.seen):
-        yield f"No outcome in {_count(absent, 'row')}{', kept for the models of the true values' * bool(study.variables)}."
+        use = ", kept for the models of the true values" * bool(study.variables)
+        yield f"No outcome in {_count(absent, 'row')}{use}."
 
 
 def _describe(study: Study, variable: Variable) -> str:
@@ -111,8 +110,8 @@ def _describe(study: Study, variable: Variable) -> str:
         sentences += [f"{role} {c}: {_count(np.isfinite(evidence.indirect[c]).sum(), 'value')}" for c in columns]
     sentences += [f"The error depends on {error.differential}"] * bool(error.differential)
     sentences += [f"An external study has {_count(sample.sheet.rows, 'row')}" for sample in variable.samples[1:]]
-    if variable.name in study.given and error.kind != "berkson":
-        sentences.append(f"It is modelled given {_terms(study.given[variable.name])}")
+    if variable.name in study.given and (terms := _terms(study.given[variable.name])):
+        sentences.append(f"It is modelled given {terms}")
     counts = {
         "exact": is_exact,
         "below a limit": ~np.isnan(evidence.limit),
@@ -130,7 +129,7 @@ def _describe(study: Study, variable: Variable) -> str:
 def _terms(terms: Terms) -> str:
     names = [":".join(factor.name for factor in term) for term in terms.fixed if term]
     names += [f"a random effect of {':'.join(group.columns)}" for group in terms.groups]
-    return _listed(names) or "no other variable"
+    return _listed(names)
 
 
 def _number(value: float, sd: float) -> str:

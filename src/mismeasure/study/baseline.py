@@ -21,12 +21,12 @@ MOST_PIECES = 50  # by default, in all strata together
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """`knots` and `priors` have an entry for each of `levels`, the strata that have an event."""
+    """`knots` has an entry for each of `levels`, the strata that have an event. `priors` has one for each piece."""
 
     columns: tuple[str, ...]
     levels: tuple[Any, ...]
     knots: tuple[Array, ...]
-    priors: tuple[dict[str, GaussianPrior], ...]
+    priors: dict[str, GaussianPrior]
 
     def stratum(self, frame: Frame) -> Array:
         """Each row's, or -1 if it has no baseline."""
@@ -56,7 +56,7 @@ def learn_baseline(frame: Frame, specification: Specification, response: Respons
     wanted = 2 * np.cbrt(counts)
     wanted *= min(1.0, MOST_PIECES / wanted.sum())
     offset = 0.0 if response.offset is None else float(response.offset[response.seen].mean())
-    knots, priors = [], []
+    knots, priors = [], {}
     for stratum in np.flatnonzero(counts):
         rows = response.seen & (codes == stratum)
         entry, time, events = response.entry[rows], response.y[rows], response.y[rows & is_event]
@@ -64,8 +64,8 @@ def learn_baseline(frame: Frame, specification: Specification, response: Respons
         rates = _crude_rates(knots[-1], entry, time, events)
         label = f"{levels[stratum]}," if columns else ""
         centres = enumerate(np.log(rates) - offset, 1)
-        priors.append({f"baseline[{label}{k}]": GaussianPrior(float(centre), LEVEL_SD) for k, centre in centres})
-    return Baseline(columns, tuple(levels[k] for k in np.flatnonzero(counts)), tuple(knots), tuple(priors))
+        priors |= {f"baseline[{label}{k}]": GaussianPrior(float(centre), LEVEL_SD) for k, centre in centres}
+    return Baseline(columns, tuple(levels[k] for k in np.flatnonzero(counts)), tuple(knots), priors)
 
 
 def place_knots(events: Array, start: float, pieces: int) -> Array:

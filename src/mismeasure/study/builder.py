@@ -1,7 +1,7 @@
 """Collects the parameters and tables of a model while a study is compiled."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -116,6 +116,10 @@ class Builder:
         if if_zero and self.is_zero(name):
             raise ModelError(f"{name!r} cannot be fixed at zero. {if_zero}")
         return name
+
+    def start(self, name: str, value: float) -> None:
+        if self.parameters[name].is_free:
+            self.parameters[name] = replace(self.parameters[name], start=float(value))
 
     def is_zero(self, name: str) -> bool:
         return self.parameters[name].prior == 0

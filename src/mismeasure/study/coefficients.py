@@ -39,11 +39,8 @@ class Residuals(NamedTuple):
     spreads: Array
     loadings: Array
 
-    def centring(self, position: int, names: list[str]) -> dict[str, float]:
-        return {names[j]: float(self.loadings[position, j]) for j in np.flatnonzero(self.loadings[position])}
-
     def default(self, position: int, names: list[str], kind: str, scale: Scale) -> Parameter:
-        centring = self.centring(position, names)
+        centring = {names[j]: float(self.loadings[position, j]) for j in np.flatnonzero(self.loadings[position])}
         if not self.design[position].order:
             prior = GaussianPrior(scale.level, LEVEL_SD * scale.unit)
             return Parameter(names[position], prior, kind, centring | dict(scale.centring))

@@ -14,7 +14,8 @@ from mismeasure.model.priors import Prior
 Columns: TypeAlias = str | Iterable[str] | None
 Indirect: TypeAlias = Columns | Mapping[str, str | None]
 Setting: TypeAlias = float | Prior | None  # known, estimated under this prior, or left to the design
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -58,12 +58,12 @@ class Exposure:
         self.sample.sheet.latents.append(latent)
 
     def add_law(self, terms: Terms, variables: Mapping[str, Variable]) -> None:
-        """The regression of the variable on its `given` terms."""
+        """The regression of the variable on its `given` terms, or in a substudy on those that it can estimate."""
         builder, variable, (latent, sheet, evidence) = self.builder, self.variable, self._parts
         if latent == variable.name:
             bring(sheet, terms.covariates, variables)
         else:
-            terms = Terms(tuple(term for term in terms.fixed if all(name in sheet.frame for name in names_in(term))))
+            terms = Terms(tuple(term for term in terms.fixed if all(_varies(sheet, name) for name in names_in(term))))
         naming, design = Naming(latent), design_of(builder, sheet, latent, terms.fixed)
         regression = Regression(builder, sheet, design, naming, finite_matrix(design, sheet))
         centre, spread = variable.guesser.centre, variable.guesser.scale
@@ -154,6 +154,11 @@ class Exposure:
         known = [np.asarray(builder.parameters[name].prior) * columns[name] for name in columns if name not in free]
         design = np.array([columns[name] for name in free]).T if free else None
         return Predictor(design, free, offset=np.sum(known, axis=0) if known else None)
+
+
+def _varies(sheet: Sheet, name: str) -> bool:
+    frame = sheet.frame
+    return name in frame and not frame.empty(name).any() and len(frame.categories(name).levels) > 1
 
 
 def _slope(name: str, unit: float, assigned: Array) -> Parameter:

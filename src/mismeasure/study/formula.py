@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from formulaic.parser import DefaultFormulaParser
@@ -107,7 +108,7 @@ def _extract_groups(text: str) -> tuple[str, tuple[Grouped, ...]]:
     """The text without its `(terms | group)` summands, and those."""
     cuts = [-1, *(at for at, depth in _marks(text, "+-") if depth == 0), len(text)]
     rest, groups = [], []
-    for start, end in zip(cuts, cuts[1:]):
+    for start, end in pairwise(cuts):
         summand = text[start + 1 : end].strip()
         bars = [at for at, depth in _marks(summand, "|") if depth == 1]
         is_bracketed = [at for at, depth in _marks(summand, "()") if depth == 0] == [0, len(summand) - 1]

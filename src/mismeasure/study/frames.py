@@ -141,7 +141,7 @@ def _labels_of(columns: Mapping[str, Any], title: str) -> pd.Index:
     indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
     if any(not index.equals(indexes[0]) for index in indexes[1:]):
         raise DataError(f"The columns of {title} have different indexes. Align them in one DataFrame.")
-    lengths = [len(values) for values in columns.values() if np.iterable(values) and hasattr(values, "__len__")]
+    lengths = [len(values) for values in columns.values() if pd.api.types.is_list_like(values)]
     return indexes[0] if indexes else pd.RangeIndex(max(lengths, default=0))
 
 

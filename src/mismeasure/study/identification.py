@@ -82,7 +82,7 @@ class _Identification:
         count = 0
         for evidence in (sample.evidence for sample in variable.samples):
             both = ~np.isnan(evidence.indirect[column]) & (evidence.is_direct | ~np.isnan(evidence.assigned))
-            count += np.count_nonzero(both if level is None else both & (evidence.level == level))
+            count += int((both if level is None else both & (evidence.level == level)).sum())
         return count
 
     def indirect(self, variable: Variable) -> None:
@@ -125,7 +125,7 @@ class _Identification:
             readings = evidence.readings[evidence.readings.level == level]
             one = np.empty(len(evidence.exact))
             one[readings.unit] = readings.value
-            contrasts += len(readings) - np.count_nonzero(readings.total(None, len(one)))
+            contrasts += len(readings) - int(np.count_nonzero(readings.total(None, len(one))))
             differs |= bool((one[readings.unit] != readings.value).any())
             columns |= set(np.unique(readings.column)) if variable.error.shift else set()
         if contrasts and not differs:
@@ -134,7 +134,7 @@ class _Identification:
         return contrasts > max(len(columns) - 1, 0)
 
     def _refuse_excess(self, variable: Variable, level: int, name: str) -> None:
-        """A known error cannot exceed the readings' whole spread: their chi-square must reach its degrees of freedom."""
+        """A known error cannot exceed the readings' spread: their chi-square must reach its degrees of freedom."""
         evidence, parameter = variable.evidence, self.builder.parameters.get(name)
         sd = 1.0 if parameter is None else parameter.prior
         readings = evidence.readings[evidence.readings.level == level]
@@ -150,9 +150,9 @@ class _Identification:
         if square < len(readings) - 1:
             error, spread = weight.mean() ** -0.5, np.sqrt(square / (len(readings) - 1) / weight.mean())
             raise DataError(
-                f"The known error of {variable.name!r} (sd {error:.3g}) is larger than the whole spread of its readings "
-                f"(sd {spread:.3g}), which would leave the true values no variance. Check that `sd` is a standard "
-                f"deviation, on the {'log ' * bool(variable.error.transform)}scale of the readings."
+                f"The known error of {variable.name!r} (sd {error:.3g}) is larger than the whole spread of its "
+                f"readings (sd {spread:.3g}), which would leave the true values no variance. Check that `sd` is "
+                f"a standard deviation, on the {'log ' * bool(variable.error.transform)}scale of the readings."
             )
 
     def berkson(self, variable: Variable) -> None:
@@ -179,7 +179,7 @@ class _Identification:
                     cause = f"no row has a reading beside a validated {value}, or two readings"
                     _refuse(name, cause, "give `sensitivity` and `specificity`", "add `validation` or `external` data")
             parameters = [self.builder.parameters[name] for name in names]
-            total = sum(p.prior_quantile(0.975) if p.is_free else p.prior for p in parameters)
+            total = np.sum([p.prior_quantile(0.975) if isinstance(p.prior, Prior) else p.prior for p in parameters])
             if total <= 1:
                 raise ModelError(
                     f"{names[0]!r} and {names[1]!r} sum to at most {total:.3g}, so the test would be no better than a "

@@ -56,12 +56,12 @@ class Measurement:
         for level, suffix in enumerate(self.variable.suffixes):
             sigma, in_level = self._error_sd(suffix), readings[readings.level == level]
             shifts = [self._shift(suffix[1:-1])] if level and self._is_biased(level, suffix) else []
-            columns = np.unique(in_level.column) if error.shift else [None] * bool(len(in_level))
-            for column in columns:
-                chosen = in_level if column is None else in_level[in_level.column == column]
+            sets = in_level.column * error.shift
+            for column in np.flatnonzero(np.bincount(sets)).tolist():
+                chosen = in_level[sets == column]
                 names = (*shifts, *([self._shift(error.measured[column])] if self._is_later(column) else []))
                 design = np.ones((self.sample.sheet.rows, len(names))) if names else None
-                label = f"{self.sample.latent}~{'readings' if column is None else error.measured[column]}{suffix}"
+                label = f"{self.sample.latent}~readings[{column}]{suffix}"
                 predictor = Predictor(design, names, (Term(1.0, (self.read,)),))
                 self._add_seen(f"{label}[seen]", chosen[~chosen.below], predictor, sigma)
                 if chosen.below.any():
@@ -77,9 +77,9 @@ class Measurement:
             self.builder.spread(name, variable.guesser.scale * float(np.sqrt(typical)), variable.error.sd)
         return name
 
-    def _is_later(self, column: int | None) -> bool:
+    def _is_later(self, column: int) -> bool:
         """The first column that has readings is the unbiased one."""
-        if column is None:
+        if not self.variable.error.shift:
             return False
         columns = (sample.evidence.readings.column for sample in self.variable.samples)
         first = self.builder.learn(("first", self.variable.name), lambda: np.concatenate(list(columns)).min())
@@ -109,7 +109,7 @@ class Measurement:
         sheet.equations.append(predictor.equation(name, ReplicatesLikelihood(None, *totals), means, sigma=sigma))
 
     def _add_censored(self, label: str, readings: Readings, predictor: Predictor, sigma: Scalar) -> None:
-        """Each reading below a limit is a bounded latent. In a unit without one it is unbounded, and integrates to 1."""
+        """Each reading below a limit is a bounded latent. Units without one get a free latent, of mass 1."""
         sheet, guesser = self.sample.sheet, self.variable.guesser
         for number, slot in enumerate(self._slots(readings, "censored"), 1):
             name, upper = f"{label}[{number}]", self._spread_out(slot, slot.value, np.inf)
@@ -138,8 +138,9 @@ class Measurement:
         for option, value in (("sensitivity", 1), ("specificity", 0)):
             name, right = f"{variable.name}~{option}{suffix}", reading[truth == value] == value
             prior = VALIDATED_ACCURACY if len(right) else UNVALIDATED_ACCURACY
-            default = partial(Parameter, name, prior, "probability", start=(right.sum() + 1.6) / (len(right) + 2))
+            default = partial(Parameter, name, prior, "probability")
             names.append(builder.parameter(name, default, "probability", getattr(variable.error, option)))
+            builder.start(name, (right.sum() + 1.6) / (len(right) + 2))  # better than a coin, so classes do not swap
         return names
 
     def add_indirect(self, given: Terms, variables: Mapping[str, Variable]) -> None:

@@ -17,23 +17,22 @@ class StandIn(NamedTuple):
 
 def naive_values(variable: Variable) -> StandIn:
     """The measurement that most units have, with the readings first among equals."""
+    values, description = min(_measurements(variable), key=lambda choice: np.isnan(choice[0]).sum())
+    return StandIn(variable.natural(values)[variable.sheet.codes], description)
+
+
+def _measurements(variable: Variable) -> list[tuple[Array, str]]:
     error, evidence = variable.error, variable.evidence
     recorded = np.fmax(evidence.read_exactly, evidence.limit)
     if error.kind in ("missing", "censored"):
-        choices = {
-            f"{variable.name} as recorded" + ", or its limit" * (error.kind == "censored"): np.fmax(
-                evidence.exact, recorded
-            )
-        }
-    elif error.kind == "berkson":
-        choices = {error.measured[0]: evidence.assigned}
-    else:
-        readings = evidence.readings[evidence.readings.ranks() == 0] if variable.levels else evidence.readings
-        label = ", ".join(error.measured)
-        if evidence.counts.max() > 1:
-            label = f"the {'first' if variable.levels else 'mean'} of {label}"
-        means = np.where(np.isnan(recorded), readings.means(variable.sheet.rows), recorded)
-        surrogates = {column: evidence.indirect[column] for column in error.surrogates}
-        choices = {label: means, **surrogates, error.validation or variable.name: evidence.exact}
-    description = min(choices, key=lambda key: np.isnan(choices[key]).sum())
-    return StandIn(variable.natural(choices[description])[variable.sheet.codes], description)
+        label = f"{variable.name} as recorded" + ", or its limit" * (error.kind == "censored")
+        return [(np.fmax(evidence.exact, recorded), label)]
+    if error.kind == "berkson":
+        return [(evidence.assigned, error.measured[0])]
+    readings = evidence.readings[evidence.readings.ranks() == 0] if variable.levels else evidence.readings
+    label = ", ".join(error.measured)
+    if evidence.counts.max() > 1:
+        label = f"the {'first' if variable.levels else 'mean'} of {label}"
+    means = np.where(np.isnan(recorded), readings.means(variable.sheet.rows), recorded)
+    surrogates = [(evidence.indirect[column], column) for column in error.surrogates]
+    return [(means, label), *surrogates, (evidence.exact, error.validation or variable.name)]

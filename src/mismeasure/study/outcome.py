@@ -48,8 +48,8 @@ def add_outcome(builder: Builder, specification: Specification, response: Respon
     required = response.seen if response.seen.any() else None
     regression = Regression(builder, sheet, design, Naming(), finite_matrix(design, sheet, required))
     levels = baseline.indicators(builder.frame) if baseline else None
-    centrings = regression.declare(scale, response.seen, "in the rows with an outcome", "Remove a term.", levels)
-    law = _cox(builder, baseline, response, centrings) if baseline else _law(builder, specification, response, scale)
+    regression.declare(scale, response.seen, "in the rows with an outcome", "Remove a term.", levels)
+    law = _cox(builder, baseline, response) if baseline else _law(builder, specification, response, scale)
     effects = random_terms(builder, sheet, terms.groups, Naming(), scale.unit)
     effects += structured_terms(builder, specification.effects, scale.unit)
     predictor = replace(regression.predictor().plus(effects), offset=response.offset)
@@ -102,10 +102,8 @@ def _latent_outcome(builder: Builder, specification: Specification) -> str | Non
     return name
 
 
-def _cox(builder: Builder, baseline: Baseline, response: Response, centrings: list[dict[str, float]]) -> _Law:
+def _cox(builder: Builder, baseline: Baseline, response: Response) -> _Law:
     names = tuple(
-        builder.parameter(name, partial(Parameter, name, prior, "real", centring), "real")
-        for priors, centring in zip(baseline.priors, centrings)
-        for name, prior in priors.items()
+        builder.parameter(name, partial(Parameter, name, prior), "real") for name, prior in baseline.priors.items()
     )
     return _Law(*baseline.likelihood(builder.frame, response), {"baseline": names})

@@ -68,35 +68,39 @@ class Regression:
         self.builder, self.sheet, self.design, self.naming, self.matrix = builder, sheet, design, naming, matrix
         self.names = [naming(column.name) for column in design]
         self.is_true = [any(name in sheet.true for name in variables(*column.factors)) for column in design]
+        self._means: Array | None = None
 
     def declare(
         self, scale: Scale, seen: Array, where: str, remedy: str, levels: Mapping[str, Array] | None = None
-    ) -> list[dict[str, float]]:
-        """Declare the coefficients. `levels` are columns that stand in for an intercept and have parameters of their
-        own; the result is the centring of each."""
-        builder, levels, size = self.builder, levels or {}, len(self.names)
-        names, residuals = [*levels, *self.names], None
-        if not builder.is_replay:
-            residuals = self._residuals(seen, levels)
-            free = [j for j, name in enumerate(names) if not isinstance(builder.setting(name), Real)]
-            if len(free) > (rows := np.count_nonzero(seen)):
-                raise DataError(f"There are {len(free)} coefficients but only {rows} rows {where}. {remedy}")
-            residuals.refuse_collinear(free, where, remedy)
-        residuals = builder.learn(("residuals", self.naming), lambda: residuals)
-        assert residuals is not None
-        for position, is_true in zip(range(len(levels), len(levels) + size), self.is_true):
+    ) -> None:
+        """Declare the coefficients. `levels` are indicators that stand in for an intercept."""
+        builder, levels = self.builder, levels or {}
+        names = [*levels, *self.names]
+        residuals = builder.learn(("residuals", self.naming), lambda: self._residuals(seen, levels, where, remedy))
+        for position, is_true in enumerate(self.is_true, len(levels)):
             kind = "real" if is_true else "coefficient"
             builder.parameter(names[position], partial(residuals.default, position, names, kind, scale), kind)
-        return [residuals.centring(position, names) for position in range(len(levels))]
+        if levels:
+            self._means = residuals.loadings[: len(levels), len(levels) :].T @ np.array(list(levels.values()))
 
-    def _residuals(self, seen: Array, levels: Mapping[str, Array]) -> Residuals:
+    def _residuals(self, seen: Array, levels: Mapping[str, Array], where: str, remedy: str) -> Residuals:
+        names = [*levels, *self.names]
+        free = [j for j, name in enumerate(names) if not isinstance(self.builder.setting(name), Real)]
+        if len(free) > (rows := np.count_nonzero(seen)):
+            raise DataError(f"There are {len(free)} coefficients but only {rows} rows {where}. {remedy}")
         matrix = np.vstack([*levels.values(), self.matrix]) if levels else self.matrix
         design = (*(Column(name, (name,) * (len(levels) > 1)) for name in levels), *self.design)
-        return residualise(design, matrix if seen.all() else matrix.compress(seen, axis=1))
+        residuals = residualise(design, matrix if seen.all() else matrix.compress(seen, axis=1))
+        residuals.refuse_collinear(free, where, remedy)
+        return residuals
 
     def predictor(self) -> Predictor:
+        """Beside `levels`, each column is taken from its mean in the level. A Cox baseline and the predictor are
+        exponentiated apart, and would overflow if they had to cancel the columns' distance from zero."""
         known = [j for j, is_true in enumerate(self.is_true) if not is_true]
         true = [j for j, is_true in enumerate(self.is_true) if is_true]
-        terms = tuple(term for j in true for term in lower(self.design[j], self.names[j], self.sheet))
-        design = (self.matrix[known] if true else self.matrix).T if known else None
-        return Predictor(design, tuple(self.names[j] for j in known), terms)
+        terms, matrix = [term for j in true for term in lower(self.design[j], self.names[j], self.sheet)], self.matrix
+        if self._means is not None:
+            terms, matrix = terms + [Term(self.names[j], (), -self._means[j]) for j in true], matrix - self._means
+        design = (matrix[known] if true else matrix).T if known else None
+        return Predictor(design, tuple(self.names[j] for j in known), tuple(terms))

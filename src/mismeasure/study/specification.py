@@ -152,9 +152,8 @@ def _check_roles(specification: Specification, frame: Frame) -> None:
             raise ModelError(f"{name!r} is the outcome, so it cannot also be a covariate or be in `given`.")
     taken = dict.fromkeys(covariates, "a covariate") | dict.fromkeys(outcomes, "the outcome")
     for name, error in errors.items():
-        if name in specification.labels + specification.exposures and name not in error.measured[:1] * (
-            error.kind == "berkson"
-        ):
+        is_own_setting = error.kind == "berkson" and error.measured == (name,)
+        if name in specification.labels + specification.exposures and not is_own_setting:
             raise ModelError(f"{name!r} groups the rows or is an offset, so it must be exact. Take it out of `errors`.")
         if name not in covariates and name not in outcomes:
             hint = f"The formula names the true variable, not its readings. {suggest(name, covariates)}"

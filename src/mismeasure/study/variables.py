@@ -188,6 +188,8 @@ def _guesser(builder: Builder, gatherer: Gatherer, samples: tuple[Sample, ...]) 
     is_seen = ~np.isnan(np.fmax(main.exact, main.read_exactly))
     if main.is_direct.any() and not is_seen.any() and main.readings.below.all():
         raise DataError(f"{name!r} is below its limit wherever it was measured. Remove it from the formula.")
+    if error.kind == "censored" and error.limit is None and not error.flag and np.isnan(main.limit).all():
+        raise DataError(f"Nothing says which values of {name!r} are censored. Give `limit`, or write cells as '<0.2'.")
     lines: dict[str | None, tuple[float, float]] = {}
     for column in error.indirect:
         a, b = _typical(builder, f"{column}~Intercept", None), _typical(builder, f"{column}~{name}", None) or 1

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import mismeasure as mm
+from mismeasure.study.study import compile_study
+
+
+def compiled(frame):
+    errors = {"x": mm.Classical(["w1", "w2"]), "smoke": mm.Missing()}
+    return compile_study("d ~ x + smoke + g + below + (1 | site)", frame, family="binomial", errors=errors)
+
+
+FORMS = {
+    "polars": pl.from_pandas,
+    "polars enum": lambda data: pl.from_pandas(data).cast({"g": pl.Enum(["a", "b", "c"]), "smoke": pl.Boolean}),
+    "arrow": pa.Table.from_pandas,
+    "arrow dictionary": lambda data: pa.Table.from_pandas(data.astype({"g": "category"})),
+    "arrays": lambda data: {name: data[name].to_numpy() for name in data},
+    "lists": lambda data: data.astype(object).where(data.notna(), None).to_dict("list"),
+    "masked": lambda data: dict(data) | {"w2": np.ma.array(data.w2.fillna(-99), mask=data.w2.isna())},
+    "nullable": lambda data: data.convert_dtypes(),
+    "arrow-backed": lambda data: data.convert_dtypes(dtype_backend="pyarrow"),
+    "repeated labels": lambda data: data.set_axis([7] * len(data)),
+    "text": lambda data: data.astype(str).replace("nan", ".").assign(below=data.below),
+    "yes and no": lambda data: data.assign(d=data.d.map({0: "No", 1: " yes"})),
+    "true and false": lambda data: data.assign(d=data.d.map({0: "FALSE", 1: "TRUE"})),
+    "long identifiers": lambda data: data.assign(site=data.site + 10**18),
+    "unused level": lambda data: data.assign(g=pd.Categorical(data.g, ["none", "a", "b", "c"])),
+    "blank rows": lambda data: data.reindex(range(-2, len(data))),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_the_data_gives_one_model(data, point, form):
+    expected, got = point(compiled(data).model), point(compiled(FORMS[form](data)).model)
+    assert got.p == expected.p
+    assert got.log_density(without=()) == pytest.approx(expected.log_density(without=()))
+
+
+def test_the_data_are_neither_modified_nor_shared(data):
+    before, study = data.copy(), compiled(data)
+    pd.testing.assert_frame_equal(data, before)
+    data.loc[:, "w1"] = 0.0
+    np.testing.assert_array_equal(study.rows.frame.numbers("w1"), before.w1)
+
+
+def test_an_empty_replicate_column_changes_nothing(data, point):
+    one, other = (
+        point(compile_study("y ~ x", data.assign(w3=None), errors={"x": mm.Classical(columns, shift=True)}).model)
+        for columns in (["w1", "w2"], ["w3", "w1", "w2"])
+    )
+    assert (one.p, one.log_density()) == (other.p, other.log_density())
+
+
+@pytest.mark.parametrize("missing", ["model", "drop", "complete"])
+def test_every_row_is_accounted_for(data, missing):
+    data.loc[:4, "y"] = np.nan
+    study = compile_study("y ~ x + q", data, errors={"x": mm.Classical("w2", sd=0.5)}, missing=missing)
+    kept = {"model": data.z.notna(), "drop": data.q.notna(), "complete": data.q.notna() & data.w2.notna()}[missing]
+    np.testing.assert_array_equal(study.rows.kept, np.flatnonzero(kept))
+    assert sum(study.rows.dropped.values()) == (~kept).sum()
+    assert ("q" in study.variables) == (missing == "model")
+    np.testing.assert_array_equal(study.response.seen, data.y[kept].notna())
