@@ -1,0 +1,1 @@
+"""The classical corrections, on the engine's own families and unit integrals."""
