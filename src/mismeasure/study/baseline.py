@@ -56,7 +56,7 @@ def learn_baseline(frame: Frame, specification: Specification, response: Respons
     wanted = 2 * np.cbrt(counts)
     wanted *= min(1.0, MOST_PIECES / wanted.sum())
     offset = 0.0 if response.offset is None else float(response.offset[response.seen].mean())
-    knots, priors = [], {}
+    knots, priors = [], dict[str, GaussianPrior]()
     for stratum in np.flatnonzero(counts):
         rows = response.seen & (codes == stratum)
         entry, time, events = response.entry[rows], response.y[rows], response.y[rows & is_event]

@@ -104,6 +104,7 @@ def _latent_outcome(builder: Builder, specification: Specification) -> str | Non
 
 def _cox(builder: Builder, baseline: Baseline, response: Response) -> _Law:
     names = tuple(
-        builder.parameter(name, partial(Parameter, name, prior), "real") for name, prior in baseline.priors.items()
+        builder.parameter(name, partial(Parameter, name, prior, start=prior.mean), "real")
+        for name, prior in baseline.priors.items()
     )
     return _Law(*baseline.likelihood(builder.frame, response), {"baseline": names})
