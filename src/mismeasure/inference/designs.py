@@ -10,6 +10,7 @@ from mismeasure.arrays import Array
 from mismeasure.inference.approximation import PROBITS, Approximation, invert_cdf, mixture_quantiles
 from mismeasure.inference.expansion import Shape, Slices, fit_slices, probe
 from mismeasure.inference.mode import symmetric_root
+from mismeasure.inference.rules import normalise
 from mismeasure.inference.target import Target
 from mismeasure.model.priors import LOG_TWO_PI
 
@@ -46,10 +47,10 @@ class _Axis:
     tail: float
 
     def position(self, k: Array) -> Array:
-        return self.centre + self.step * (k + self.tail * 0.3 * np.expm1(self.tail * k / 1.5))
+        return self.centre + self.step * (k + self.tail * np.maximum(self.tail * k, 0) ** 3 / 36)
 
     def log_width(self, k: Array) -> Array:
-        return np.log(self.step * (1 + self.tail**2 * 0.2 * np.exp(self.tail * k / 1.5)))
+        return np.log(self.step * (1 + np.maximum(self.tail * k, 0) ** 2 / 12))
 
     def marginal(self, index: Array, weights: Array) -> tuple[Array, Array]:
         """The quantiles, and the probabilities at which each point's cell starts and ends."""
@@ -77,11 +78,20 @@ def _mixture(slices: Slices, log_weights: Array, shape: Shape, held: Array) -> t
     return weights, bases, quantiles
 
 
-def _flood(target: Target, origin: Array, split: Split, axes: list[_Axis]) -> tuple[Array, Slices, Array]:
+def _log_reach(target: Target, joint: Slices, points: Array) -> Array:
+    """A point far from the mode, in any parameter as reported, counts for more in a variance than its weight says."""
+    coordinates = target.coordinates
+    centre = coordinates.reported(joint.mode)
+    sd = coordinates.stretch(centre)[0] * np.linalg.norm(joint.basis[0], axis=1)
+    with np.errstate(over="ignore"):
+        return np.log1p(np.minimum(0.25 * (((coordinates.reported(points) - centre) / sd) ** 2).max(1), 1e8))
+
+
+def _flood(target: Target, joint: Slices, split: Split, axes: list[_Axis]) -> tuple[Array, Slices, Array]:
     """Grow the grid outward. A new point starts from its neighbour's mode, carried on along the line from the last."""
     moves = [move for move in product((0, -1, 1), repeat=len(axes)) if 0 < np.count_nonzero(move) <= 2]
     found: dict[tuple[int, ...], tuple[Array, Array]] = {}
-    wave = {(0,) * len(axes): (origin, split.regression, split.basis)}
+    wave = {(0,) * len(axes): (joint.mode[0], split.regression, split.basis)}
     batches, log_weights = [], []
     while wave and len(found) < MOST_POINTS:
         index = np.array(list(wave))
@@ -96,11 +106,11 @@ def _flood(target: Target, origin: Array, split: Split, axes: list[_Axis]) -> tu
         for (key, (at, slope, _)), mode in zip(wave.items(), slices.mode):
             move = (mode - at)[split.held]
             found[key] = mode, slope + np.outer(mode - at - slope @ move, move / (move @ move or 1.0))
-        parents, wave = list(wave), {}
+        parents, wave, worth = list(wave), {}, log_weights[-1] + _log_reach(target, joint, slices.mode)
         for move in sorted(moves, key=np.count_nonzero):
             for k in np.argsort(-log_weights[-1]):
                 key = tuple(a + b for a, b in zip(parents[k], move))
-                is_needed = log_weights[-1][k] > floor + 2 * (np.count_nonzero(move) - 1)
+                is_needed = worth[k] > floor + 2 * (np.count_nonzero(move) - 1)
                 if is_needed and key not in found and key not in wave:
                     wave[key] = (*found[parents[k]], slices.basis[k])
     return np.array(list(found)), Slices.join(batches), np.concatenate(log_weights)
@@ -112,28 +122,29 @@ def on_grid(target: Target, joint: Slices, joint_shape: Shape, held: Array) -> t
     steps = (0.65 + 0.15 * len(held)) / np.linalg.norm(np.linalg.inv(split.root), axis=0)
     tails = np.sign(joint_shape.skew[held]) * (np.abs(joint_shape.skew[held]) > 0.3)
     axes = [_Axis(*parts) for parts in zip(joint.mode[0, held], steps, tails)]
-    index, slices, log_weights = _flood(target, joint.mode[0], split, axes)
+    index, slices, log_weights = _flood(target, joint, split, axes)
     is_whole = len(index) < MOST_POINTS
     kept = np.flatnonzero(log_weights > log_weights.max() - 25)
     kept = kept[np.lexsort(index[kept].T[::-1])]
     index, slices, log_weights = index[kept], slices.take(kept), log_weights[kept]
-    shape = _probe_across(target, slices, np.exp(log_weights - logsumexp(log_weights)))
+    worth = normalise(log_weights + _log_reach(target, joint, slices.mode))[1]
+    shape = _probe_across(target, slices, worth, int(log_weights.argmax()))
     weights, bases, quantiles = _mixture(slices, log_weights, shape, held)
     cells = np.empty((len(weights), len(held), 2))
     for k, (column, axis) in enumerate(zip(held, axes)):
         quantiles[column], cells[:, k] = axis.marginal(index[:, k], weights)
     evidence = float(logsumexp(log_weights))
-    strain = shape.strain if is_whole and weights[~slices.settled].sum() < 2e-3 else shape.strain + np.inf
+    strain = shape.strain if is_whole and worth[~slices.settled].sum() < 5e-3 else shape.strain + np.inf
     return Approximation(weights, slices.mean, bases, shape.skew, quantiles, evidence, held, cells), strain
 
 
-def _probe_across(target: Target, slices: Slices, weights: Array) -> Shape:
+def _probe_across(target: Target, slices: Slices, weights: Array, heaviest: int) -> Shape:
     """Probe the heaviest slice, and the roughest of those that carry weight, unless the two are alike."""
     roughness = np.linalg.norm(slices.thirds, axis=2).max(1, initial=0.0)
-    heaviest, order = int(weights.argmax()), np.argsort(roughness)
+    order = np.argsort(roughness)
     roughest = int(order[np.searchsorted(np.cumsum(weights[order]), 0.95)])
     shape = probe(target, slices, heaviest)
-    if roughness[roughest] < 1.2 * roughness[heaviest] + 0.1:
+    if roughness[roughest] < 1.15 * roughness[heaviest] + 0.03:
         return shape
     return Shape(shape.stretch, shape.skew, np.maximum(shape.strain, probe(target, slices, roughest).strain / 1.5))
 

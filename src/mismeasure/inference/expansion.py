@@ -17,7 +17,17 @@ from mismeasure.model.priors import LOG_TWO_PI
 PROBE = np.sqrt(3.0)  # the three-point Gauss-Hermite node
 NEGLIGIBLE = 0.05  # third derivatives below this need no probes
 # Beyond any of these, in standard deviations, the neglected terms could approach the accuracy that is promised.
-LIMITS = {"third": 0.55, "fourth": 0.35, "variance": 0.25, "turn": 0.35, "shift": 0.9}
+# An sd that leans toward zero has a longer tail than its kurtosis suggests, hence "kurtosis to zero".
+LIMITS = {
+    "third": 0.55,
+    "fourth": 0.35,
+    "kurtosis": 0.4,
+    "kurtosis to zero": 0.28,
+    "flattening": 0.1,
+    "variance": 0.25,
+    "turn": 0.35,
+    "shift": 0.9,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,11 +129,14 @@ def probe(target: Target, slices: Slices, index: int) -> Shape:
         precision, third = along - turn**2, np.linalg.norm(bend, axis=1)
         fourth = 12 / PROBE**2 * ((2 * log[0] - sum(np.split(log[1:], 2))) / PROBE**2 - along)
         variance = 1 / precision + 0.5 * third**2
+        skew, kurtosis = (bend * directions).sum(1) * np.abs(precision) ** -1.5, fourth + 3 * third**2
         found = {"third": third, "fourth": fourth, "variance": np.log(variance), "turn": turn, "shift": shift}
+        found |= {"kurtosis": kurtosis, "kurtosis to zero": kurtosis * (skew < 0) * target.coordinates.is_log[moving]}
+        found["flattening"] = np.maximum(1 - along, 0)
         strain = np.max([np.abs(found[name]) / limit for name, limit in LIMITS.items()], 0)
         shape.strain[moving] = np.where(np.isnan(strain) | (precision <= 0), np.inf, strain)
         shape.stretch[moving] = np.sqrt(np.clip(np.nan_to_num(variance, nan=1.0), 0.5, 2))
-        shape.skew[moving] = np.clip(np.nan_to_num((bend * directions).sum(1) * np.abs(precision) ** -1.5), -1, 1)
+        shape.skew[moving] = np.clip(np.nan_to_num(skew), -1, 1)
     return shape
 
 

@@ -7,10 +7,12 @@ from scipy.special import gammaincinv, gammaln, logsumexp, ndtr, ndtri
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import PROBITS, Approximation
+from mismeasure.inference.chart import Chart
 from mismeasure.inference.rules import normalise, sobol
 from mismeasure.inference.target import Target
 
 EFFECTIVE = 2500  # draws; a 2.5% quantile is then good to about 0.04 standard deviations
+SD_ERROR = 0.02
 PARETO_LIMIT = 0.7
 MOST_COMPONENTS = 8
 
@@ -132,13 +134,12 @@ class Sampler:
     """Every round's points are kept, and weighted against the mixture of all the proposals so far."""
 
     def __init__(self, target: Target, start: Approximation) -> None:
-        self.target = target
-        self._mean, self._root = start.moments()
-        size = len(self._mean)
+        size = target.coordinates.size
+        cloud = start.sample(max(4096, 40 * size), np.random.default_rng(0))
+        self._chart = Chart.around(target, cloud)
         self._proposal = Proposal(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
         if len(start.weights) > 1:
-            cloud = np.linalg.solve(self._root, (start.sample(2048, np.random.default_rng(0)) - self._mean).T).T
-            self._proposal = fit_proposal(cloud, np.full(len(cloud), 1 / len(cloud)))
+            self._proposal = fit_proposal(self._chart.to_white(cloud), np.full(len(cloud), 1 / len(cloud)))
         self._rounds: list[tuple[Proposal, int]] = []
         self._white, self._log, self._log_proposed = np.empty((0, size)), np.empty(0), np.empty(0)
 
@@ -156,35 +157,56 @@ class Sampler:
 
     @property
     def points(self) -> Array:
-        return self._mean + self._white @ self._root.T
+        return self._chart.to_points(self._white)
 
     @property
     def log_evidence(self) -> float:
-        return float(logsumexp(self.log_weights) + np.linalg.slogdet(self._root)[1])
+        return float(logsumexp(self.log_weights))
 
     def extend(self, count: int) -> None:
         total = self.count + count
-        white = self._proposal.transform(sobol(len(self._mean) + 1, 1 << (total - 1).bit_length())[self.count : total])
+        uniform = sobol(self._white.shape[1] + 1, 1 << (total - 1).bit_length())[self.count : total]
+        white = self._proposal.transform(uniform)
         earlier = np.logaddexp(self._log_proposed, self._proposal.log_density(self._white) + np.log(count))
         self._rounds.append((self._proposal, count))
         latest = normalise(np.array([q.log_density(white) + np.log(n) for q, n in self._rounds]))[0]
-        log = self.target.evaluate(self._mean + white @ self._root.T, gradient=False)[0]
-        self._white, self._log = np.concatenate([self._white, white]), np.concatenate([self._log, log])
+        self._white = np.concatenate([self._white, white])
+        self._log = np.concatenate([self._log, self._chart.evaluate(white, gradient=False)[0]])
         self._log_proposed = np.concatenate([earlier, latest])
 
-    def adapt(self) -> None:
-        self._proposal = fit_proposal(self._white, _tempered(self.log_weights, 8 * len(self._mean) + 30))
+    def _flattened(self) -> Array:
+        return _tempered(self.log_weights, 8 * self._white.shape[1] + 30)
 
-    def run(self, most: int) -> tuple[float, float]:
-        """Sample until there are enough effective draws and no heavy tail, or `most` are spent. Returns both checks."""
+    def adapt(self) -> None:
+        """Aim at the posterior times sqrt(1 + z^2 / 4), for the farthest coordinate z: variances come from the tails."""
+        weights = self._flattened()
+        square = (self._white - weights @ self._white) ** 2
+        weights = weights * np.sqrt(1 + 0.25 * np.minimum((square / (weights @ square)).max(1), 100))
+        self._proposal = fit_proposal(self._white, weights / weights.sum())
+
+    def cloud(self, count: int) -> Array:
+        """Points that roughly follow the posterior, however uneven the weights."""
+        return self.points[np.searchsorted(np.cumsum(self._flattened()), (np.arange(count) + 0.5) / count)]
+
+    def checks(self) -> dict[str, float]:
+        """The effective draws, the weights' Pareto shape, and the largest relative standard error of an sd."""
+        weights = self.weights
+        kept = weights > 0
+        values = self._chart.target.coordinates.reported(self.points[kept])
+        square = (values - weights[kept] @ values) ** 2
+        error = 0.5 * np.sqrt(weights[kept] ** 2 @ (square / (weights[kept] @ square + 1e-300) - 1) ** 2).max()
+        return {"effective": effective_size(weights), "pareto_k": pareto_shape(weights), "sd_error": float(error)}
+
+    def run(self, most: int) -> tuple[bool, dict[str, float]]:
+        """Sample until the checks hold, or until they plainly will not within `most` draws."""
         count = 512
         while True:
-            self.extend(min(count, max(most - self.count, 128)))
-            weights = self.weights
-            effective, shape = effective_size(weights), pareto_shape(weights)
-            is_sound = shape < PARETO_LIMIT or weights.max() < 3e-3
-            if (effective >= EFFECTIVE and is_sound) or self.count >= most:
-                return effective, shape
+            self.extend(count)
+            checks = self.checks()
+            lack = max(EFFECTIVE / checks["effective"], (checks["sd_error"] / SD_ERROR) ** 2)
+            if lack <= 1 and (checks["pareto_k"] < PARETO_LIMIT or self.weights.max() < 2e-3):
+                return True, checks
+            if self.count >= most or (self.count > most / 3 and lack > 8):
+                return False, checks
             self.adapt()
-            shortfall = (EFFECTIVE - effective) * self.count / effective
-            count = 256 * int(np.clip(shortfall, self.count / 4, 1.5 * self.count) / 256 + 1)
+            count = 256 * int(self.count * np.clip(lack - 1, 0.25, 1.5) / 256 + 1)

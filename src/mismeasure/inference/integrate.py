@@ -10,6 +10,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference import importance
 from mismeasure.inference.approximation import PROBITS, Approximation
+from mismeasure.inference.chains import run_chains
 from mismeasure.inference.designs import on_design, on_grid
 from mismeasure.inference.expansion import Shape, Slices, expanded, fit_slices, probe
 from mismeasure.inference.mode import find_mode
@@ -18,9 +19,11 @@ from mismeasure.inference.target import Target
 INT_STRATEGIES = ("auto", "grid", "ccd", "eb")
 MOST_GRIDDED = 5
 MOST_PARAMETERS = 1500
-GRID_POINTS = (0, 12, 90)  # typical sizes of a grid in one and two dimensions
+GRID_POINTS = (0, 14, 140)  # typical sizes of a grid in one and two dimensions
 PATIENCE = 2e9  # in units of `Target.cost`: a few minutes' work
-MOST_DRAWS = 200_000
+MOST_DRAWS = 24_000
+LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 80_000, 400_000  # evaluations
+LEAST_EFFECTIVE = 500
 
 Record = dict[str, Any]
 
@@ -106,14 +109,14 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
         candidates = np.where(target.coordinates.is_hyper, strain, 0.0)
         candidates[held] = 0.0
         evaluations = GRID_POINTS[len(held) + 1] * 2 * len(strain)
-        if candidates.max() < 0.8 or evaluations > importance.EFFECTIVE or evaluations * target.cost > PATIENCE:
+        if candidates.max() < 0.5 or evaluations > importance.EFFECTIVE or evaluations * target.cost > PATIENCE:
             break
         held = np.append(held, candidates.argmax())
         approximation, strain = on_grid(target, joint, shape, held)
         checks = _checks(target, "grid", strain, held)
     if checks["verified"]:
         return approximation, checks
-    most = int(min(PATIENCE / target.cost, MOST_DRAWS))
+    most = int(PATIENCE / (target.cost + 1))
     if most < importance.EFFECTIVE:
         warnings.warn(
             f"The posterior of {checks['most_strained']!r} is far from Gaussian, and this model is too large to check "
@@ -126,26 +129,30 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
 
 def _by_sampling(target: Target, start: Approximation, most: int, worst: int) -> tuple[Approximation, Record]:
     sampler = importance.Sampler(target, start)
-    effective, pareto = sampler.run(most)
-    if effective < 0.4 * importance.EFFECTIVE:
+    is_sound, checks = sampler.run(min(most, MOST_DRAWS))
+    if is_sound or (most < LEAST_FOR_CHAINS and checks["effective"] > LEAST_EFFECTIVE):
+        sample = importance.weighted_sample(sampler.points, sampler.weights, sampler.log_evidence, worst)
+        return sample, {"rule": "importance", "verified": is_sound, "draws": sampler.count} | checks
+    effective = np.full(target.coordinates.size, checks["effective"])
+    if most >= LEAST_FOR_CHAINS:
+        points, effective = run_chains(target, sampler.cloud(4096), importance.EFFECTIVE, min(most, MOST_FOR_CHAINS))
+        worst = int(effective.argmin())
+    if effective[worst] < LEAST_EFFECTIVE:
         raise ConvergenceError(
-            f"The posterior is too irregular to integrate, above all in {target.coordinates.names[worst]!r}: "
-            f"{sampler.count} draws were worth {effective:.0f}. The data say little about it; fix it or give it a prior."
+            f"The posterior is too irregular to integrate, above all in {target.coordinates.names[worst]!r}, where the "
+            f"draws were worth {effective[worst]:.0f} independent ones. The data say little about it: fix it, or give "
+            "it a prior."
         )
-    checks = {
-        "rule": "importance",
-        "verified": True,
-        "draws": sampler.count,
-        "effective": effective,
-        "pareto_k": pareto,
-    }
-    return importance.weighted_sample(sampler.points, sampler.weights, sampler.log_evidence, worst), checks
+    sample = importance.weighted_sample(points, np.full(len(points), 1 / len(points)), sampler.log_evidence, worst)
+    return sample, {"rule": "chains", "verified": True, "draws": len(points), "effective": float(effective[worst])}
 
 
 def log_evidence(target: Target, approximation: Approximation, record: Record) -> float:
-    """An expansion leaves an error of order 1 / n in the normalising constant, which a small sample removes."""
-    if record["rule"] != "expansion" or 1024 * target.cost > 0.01 * PATIENCE:
+    """An expansion leaves an error of order 1 / n in the normalising constant, and chains do not give it. A sample from
+    a proposal that is fitted to the posterior mends both."""
+    count = {"expansion": 1024, "chains": 16384}.get(record["rule"])
+    if count is None or count * target.cost > PATIENCE * (0.01 if record["rule"] == "expansion" else 1):
         return approximation.log_evidence
     sampler = importance.Sampler(target, approximation)
-    sampler.extend(1024)
+    sampler.extend(count)
     return sampler.log_evidence
