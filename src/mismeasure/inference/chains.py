@@ -1,0 +1,70 @@
+"""Many short Hamiltonian chains, run as one batch: the last resort, for a posterior that no proposal covers.
+
+They move only in the few parameters, with the latent values integrated out, and from a fixed seed.
+"""
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.inference.chart import Chart
+from mismeasure.inference.target import Target
+
+CHAINS = 128
+LEAPS = 10
+ROUND = 12  # transitions between adaptations or checks
+WARM_ROUNDS = 3
+ACCEPTANCE = 0.8
+
+
+class _Chains:
+    def __init__(self, target: Target, cloud: Array) -> None:
+        self.target, self.rng, self.step = target, np.random.default_rng(0), 0.4
+        self.restart(cloud, cloud[self.rng.permutation(len(cloud))[:CHAINS]])
+
+    def restart(self, cloud: Array, points: Array) -> None:
+        self.chart = Chart.around(self.target, cloud)
+        self.white = self.chart.to_white(points)
+        self.log, self.slopes = self.chart.evaluate(self.white)
+
+    def transition(self) -> float:
+        """One trajectory for each chain, with its own step: short ones get into the narrow places."""
+        step = self.step * np.exp(self.rng.uniform(-1.5, 0.5, (CHAINS, 1)))
+        momentum = self.rng.standard_normal(self.white.shape)
+        energy, white, slopes = 0.5 * (momentum**2).sum(1) - self.log, self.white, self.slopes
+        with np.errstate(all="ignore"):
+            for _ in range(LEAPS):
+                momentum = momentum + 0.5 * step * slopes
+                white = white + step * momentum
+                log, slopes = self.chart.evaluate(white)
+                momentum = momentum + 0.5 * step * slopes
+            taken = np.log(self.rng.random(CHAINS)) < energy + log - 0.5 * (momentum**2).sum(1)
+        self.white[taken], self.log[taken], self.slopes[taken] = white[taken], log[taken], slopes[taken]
+        return float(taken.mean())
+
+    def run(self, adapt: bool) -> Array:
+        """A round's points, as (transition, chain, coordinate)."""
+        points = []
+        for _ in range(ROUND):
+            accepted = self.transition()
+            if adapt:
+                self.step = min(self.step * np.exp(1.5 * (accepted - ACCEPTANCE)), 0.5)
+            points.append(self.chart.to_points(self.white))
+        return np.array(points)
+
+
+def run_chains(target: Target, cloud: Array, wanted: float, most: int) -> tuple[Array, Array]:
+    """Draws, started from a `cloud` of points, until each coordinate has `wanted` effective ones or `most` evaluations
+    are spent; and each coordinate's effective number, from the spread of the chains' mean ranks."""
+    chains, first = _Chains(target, cloud), target.evaluations
+    for _ in range(WARM_ROUNDS):
+        points = chains.run(adapt=True)
+        chains.restart(points[ROUND // 3 :].reshape(-1, points.shape[2]), points[-1])
+    rounds = []
+    while True:
+        rounds.append(chains.run(adapt=False))
+        points = np.concatenate(rounds)
+        flat = points.reshape(-1, points.shape[2])
+        ranks = flat.argsort(0).argsort(0).reshape(points.shape)
+        effective = CHAINS * ranks.var((0, 1)) / ranks.mean(0).var(0)
+        if effective.min() >= wanted or target.evaluations - first >= most:
+            return flat, effective
