@@ -40,6 +40,7 @@ TAKE_PRIORS = {"sd", "berkson_sd", "intercept", "slope", "sensitivity", "specifi
 FILES: dict[str, Callable[[Path], Any]] = {"graph": read_graph, "readings": read_data, "external": read_data}
 
 TEXT, TABLE, COLUMN = ((str,), "text in quotes"), ((dict,), "a table"), ((str, int, float), "a column or a number")
+WHOLE = (int,), "a whole number"
 KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "formula": TEXT,
     "family": TEXT,
@@ -50,7 +51,10 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "offset": COLUMN,
     "missing": TEXT,
     "method": TEXT,
-    "seed": ((int,), "a whole number"),
+    "pieces": WHOLE,
+    "seed": WHOLE,
+    "int_strategy": TEXT,
+    "strategy": TEXT,
 }
 
 

@@ -16,7 +16,6 @@ class RW1(RandomWalk):
     """Brownian motion: the rise between neighbouring levels has a variance proportional to the gap between them."""
 
     order = 1
-    resolution = 10_000_000
 
     def innovations(self, gaps: Array) -> Any:
         return sparse.diags_array(gaps**-0.5) @ self.differences(gaps)

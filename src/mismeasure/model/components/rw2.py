@@ -1,6 +1,6 @@
 """The second-order random walk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ class RW2(RandomWalk):
     Unless the walk is cyclic, its linear trend has a flat prior.
     """
 
+    # The condition number grows as resolution^4. Much beyond this, a nearly straight curve is lost to rounding.
+    resolution: int = field(default=1_000, kw_only=True)
+
     order = 2
-    resolution = 5_000
 
     def innovations(self, gaps: Array) -> Any:
         slopes = (sparse.diags_array(1 / gaps) @ self.differences(gaps)).tocsr()

@@ -76,15 +76,22 @@ def _field(name: str, structure: Structure, parameters: tuple[str, ...], scale: 
     constraints = None if structure.constraints is None else sparse.csr_array(structure.constraints, dtype=float)
     rank = matrices[0].shape[0] - structure.flat - (0 if constraints is None else constraints.shape[0])
     unit = structure.log_determinant or _by_factorisation(structure, matrices, constraints)
+    least = _least_variance(matrices[0], scale) if structure.flat else 0.0
 
     def weights(sd: float, *others: float) -> Array:
-        return np.asarray(structure.weights(*others), dtype=float) / sd**2
+        return np.asarray(structure.weights(*others), dtype=float) / (sd**2 + least)
 
     def log_determinant(sd: float, *others: float) -> float:
-        return unit(*others) - 2 * rank * math.log(sd)
+        return unit(*others) - rank * math.log(sd**2 + least)
 
     pins, flat = structure.pins, structure.flat
     return Field(name, matrices, parameters, weights, log_determinant, constraints, pins, flat, scale)
+
+
+def _least_variance(matrix: Any, scale: float) -> float:
+    """In a flat direction u stays of the order of `scale` as sd falls, so rounding in u'Ru / sd^2 grows without bound.
+    Adding this to sd^2 holds that error at about 0.01."""
+    return float(100 * np.finfo(float).eps * np.linalg.norm(matrix.diagonal()) * scale**2)
 
 
 def _by_factorisation(structure: Structure, matrices: tuple[Any, ...], constraints: Any) -> Callable[..., float]:

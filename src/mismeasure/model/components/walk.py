@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,21 +20,24 @@ class RandomWalk(StructuredComponent):
     """A walk along the levels that sums to zero, scaled to a geometric-mean marginal variance of one.
 
     A `cyclic` walk returns to its first level after `period`; by default that is one step past the last level.
+    If two levels are closer than the range over `resolution`, all are rounded to a grid of that many steps.
     """
 
     index: Any = None
     _: KW_ONLY
     cyclic: bool = False
     period: float | None = None
+    resolution: int = 1_000_000
 
     order: ClassVar[int]
-    resolution: ClassVar[int]  # finer steps than the range over this would lose the precision matrix to rounding
 
     def __post_init__(self) -> None:
         if not isinstance(self.cyclic, bool | np.bool_):
             raise ModelError(f"`cyclic` is true or false, not {self.cyclic!r}.")
         if self.period is not None and not (self.cyclic and isinstance(self.period, Real) and 0 < self.period < np.inf):
             raise ModelError(f"`period` must be a positive number, on a walk with cyclic=True; it is {self.period!r}.")
+        if not isinstance(self.resolution, Integral) or self.resolution < 10:
+            raise ModelError(f"`resolution` must be a whole number, 10 or more, not {self.resolution!r}.")
 
     @abstractmethod
     def innovations(self, gaps: Array) -> Any:
@@ -80,7 +83,7 @@ class RandomWalk(StructuredComponent):
         positions = positions - positions.min()
         span = self._period(np.sort(positions)) if self.cyclic else positions.max()
         steps = positions / span * self.resolution
-        if np.diff(np.sort(steps), append=self.resolution if self.cyclic else np.inf).min() < 1:
+        if np.diff(np.sort(steps), append=self.resolution if self.cyclic else np.inf).min() < 1 - 1e-6:
             steps = np.rint(steps) % self.resolution if self.cyclic else np.rint(steps)
         knots, nodes = np.unique(steps, return_inverse=True)
         if len(knots) <= self.order:
