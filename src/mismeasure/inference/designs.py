@@ -15,6 +15,7 @@ from mismeasure.inference.target import Target
 from mismeasure.model.priors import LOG_TWO_PI
 
 DEPTH = 6.0  # the grid grows until the log weight has fallen this far
+COARSEST = 1.6
 MOST_POINTS = 20_000
 
 
@@ -47,10 +48,10 @@ class _Axis:
     tail: float
 
     def position(self, k: Array) -> Array:
-        return self.centre + self.step * (k + self.tail * np.maximum(self.tail * k, 0) ** 3 / 36)
+        return self.centre + self.step * (k + self.tail * np.maximum(self.tail * k - 2, 0) ** 3 / 24)
 
     def log_width(self, k: Array) -> Array:
-        return np.log(self.step * (1 + np.maximum(self.tail * k, 0) ** 2 / 12))
+        return np.log(self.step * (1 + np.maximum(self.tail * k - 2, 0) ** 2 / 8))
 
     def marginal(self, index: Array, weights: Array) -> tuple[Array, Array]:
         """The quantiles, and the probabilities at which each point's cell starts and ends."""
@@ -61,7 +62,8 @@ class _Axis:
         knots = np.arange(index.min() - 1, index.max() + 2)
         fall = np.log(mass.max()) - np.log(np.maximum(mass, 1e-13))
         # One more knot at each end continues the tail. The log tames a cliff, on which a spline would ring.
-        beyond = [fall[k] + max(fall[k] - fall[min(1, len(fall) - 1) if k == 0 else k - 1], 1.0) for k in (0, -1)]
+        rises = np.diff(fall, prepend=fall[0], append=fall[-1])
+        beyond = fall[0] + max(-rises[1], 1.0), fall[-1] + max(rises[-2], 1.0)
         fine = np.linspace(knots[0], knots[-1], 24 * len(knots))
         density = np.exp(-np.exp(CubicSpline(knots, np.log(np.r_[beyond[0], fall, beyond[1]] + 12))(fine)))
         cdf = np.concatenate([[0.0], np.cumsum(density[1:] + density[:-1])])
@@ -116,13 +118,24 @@ def _flood(target: Target, joint: Slices, split: Split, axes: list[_Axis]) -> tu
     return np.array(list(found)), Slices.join(batches), np.concatenate(log_weights)
 
 
+def _coarseness(index: Array, weights: Array) -> float:
+    """The mean second difference of an axis's log marginal: for a Gaussian, the square of its step in sds."""
+    mass = np.pad(np.bincount(index - index.min(), weights), 1)
+    return float(mass[1:-1] @ np.abs(np.diff(np.log(mass + 1e-9), 2)))
+
+
 def on_grid(target: Target, joint: Slices, joint_shape: Shape, held: Array) -> tuple[Approximation, Array]:
     """The posterior from a grid over `held`, and each other coordinate's strain within the slices."""
     split = Split.of(joint.basis[0], held)
     steps = (0.65 + 0.15 * len(held)) / np.linalg.norm(np.linalg.inv(split.root), axis=0)
     tails = np.sign(joint_shape.skew[held]) * (np.abs(joint_shape.skew[held]) > 0.3)
-    axes = [_Axis(*parts) for parts in zip(joint.mode[0, held], steps, tails)]
-    index, slices, log_weights = _flood(target, joint, split, axes)
+    for _ in range(3):
+        axes = [_Axis(*parts) for parts in zip(joint.mode[0, held], steps, tails)]
+        index, slices, log_weights = _flood(target, joint, split, axes)
+        coarseness = np.array([_coarseness(k, normalise(log_weights)[1]) for k in index.T])
+        if (coarseness < COARSEST).all():
+            break
+        steps = steps / np.sqrt(np.clip(coarseness / 0.7, 1, 9))
     is_whole = len(index) < MOST_POINTS
     kept = np.flatnonzero(log_weights > log_weights.max() - 25)
     kept = kept[np.lexsort(index[kept].T[::-1])]

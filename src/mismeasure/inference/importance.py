@@ -11,8 +11,8 @@ from mismeasure.inference.chart import Chart
 from mismeasure.inference.rules import normalise, sobol
 from mismeasure.inference.target import Target
 
-EFFECTIVE = 2500  # draws; a 2.5% quantile is then good to about 0.04 standard deviations
-SD_ERROR = 0.02
+EFFECTIVE = 2000  # draws; a 2.5% quantile is then good to about 0.05 standard deviations
+SD_ERROR = 0.025
 PARETO_LIMIT = 0.7
 MOST_COMPONENTS = 8
 
@@ -103,7 +103,9 @@ def fit_proposal(points: Array, weights: Array) -> Proposal:
         proposal = Proposal(totals / totals.sum(), means, roots)
         if sweep < 2:
             shares = [s for s in normalise(proposal.log_parts(points))[1] * weights[kept] if s.sum() > 1e-4]
-    return proposal
+    weights = np.append(0.93 * proposal.weights, 0.07)  # a wide part bounds the weights where the others miss
+    mean, root = _component(points, sum(shares))
+    return Proposal(weights, np.vstack([means, mean]), np.concatenate([roots, root[None] * (1 + 1.2 / size**0.5)]))
 
 
 def _cut(points: Array, weights: Array) -> tuple[float, Array]:
@@ -208,5 +210,7 @@ class Sampler:
                 return True, checks
             if self.count >= most or (self.count > most / 3 and lack > 8):
                 return False, checks
-            self.adapt()
-            count = 256 * int(self.count * np.clip(lack - 1, 0.25, 1.5) / 256 + 1)
+            if checks["effective"] < 0.4 * self.count or self.count > 2 * EFFECTIVE:
+                self.adapt()
+            shortfall = EFFECTIVE / checks["effective"] - 1
+            count = 256 * int(self.count * np.clip(shortfall, 0.3, 2) / 256 + 1)

@@ -70,7 +70,10 @@ class _Start:
         columns = equation.columns if equation.response is None else equation.columns | {"y": values[equation.response]}
         features = [*equation.design, *(np.broadcast_to(term.multiplier(values), rows) for term in equation.terms)]
         at = np.array([*equation.coefficients, *(-1 if t.column is None else t.column for t in equation.terms)], int)
-        design, offset = np.reshape(features, (len(at), rows)), equation.offset
+        at, which = np.unique(at, return_inverse=True)
+        design, offset = np.zeros((len(at), rows)), equation.offset
+        for row, feature in zip(which, features):
+            design[row] += feature
         if not equation.observed.all():
             if not equation.observed.any():
                 return

@@ -56,7 +56,8 @@ class CoxLikelihood(HazardsLikelihood):
             for end in ("exit", "entry")
         )
         log_hazard = state["baseline"][:, state["exit_piece"]]
-        return {**state, "hazard": hazard, "cumulative": leave - enter, "log_hazard": log_hazard}
+        totals = {"cumulative": leave - enter, "log_cumulative": np.log(leave - enter)}
+        return {**state, "hazard": hazard, "log_hazard": log_hazard} | totals
 
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
         """Events in a piece, less its hazard times the time at risk in it weighted by the mean of exp(eta)."""

@@ -14,7 +14,7 @@ class HazardsLikelihood(Likelihood):
     """Follow-up from `entry` to the time y, with hazard h(t) exp(eta); `event` is 0 where y is right-censored.
 
     The log density is event * (eta + log h(y)) - H exp(eta), where H integrates h over the follow-up. A subclass's
-    `prepare` supplies "log_hazard" and "cumulative", which is H.
+    `prepare` supplies "log_hazard" and "log_cumulative", which is log H.
     """
 
     event: Numeric = field(default=1.0, kw_only=True)
@@ -34,13 +34,13 @@ class HazardsLikelihood(Likelihood):
     def prepare(self, state: State) -> State: ...
 
     def log_density(self, eta: Array, state: State) -> Array:
-        return state["event"] * eta - state["cumulative"] * np.exp(eta)
+        return state["event"] * eta - np.exp(eta + state["log_cumulative"])
 
     def constant(self, state: State) -> Numeric:
         return state["event"] * state["log_hazard"]
 
     def derivatives(self, eta: Array, state: State) -> tuple[Array, Array]:
-        expected = state["cumulative"] * np.exp(eta)
+        expected = np.exp(eta + state["log_cumulative"])
         return state["event"] - expected, -expected
 
     def statistics(self, eta: Array, state: State, names: tuple[str, ...]) -> dict[str, Array]:

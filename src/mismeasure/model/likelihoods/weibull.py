@@ -33,13 +33,13 @@ class WeibullLikelihood(HazardsLikelihood):
     def prepare(self, state: State) -> State:
         """H = y^shape - entry^shape. "growth" is the derivative of log H in the shape."""
         shape, log_time = state["shape"], state["log_time"]
-        cumulative, growth = np.exp(shape * log_time), log_time
+        log_cumulative, growth = shape * log_time, log_time
+        log_hazard = log_cumulative + (np.log(shape) - log_time)
         if "delayed" in state:
-            before = state["delayed"] * np.exp(shape * state["log_entry"])
-            cumulative = cumulative - before
-            growth = log_time + before / cumulative * (log_time - state["log_entry"])
-        log_hazard = np.log(shape) + (shape - 1) * log_time
-        return {**state, "cumulative": cumulative, "growth": growth, "log_hazard": log_hazard}
+            span = log_time - state["log_entry"]
+            kept = np.where(state["delayed"] > 0, -np.expm1(-shape * np.abs(span)), 1.0)
+            log_cumulative, growth = log_cumulative + np.log(kept), log_time + span * (1 / kept - 1)
+        return {**state, "log_cumulative": log_cumulative, "growth": growth, "log_hazard": log_hazard}
 
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
         event = state["event"]
