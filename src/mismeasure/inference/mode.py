@@ -91,6 +91,10 @@ class _Search:
     def refine(self) -> bool:
         return self.target.refine(self.point[None], self.basis, (np.array([self.log]), self.slope[None]))
 
+    def result(self, iterations: int) -> Mode:
+        point, decrement = self.point + self.basis @ (self.slope @ self.basis), self.decrement
+        return Mode(point, self.log + 0.5 * decrement**2, symmetric_root(self.basis), iterations, decrement)
+
     def leave_saddle(self) -> bool:
         """Move to the best point one standard deviation away along an axis, if that is higher."""
         trials = self.point + np.vstack([self.basis.T, -self.basis.T])
@@ -108,18 +112,20 @@ def find_mode(target: Target, start: tuple[Array, Array] | None = None, toleranc
         if search.decrement < tolerance:
             if search.refine() or search.age:
                 search.refresh()
-            if search.decrement < tolerance and (search.is_concave or not search.leave_saddle()):
-                decrement = search.decrement
-                point = search.point + search.basis @ (search.slope @ search.basis)
-                return Mode(point, search.log + 0.5 * decrement**2, symmetric_root(search.basis), iteration, decrement)
             if search.decrement < tolerance:
+                if search.is_concave or not search.leave_saddle():
+                    return search.result(iteration)
                 search.refresh()
-        if not search.advance():
-            if not search.age and not search.refine():
-                break
+        was_fresh = not search.age
+        if search.advance():
+            if search.age > patience:
+                search.refresh()
+        elif search.refine() or not was_fresh:
             search.refresh()
-        elif search.age > patience:
-            search.refresh()
+        elif search.decrement < 4 * tolerance:  # the rest of the climb is lost in the error of the integrals
+            return search.result(iteration)
+        else:
+            break
     moving = np.abs(search.basis @ (search.slope @ search.basis)) / np.linalg.norm(search.basis, axis=1)
     raise ConvergenceError(
         f"No mode was found: {target.coordinates.names[moving.argmax()]!r} does not settle. The data may say too "
