@@ -1,0 +1,1 @@
+"""Calibration of methods and readers against a reference, from substudies that link them."""

@@ -1,0 +1,60 @@
+"""Fits the compiled model, and keeps a summary and joint draws."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.arrays import Array
+from mismeasure.calibration.estimates import Estimates
+from mismeasure.calibration.scheme import TRUE_MEAN, Scheme
+from mismeasure.inference.latents import draw_latents
+from mismeasure.inference.target import Target
+from mismeasure.inference.threads import single_blas_thread
+from mismeasure.model.description import Model
+from mismeasure.results.marginals import COLUMNS
+from mismeasure.results.posterior import infer
+
+DRAWS = 4000
+DRAWS_WITH_READERS = 500  # each of these costs an integral over all the subjects
+Fitted = tuple[Target, pd.DataFrame, dict[str, Array], dict[str, Any]]
+
+
+def _by_bayes(model: Model, count: int, rng: np.random.Generator) -> Fitted:
+    posterior = infer(model)
+    return posterior.target, posterior.summary(), posterior.draws(count, rng), posterior.record
+
+
+ESTIMATORS = {"bayes": _by_bayes}
+
+
+def estimate(scheme: Scheme, model: Model, estimator: str, seed: int) -> tuple[Estimates, pd.DataFrame, dict[str, Any]]:
+    """The estimates, their summary, and a record of the fit."""
+    rng, count = np.random.default_rng(seed), DRAWS_WITH_READERS if scheme.random_readers else DRAWS
+    target, summary, draws, record = ESTIMATORS[estimator](model, count, rng)
+    draws = {parameter.name: draws[parameter.name] for parameter in model.parameters}
+    effects = _reader_effects(scheme, target, draws, rng) if scheme.random_readers else {}
+    means = {TRUE_MEAN(study): scheme.true_mean(draws, study) for study in scheme.anchors}
+    priors = {parameter.name: str(parameter.prior) for parameter in model.parameters}
+    summary = pd.concat([summary, summarise_draws(means | effects)])
+    return Estimates(scheme, draws | effects), summary, {"estimator": estimator, "priors": priors, **record}
+
+
+def _reader_effects(
+    scheme: Scheme, target: Target, draws: dict[str, Array], rng: np.random.Generator
+) -> dict[str, Array]:
+    coordinates = target.coordinates
+    with single_blas_thread():
+        latents = draw_latents(
+            target, coordinates.internal(np.column_stack([draws[n] for n in coordinates.names])), rng
+        )
+    return {
+        str(scheme.effect(method, reader)): column
+        for stem, method in scheme.random_readers.items()
+        for reader, column in zip(scheme.methods[method].readers, latents[stem].T.copy())
+    }
+
+
+def summarise_draws(draws: dict[str, Array]) -> pd.DataFrame:
+    rows = [[values.mean(), values.std(), *np.quantile(values, [0.025, 0.5, 0.975])] for values in draws.values()]
+    return pd.DataFrame(rows, index=pd.Index(draws, dtype=object), columns=COLUMNS)
