@@ -7,6 +7,7 @@ import numpy as np
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.inference import rules
+from mismeasure.inference.small_matrices import total
 from mismeasure.model.likelihoods.base import Likelihood, State
 from mismeasure.model.priors import LOG_TWO_PI
 
@@ -28,9 +29,9 @@ def _find_mode(likelihood: Likelihood, state: State, mean: Array, variance: Nume
     offset: Numeric = 0.0
     for iteration in range(60):
         slope, curvature = likelihood.derivatives(mean + offset if iteration else mean, state)
-        sharpening = np.maximum(1 - variance * curvature, 0.5)
-        step = (variance * slope - offset) / sharpening
-        offset = offset + np.minimum(np.maximum(step, -limit), limit)
+        sharpening = np.clip(1 - variance * curvature, 0.5, np.inf)
+        step = (variance * slope - offset if iteration else variance * slope) / sharpening
+        offset = total([offset, step.clip(-limit, limit)])
         if not np.fmax.reduce(step * step * sharpening / variance, axis=None) > CLOSE**2:
             break
     return offset, sharpening
@@ -40,7 +41,7 @@ def _find_mode(likelihood: Likelihood, state: State, mean: Array, variance: Nume
 class Tilted:
     """The density proportional to p(y | eta) N(eta; mean, variance), on nodes eta = mean + offset + scale * t.
 
-    `moments[k]` is the mean of t^(k + 1). `terms / total` are the nodes' weights, before the rule's own.
+    `moments[k]` is the mean of t^(k + 1). `terms / mass` are the nodes' weights, before the rule's own.
     """
 
     likelihood: Likelihood
@@ -53,7 +54,7 @@ class Tilted:
     moments: Array
     eta: Array
     terms: Array
-    total: Array
+    mass: Array
     level: int
 
     def derivatives(self) -> tuple[Array, Array]:
@@ -73,8 +74,8 @@ class Tilted:
         return skew * unit_square * unit, peak * unit_square * unit_square
 
     def average(self, values: Array) -> Array:
-        weights = _tables(self.level)[2][0].reshape(-1, *[1] * self.total.ndim)
-        return rules.average(self.terms * weights / self.total, values)
+        weights = _tables(self.level)[2][0].reshape(-1, *[1] * self.mass.ndim)
+        return rules.average(self.terms * weights / self.mass, values)
 
     def draw(self, rng: np.random.Generator) -> Array:
         """A draw of (eta - mean) / variance."""

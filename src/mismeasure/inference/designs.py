@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations, count, product
+from operator import add, sub
 
 import numpy as np
 from scipy.special import logsumexp
@@ -90,38 +91,42 @@ def _log_reach(target: Target, joint: Slices, points: Array) -> Array:
 
 
 def _flood(target: Target, joint: Slices, split: Split, axes: list[_Axis]) -> tuple[Array, Slices, Array]:
-    """Grow the grid outward. A new point starts from its neighbour's mode, carried on along the line from the last."""
-    moves = [move for move in product((0, -1, 1), repeat=len(axes)) if 0 < np.count_nonzero(move) <= 2]
-    found: dict[tuple[int, ...], tuple[Array, Array]] = {}
-    wave = {(0,) * len(axes): (joint.mode[0], split.regression, split.basis)}
+    """Grow the grid outward, in waves, for as long as the trend from its neighbours says that a point could matter.
+
+    A new point starts from its neighbour's mode, carried on along the line from the last.
+    """
+    moves = [move for move in product((0, -1, 1), repeat=len(axes)) if np.count_nonzero(move) <= 2]
+    moves.sort(key=np.count_nonzero)
+    worth: dict[tuple[int, ...], float] = {}
+    wave = dict.fromkeys(moves, (joint.mode[0], split.regression, split.basis))
     batches, log_weights = [], []
-    while wave and len(found) < MOST_POINTS:
+    while wave and len(worth) < MOST_POINTS:
         index = np.array(list(wave))
         positions = np.column_stack([axis.position(k) for axis, k in zip(axes, index.T)])
-        starts = np.array(
-            [at + slope @ (new - at[split.held]) for (at, slope, _), new in zip(wave.values(), positions)]
-        )
+        origins, slopes, bases = map(np.array, zip(*wave.values()))
+        move = positions - origins[:, split.held]
+        starts = origins + np.einsum("gdk,gk->gd", slopes, move)
         starts[:, split.held] = positions
-        batches.append(slices := fit_slices(target, starts, np.array([basis for _, _, basis in wave.values()])))
+        batches.append(slices := fit_slices(target, starts, bases))
         log_weights.append(slices.log + sum(axis.log_width(k) for axis, k in zip(axes, index.T)))
+        slopes += (slices.mode - starts)[..., None] * (move / ((move**2).sum(1, keepdims=True) + 1e-300))[:, None]
         floor = max(map(np.max, log_weights)) - DEPTH - 0.5 * (len(axes) - 1)
-        for (key, (at, slope, _)), mode in zip(wave.items(), slices.mode):
-            move = (mode - at)[split.held]
-            found[key] = mode, slope + np.outer(mode - at - slope @ move, move / (move @ move or 1.0))
-        parents, wave, worth = list(wave), {}, log_weights[-1] + _log_reach(target, joint, slices.mode)
-        for move in sorted(moves, key=np.count_nonzero):
-            for k in np.argsort(-log_weights[-1]):
-                key = tuple(a + b for a, b in zip(parents[k], move))
-                is_needed = worth[k] > floor + 2 * (np.count_nonzero(move) - 1)
-                if is_needed and key not in found and key not in wave:
-                    wave[key] = (*found[parents[k]], slices.basis[k])
-    return np.array(list(found)), Slices.join(batches), np.concatenate(log_weights)
+        worth.update(zip(wave, (log_weights[-1] + _log_reach(target, joint, slices.mode)).tolist()))
+        parents = sorted(((key, k) for k, key in enumerate(wave) if worth[key] > floor), key=lambda p: -worth[p[0]])
+        wave = {}
+        for step, (key, k) in product(moves[1:], parents):
+            new = tuple(map(add, key, step))
+            if new not in worth and new not in wave:
+                trend = worth[key] - worth.get(tuple(map(sub, key, step)), worth[key])
+                if worth[key] + trend * (len(axes) > 1) - 2 * (sum(map(abs, step)) - 1) > floor:
+                    wave[new] = slices.mode[k], slopes[k], slices.basis[k]
+    return np.array(list(worth)), Slices.join(batches), np.concatenate(log_weights)
 
 
 def _coarseness(index: Array, weights: Array) -> float:
     """The mean second difference of an axis's log marginal: for a Gaussian, the square of its step in sds."""
     mass = np.pad(np.bincount(index - index.min(), weights), 1)
-    return float(mass[1:-1] @ np.abs(np.diff(np.log(mass + 1e-9), 2)))
+    return float(mass[1:-1] @ np.abs(np.diff(np.log(mass + 1e-4), 2)))
 
 
 def on_grid(target: Target, joint: Slices, joint_shape: Shape, held: Array) -> tuple[Approximation, Array]:

@@ -19,7 +19,7 @@ from mismeasure.inference.target import Target
 INT_STRATEGIES = ("auto", "grid", "ccd", "eb")
 MOST_GRIDDED = 5
 MOST_PARAMETERS = 1500
-GRID_POINTS = (0, 14, 140)  # typical sizes of a grid in one and two dimensions
+GRID_POINTS = (0, 14, 110)  # typical sizes of a grid in one and two dimensions
 PATIENCE = 2e9  # in units of `Target.cost`: a few minutes' work
 MOST_DRAWS = 24_000
 LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 80_000, 400_000  # evaluations
@@ -101,6 +101,13 @@ def _checks(target: Target, rule: str, strain: Array, held: Array | None = None)
     return record | {"most_strained": names[strain.argmax()]} | gridded
 
 
+def _strained_apart(joint: Slices, strain: Array) -> bool:
+    """Whether the two most strained coordinates both fail, and are too little correlated for one to explain the other."""
+    pair = np.argsort(strain)[-2:]
+    directions = joint.basis[0, pair] / np.linalg.norm(joint.basis[0, pair], axis=1, keepdims=True)
+    return bool(len(pair) == 2 and strain[pair[0]] > 1.2 and abs(directions[0] @ directions[1]) < 0.25)
+
+
 def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation) -> tuple[Approximation, Record]:
     """The expansion if it holds; else a grid over the one or two hyperparameters that strain it; else sampling."""
     approximation, strain, held = whole, shape.strain, np.empty(0, int)
@@ -112,6 +119,8 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
         if candidates.max() < 0.5 or evaluations > importance.EFFECTIVE or evaluations * target.cost > PATIENCE:
             break
         held = np.append(held, candidates.argmax())
+        if len(held) == 1 and _strained_apart(joint, candidates) and len(strain) <= 6:
+            continue  # one axis would not be enough
         approximation, strain = on_grid(target, joint, shape, held)
         checks = _checks(target, "grid", strain, held)
     if checks["verified"]:

@@ -134,7 +134,7 @@ def _find_modes(
     points, fit = _stencil(size)
     points = points.reshape(size, -1, *[1] * len(shape))
     centre = np.broadcast_to(np.stack([latent.guess for latent in latents], -1), (*shape, size))
-    root = np.broadcast_to(np.diag(0.5 * scales), (*shape, size, size))
+    root = np.broadcast_to(np.diag(0.15 * scales), (*shape, size, size))
     previous, best = centre, np.full(shape, -np.inf)
     for iteration in range(60):
         values = np.moveaxis(log_density(_spread(centre, root, points)), 0, -1)
@@ -142,7 +142,7 @@ def _find_modes(
         usable = np.isfinite(terms).all(-1) & (values[..., 0] > best - 0.5)
         terms[~usable] = 0.0
         curvature, axes = _eigen(-terms[..., size:].reshape(*shape, size, size))
-        curvature = np.clip(curvature, 0.1, 1e8)
+        curvature = curvature.clip(0.1 if iteration else 0.01, 1e8)
         standard = (axes * terms[..., :size, None]).sum(-2) / np.sqrt(curvature)
         turned = (root[..., None] * axes[..., None, :, :]).sum(-2) / np.sqrt(curvature)[..., None, :]
         step = (turned * standard[..., None, :]).sum(-1)
@@ -151,9 +151,14 @@ def _find_modes(
             np.where(usable[..., None], centre + step, 0.5 * (centre + previous)),
             np.where(usable[..., None], centre, previous),
         )
+        # Either the stencil fitted the posterior, or it and the step were too short for the curvature to change: the
+        # error of the mode is about (step^2 / 2 + stencil^2 / 6) / scale.
+        fitted = (np.abs(standard) < 0.6) & (curvature > 0.3) & (curvature < 4)
+        miss = (0.5 * step**2 + (root * root).sum(-1) / 6) / scales
+        short = (miss < 0.4 * np.abs(turned).max(-1)) & (np.abs(step) < 0.5 * scales) & (curvature > 0.01)
+        settled = usable & (fitted.all(-1) | short.all(-1))
         root = np.where(usable[..., None, None], turned, 0.5 * root)
         best = np.where(usable, values[..., 0], best)
-        settled = usable & ((np.abs(standard) < 0.6) & (curvature > 0.3) & (curvature < 4)).all(-1)
         if (settled | ((iteration >= 8) & np.isinf(best))).all():
             break
     return centre, root

@@ -9,8 +9,9 @@ from mismeasure.arrays import Array
 from mismeasure.inference.group import Outcome
 from mismeasure.inference.pieces import Piece
 from mismeasure.inference.request import Request
+from mismeasure.inference.threads import in_order
 
-BLOCK = 24_000  # entries in one array: enough to hide NumPy's overhead, few enough to stay in cache
+BLOCK = 48_000  # entries in one array: enough to hide NumPy's overhead, few enough to stay in cache
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,17 @@ def run(
     `sites` has the axes (shift, batch, site). The shifts of one point are evaluated together, so that they share every
     choice made inside the quadrature and can be differenced.
     """
+    tasks, work = [], 0.0
     for piece in pieces:
         width = piece.width(request) * (1 if sites is None else len(sites))
-        blocks = -(-len(scalars) // max(int(BLOCK / width), 1))
-        for block in range(blocks):
-            batch = slice(len(scalars) * block // blocks, len(scalars) * (block + 1) // blocks)
-            yield batch, piece, *piece.integrate(scalars[batch], None if sites is None else sites[:, batch], request)
+        blocks, work = -(-len(scalars) // max(int(BLOCK / width), 1)), work + width * len(scalars)
+        tasks += [(slice(len(scalars) * k // blocks, len(scalars) * (k + 1) // blocks), piece) for k in range(blocks)]
+
+    def integrate(task: tuple[slice, Piece]) -> tuple[slice, Piece, Array, list[Outcome]]:
+        batch, piece = task
+        return batch, piece, *piece.integrate(scalars[batch], None if sites is None else sites[:, batch], request)
+
+    return in_order(integrate, tasks, parallel=request.rng is None and work > max(12, len(tasks) / 3) * BLOCK)
 
 
 def totals(pieces: Sequence[Piece], scalars: Array, sites: Array | None, request: Request) -> Totals:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import expit, gammaln
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.model.likelihoods.base import Likelihood, State, per_row, refuse_rows
@@ -28,7 +28,7 @@ class BinomialLikelihood(Likelihood):
         return {"y": y, "trials": trials, "ways": gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)}
 
     def log_density(self, eta: Array, state: State) -> Array:
-        softplus = np.minimum(eta, SATURATED)
+        softplus = np.clip(eta, -np.inf, SATURATED)
         np.log1p(np.exp(softplus, out=softplus), out=softplus)
         np.maximum(softplus, eta, out=softplus)
         softplus *= state["trials"]
@@ -41,6 +41,12 @@ class BinomialLikelihood(Likelihood):
         probability = 0.5 + 0.5 * np.tanh(0.5 * eta)
         mean = state["trials"] * probability
         return state["y"] - mean, mean * (probability - 1)
+
+    def inverse_link(self, eta: Array) -> Array:
+        return expit(eta)
+
+    def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
+        return rng.binomial(state["trials"].astype(int), expit(eta)).astype(float)
 
     def working_response(self, columns: State) -> tuple[Array, Array]:
         y, trials = columns["y"], columns["trials"]
