@@ -17,7 +17,7 @@ from mismeasure.model.priors import LOG_TWO_PI
 
 DEPTH = 6.0  # the grid grows until the log weight has fallen this far
 COARSEST = 1.6
-MOST_POINTS = 20_000
+MOST_POINTS = (200, 1500, 6000, 30_000, 100_000)  # by the number of axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ def _flood(target: Target, joint: Slices, split: Split, axes: list[_Axis]) -> tu
     worth: dict[tuple[int, ...], float] = {}
     wave = dict.fromkeys(moves, (joint.mode[0], split.regression, split.basis))
     batches, log_weights = [], []
-    while wave and len(worth) < MOST_POINTS:
+    while wave and len(worth) < MOST_POINTS[len(axes) - 1]:
         index = np.array(list(wave))
         positions = np.column_stack([axis.position(k) for axis, k in zip(axes, index.T)])
         origins, slopes, bases = map(np.array, zip(*wave.values()))
@@ -141,7 +141,7 @@ def on_grid(target: Target, joint: Slices, joint_shape: Shape, held: Array) -> t
         if (coarseness < COARSEST).all():
             break
         steps = steps / np.sqrt(np.clip(coarseness / 0.7, 1, 9))
-    is_whole = len(index) < MOST_POINTS
+    is_whole = len(index) < MOST_POINTS[len(held) - 1]
     kept = np.flatnonzero(log_weights > log_weights.max() - 25)
     kept = kept[np.lexsort(index[kept].T[::-1])]
     index, slices, log_weights = index[kept], slices.take(kept), log_weights[kept]

@@ -112,11 +112,11 @@ def probe(target: Target, slices: Slices, index: int) -> Shape:
     shape = Shape(np.ones(len(mean)), np.zeros(len(mean)), np.zeros(len(mean)))
     moving = np.flatnonzero(sd)
     directions = basis[moving] / sd[moving, None]
-    if not slices.settled[index]:
+    if not np.isfinite(slices.log[index]):
         shape.strain[moving] = np.inf
         return shape
     shift = np.abs(mean - slices.mode[index])[moving] / sd[moving]
-    if max(np.abs(thirds).max(initial=0.0), 0.25 * shift.max(initial=0.0)) < NEGLIGIBLE:
+    if slices.settled[index] and max(np.abs(thirds).max(initial=0.0), 0.25 * shift.max(initial=0.0)) < NEGLIGIBLE:
         shape.skew[moving] = (directions**2 @ thirds * directions).sum(1)
         return shape
     steps = PROBE * directions @ basis.T
@@ -134,6 +134,7 @@ def probe(target: Target, slices: Slices, index: int) -> Shape:
         found |= {"kurtosis": kurtosis, "kurtosis to zero": kurtosis * (skew < 0) * target.coordinates.is_log[moving]}
         found["flattening"] = np.maximum(1 - along, 0)
         strain = np.max([np.abs(found[name]) / limit for name, limit in LIMITS.items()], 0)
+        strain += not slices.settled[index]
         shape.strain[moving] = np.where(np.isnan(strain) | (precision <= 0), np.inf, strain)
         shape.stretch[moving] = np.sqrt(np.clip(np.nan_to_num(variance, nan=1.0), 0.5, 2))
         shape.skew[moving] = np.clip(np.nan_to_num(skew), -1, 1)

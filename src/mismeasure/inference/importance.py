@@ -11,7 +11,7 @@ from mismeasure.inference.chart import Chart
 from mismeasure.inference.rules import normalise, sobol
 from mismeasure.inference.target import Target
 
-EFFECTIVE = 2000  # draws; a 2.5% quantile is then good to about 0.05 standard deviations
+EFFECTIVE = 3000  # draws; a 2.5% quantile is then good to about 0.04 standard deviations
 SD_ERROR = 0.025
 PARETO_LIMIT = 0.7
 MOST_COMPONENTS = 8

@@ -11,16 +11,17 @@ from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference import importance
 from mismeasure.inference.approximation import PROBITS, Approximation
 from mismeasure.inference.chains import run_chains
-from mismeasure.inference.designs import on_design, on_grid
+from mismeasure.inference.designs import MOST_POINTS, on_design, on_grid
 from mismeasure.inference.expansion import Shape, Slices, expanded, fit_slices, probe
 from mismeasure.inference.mode import find_mode
 from mismeasure.inference.target import Target
+from mismeasure.progress import beat
 
 INT_STRATEGIES = ("auto", "grid", "ccd", "eb")
-MOST_GRIDDED = 5
+MOST_GRIDDED = len(MOST_POINTS)
 MOST_PARAMETERS = 1500
-GRID_POINTS = (0, 14, 110)  # typical sizes of a grid in one and two dimensions
-PATIENCE = 2e9  # in units of `Target.cost`: a few minutes' work
+GRID_POINTS = (14, 110, 900)  # typical sizes of a grid in one, two and three dimensions
+QUICK, PATIENCE = 5e7, 8e9  # in units of `Target.cost`: about two seconds' work, and five minutes'
 MOST_DRAWS = 24_000
 LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 80_000, 400_000  # evaluations
 LEAST_EFFECTIVE = 500
@@ -40,7 +41,9 @@ def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation
         )
     if not size:
         return _with_no_parameters(target)
+    beat("finding the mode")
     mode = find_mode(target)
+    beat("measuring the posterior's shape")
     record: Record = {"iterations": mode.iterations, "last_step": mode.decrement}
     joint = fit_slices(target, mode.point[None], mode.basis[None])
     if not joint.settled[0]:
@@ -108,19 +111,30 @@ def _strained_apart(joint: Slices, strain: Array) -> bool:
     return bool(len(pair) == 2 and strain[pair[0]] > 1.2 and abs(directions[0] @ directions[1]) < 0.25)
 
 
+def _next_axis(target: Target, strain: Array, held: Array) -> int | None:
+    """The coordinate to add to the grid, if a larger grid is affordable and could take up the strain.
+
+    A hyperparameter comes first: it strains the coefficients that depend on it, and seldom the other way round.
+    """
+    is_hyper = target.coordinates.is_hyper
+    room, score = len(GRID_POINTS) - len(held), np.minimum(strain, 1e3) * np.where(is_hyper, 1.0, 0.3)
+    score[held] = 0.0
+    if not room or np.isinf(strain).all() or (not is_hyper[score.argmax()] and (strain > 1).sum() > room + 1):
+        return None
+    evaluations = GRID_POINTS[len(held)] * 2 * len(strain)
+    limit = PATIENCE if evaluations < 2 * importance.EFFECTIVE else QUICK
+    return int(score.argmax()) if evaluations * target.cost < limit and evaluations < MOST_DRAWS else None
+
+
 def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation) -> tuple[Approximation, Record]:
-    """The expansion if it holds; else a grid over the one or two hyperparameters that strain it; else sampling."""
+    """The expansion if it holds; else a grid over the few coordinates that strain it; else sampling."""
     approximation, strain, held = whole, shape.strain, np.empty(0, int)
     checks, worst = _checks(target, "expansion", strain), int(shape.strain.argmax())
-    while not checks["verified"] and joint.settled[0] and len(held) < 2:
-        candidates = np.where(target.coordinates.is_hyper, strain, 0.0)
-        candidates[held] = 0.0
-        evaluations = GRID_POINTS[len(held) + 1] * 2 * len(strain)
-        if candidates.max() < 0.5 or evaluations > importance.EFFECTIVE or evaluations * target.cost > PATIENCE:
-            break
-        held = np.append(held, candidates.argmax())
-        if len(held) == 1 and _strained_apart(joint, candidates) and len(strain) <= 6:
+    while not checks["verified"] and (axis := _next_axis(target, strain, held)) is not None:
+        held = np.append(held, axis)
+        if len(held) == 1 and _strained_apart(joint, strain * target.coordinates.is_hyper) and len(strain) <= 6:
             continue  # one axis would not be enough
+        beat("integrating on a grid")
         approximation, strain = on_grid(target, joint, shape, held)
         checks = _checks(target, "grid", strain, held)
     if checks["verified"]:
@@ -137,6 +151,7 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
 
 
 def _by_sampling(target: Target, start: Approximation, most: int, worst: int) -> tuple[Approximation, Record]:
+    beat("importance sampling")
     sampler = importance.Sampler(target, start)
     is_sound, checks = sampler.run(min(most, MOST_DRAWS))
     if is_sound or (most < LEAST_FOR_CHAINS and checks["effective"] > LEAST_EFFECTIVE):
@@ -144,6 +159,7 @@ def _by_sampling(target: Target, start: Approximation, most: int, worst: int) ->
         return sample, {"rule": "importance", "verified": is_sound, "draws": sampler.count} | checks
     effective = np.full(target.coordinates.size, checks["effective"])
     if most >= LEAST_FOR_CHAINS:
+        beat("running chains")
         points, effective = run_chains(target, sampler.cloud(4096), importance.EFFECTIVE, min(most, MOST_FOR_CHAINS))
         worst = int(effective.argmin())
     if effective[worst] < LEAST_EFFECTIVE:

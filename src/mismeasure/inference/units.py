@@ -10,6 +10,7 @@ from mismeasure.inference.group import Outcome
 from mismeasure.inference.pieces import Piece
 from mismeasure.inference.request import Request
 from mismeasure.inference.threads import in_order
+from mismeasure.progress import beat
 
 BLOCK = 48_000  # entries in one array: enough to hide NumPy's overhead, few enough to stay in cache
 
@@ -41,7 +42,9 @@ def run(
         batch, piece = task
         return batch, piece, *piece.integrate(scalars[batch], None if sites is None else sites[:, batch], request)
 
-    return in_order(integrate, tasks, parallel=request.rng is None and work > max(12, len(tasks) / 3) * BLOCK)
+    for result in in_order(integrate, tasks, parallel=request.rng is None and work > max(12, len(tasks) / 3) * BLOCK):
+        beat()
+        yield result
 
 
 def totals(pieces: Sequence[Piece], scalars: Array, sites: Array | None, request: Request) -> Totals:

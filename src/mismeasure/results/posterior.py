@@ -15,6 +15,7 @@ from mismeasure.inference.latents import draw_latents, latent_moments
 from mismeasure.inference.target import Target
 from mismeasure.inference.threads import single_blas_thread
 from mismeasure.model.description import Model
+from mismeasure.progress import job
 from mismeasure.results.marginals import COLUMNS, summarise, summarise_moments
 
 _COLUMNS = pd.Index(COLUMNS)
@@ -57,7 +58,7 @@ class Posterior:
         names = [v.name for table in self.model.tables for v in table.latents] + [f.name for f in self.model.fields]
         if name not in names:
             raise ModelError(f"The model has no latent {name!r}. {suggest(name, names)}")
-        with single_blas_thread():
+        with single_blas_thread(), job(f"Summarising {name}"):
             points = self.approximation.support(256 if self.approximation.is_sample else 64)
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
             return summarise_moments(centre, moments, transform)
@@ -79,16 +80,16 @@ class Posterior:
 
     def latent_draws(self, draws: Mapping[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         """A draw of every latent and field to go with each draw of the parameters."""
-        with single_blas_thread():
+        with single_blas_thread(), job("Drawing"):
             return draw_latents(self.target, self.points(draws), rng)
 
     @cached_property
     def log_marginal_likelihood(self) -> float:
-        with single_blas_thread():
+        with single_blas_thread(), job("Marginal likelihood"):
             return log_evidence(self.target, self.approximation, self.record)
 
 
 def infer(model: Model, int_strategy: str = "auto", strategy: str = "units") -> Posterior:
-    with single_blas_thread():
+    with single_blas_thread(), job("Fitting"):
         target = Target(model, strategy)
         return Posterior(target, *integrate(target, int_strategy))
