@@ -79,6 +79,7 @@ class Builder:
         self.derived: list[Derived] = []
         self.blocks: list[Block] = []
         self.effects: dict[str, Effect] = {}
+        self.long_tables: dict[str, Frame] = {}  # each true variable's `readings`
         self._done: set[Hashable] = set()
 
     def learn(self, key: Hashable, compute: Callable[[], Learnt]) -> Learnt:

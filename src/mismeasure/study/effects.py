@@ -129,6 +129,8 @@ def structured_terms(builder: Builder, effects: Mapping[str, Component], unit: f
     for name, component in effects.items():
         seen = builder.frame.categories(name)
         levels, block = builder.learn(("effect", name), partial(_describe, name, component, seen.levels, unit))
+        if builder.is_replay and not block.fields:  # independent levels, so new rows may bring new ones
+            levels, block = seen.levels, component.describe(name, pd.Index(seen.levels).to_numpy(), unit)
         for parameter in block.parameters:
             builder.parameter(parameter.name, partial(_same, parameter), parameter.kind)
         vanishes = block.amplitude is not None and builder.is_zero(block.amplitude)

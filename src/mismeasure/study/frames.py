@@ -36,6 +36,11 @@ class Frame(ABC):
             self._cells[name] = self._load(name)
         return self._cells[name]
 
+    @property
+    def used(self) -> dict[str, Cells]:
+        """The columns that have been read so far."""
+        return dict(self._cells)
+
     def empty(self, name: str) -> Array:
         cells = self.cells(name)
         return cells.codes < 0 if isinstance(cells, Coded) else np.isnan(cells)
@@ -102,12 +107,14 @@ def not_binary(values: Array) -> Array:
 
 
 class Source(Frame):
-    """A pandas, Polars or Arrow table or a dict of columns, with `extra` columns beside its own."""
+    """A pandas, Polars or Arrow table or a dict of columns, or another frame, with `extra` columns beside its own."""
 
     def __init__(self, data: Any, title: str = "the data", extra: Mapping[str, Any] | None = None) -> None:
         self._extra = dict(extra or {})
         if isinstance(data, pd.DataFrame):
             names, labels = data.columns.tolist(), data.index
+        elif isinstance(data, Frame):
+            names, labels = list(data.names), data.labels
         elif isinstance(data, Mapping):
             names, labels = list(data), _labels_of(data, title)
         else:
@@ -121,6 +128,8 @@ class Source(Frame):
     def _load(self, name: str) -> Cells:
         if list(self.names).count(name) > 1:
             raise DataError(f"Several columns of {self.title} are called {name!r}. Rename all but one.")
+        if isinstance(self._data, Frame) and name not in self._extra:
+            return self._data.cells(name)
         values = self._extra[name] if name in self._extra else self._data[name]
         try:
             cells = read_cells(values if name in self._extra or self._is_native else _narwhals_column(values))

@@ -1,7 +1,7 @@
 """What the caller asked for, checked as far as it can be before any cell of the data is read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -30,6 +30,7 @@ class Specification:
     offsets: tuple[Expression, ...]
     missing: str
     pieces: int | None
+    written: Mapping[str, Any] = field(default_factory=dict)  # `errors`, `trials` and `offset`, to specify it again
 
     @property
     def outcomes(self) -> list[str]:
@@ -92,7 +93,8 @@ def specify(
     )
     _check_family(specification)
     _check_roles(specification, frame)
-    return specification, frame
+    written = {key: f"<{key}>" if f"<{key}>" in arrays else value for key, value in given.items()}
+    return replace(specification, written={"errors": errors, **written}), frame
 
 
 def one_of(value: Any, choices: tuple[str, ...], what: str) -> str:

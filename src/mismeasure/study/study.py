@@ -46,7 +46,7 @@ class Study:
         A measurement that the rows lack counts as empty, and a column named after a true variable holds its exact
         value. `readings` gives a variable's long-form table for these rows.
         """
-        source, errors = Source(data), {}
+        source, errors = Source(data, "the new data"), {}
         for name, error in self.specification.errors.items():
             if name not in self.specification.outcomes:
                 errors[name] = replace(error, external=None, readings=(readings or {}).get(name))

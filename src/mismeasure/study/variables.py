@@ -110,8 +110,12 @@ def read_variable(builder: Builder, name: str, error: ErrorModel, source: Frame)
 
 def read_samples(builder: Builder, name: str, error: ErrorModel, source: Frame) -> tuple[Gatherer, tuple[Sample, ...]]:
     sheet = builder.rows if error.by is None else builder.grouping((error.by,))
-    sheet = builder.rows if sheet.rows == builder.rows.rows else sheet
-    long = None if error.readings is None else _long_form(name, error, sheet, source)
+    if builder.learn(("one row a unit", name), lambda: sheet.rows == builder.rows.rows):
+        sheet = builder.rows
+    long = None
+    if error.readings is not None:
+        builder.long_tables[name] = Source(error.readings, f"the readings of {name!r}")
+        long = _long_form(name, error, builder.long_tables[name], sheet, source)
     frames, external = [long[0] if long else sheet.frame], None
     if error.external is not None:
         external = Sheet(f"{name}[external]", Source(error.external, f"the external study of {name!r}"))
@@ -159,9 +163,8 @@ def _two_levels(name: str, error: ErrorModel, frame: Frame) -> Levels | None:
     return frame.categories(name).levels if ends == (0, 1) or len(values) >= LEAST_TO_BE_BINARY else None
 
 
-def _long_form(name: str, error: ErrorModel, sheet: Sheet, source: Frame) -> tuple[Frame, Array]:
+def _long_form(name: str, error: ErrorModel, table: Frame, sheet: Sheet, source: Frame) -> tuple[Frame, Array]:
     """The table of readings, less those of dropped rows, and each one's unit."""
-    table: Frame = Source(error.readings, f"the readings of {name!r}")
     for column in error.measured:
         table.cells(column)
     keys = (
