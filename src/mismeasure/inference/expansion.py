@@ -1,18 +1,18 @@
-"""Third-order expansions of the target, over all coordinates or with some held fixed.
+"""Each parameter's marginal from an expansion, and the check on it.
 
-In coordinates that whiten the Hessian, with T the third derivatives of the log density, the mean lies sum_i T(i, i, .) / 2
-from the mode, and a parameter's skewness is T(s, s, s) along its own direction s. Second differences of the exact
-gradient give both. The same differences measure the next order, and so say when the expansion cannot be trusted.
+A parameter's skewness is the third derivative T(s, s, s) along its own direction s in whitened coordinates. Differences
+of the exact gradient along s give that and the next order too, and so say when the expansion cannot be trusted.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
-from mismeasure.inference.approximation import Approximation, mixture_quantiles
+from mismeasure.inference.approximation import PROBITS, Approximation, mixture_quantiles
+from mismeasure.inference.slices import Slices
 from mismeasure.inference.target import Target
-from mismeasure.model.priors import LOG_TWO_PI
 
 PROBE = np.sqrt(3.0)  # the three-point Gauss-Hermite node
 NEGLIGIBLE = 0.05  # third derivatives below this need no probes
@@ -31,71 +31,6 @@ LIMITS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Slices:
-    """Laplace's method on each of a batch of slices through the target.
-
-    `log` is the integral over the slice, or -inf. `thirds[g, i]` is T(i, i, .) in the whitened coordinates of `basis`.
-    `settled` is false where no mode was found; `log` is then only a guess.
-    """
-
-    mode: Array
-    mean: Array
-    basis: Array
-    log: Array
-    thirds: Array
-    settled: Array
-
-    def take(self, index: Array | list[int]) -> "Slices":
-        return Slices(*(getattr(self, part.name)[index] for part in fields(self)))
-
-    @staticmethod
-    def join(batches: list["Slices"]) -> "Slices":
-        return Slices(*(np.concatenate([getattr(b, part.name) for b in batches]) for part in fields(Slices)))
-
-
-def _log_volume(basis: Array) -> Array:
-    """The log of the Gaussian integral whose covariance is basis @ basis.T, over the coordinates that it moves."""
-    moving = basis[:, basis[0].any(1)]
-    return np.linalg.slogdet(moving)[1] + 0.5 * basis.shape[2] * LOG_TWO_PI
-
-
-def fit_slices(target: Target, centres: Array, bases: Array) -> Slices:
-    """Expand about each centre along its basis, moving to the slice's mode and rescaling until the stencil fits."""
-    count, size, rank = bases.shape
-    centres, bases, best = centres.copy(), bases.copy(), np.full(count, -np.inf)
-    previous, thirds = centres.copy(), np.zeros((count, rank, rank))
-    result = Slices(centres, centres.copy(), bases, np.full(count, -np.inf), thirds, np.zeros(count, bool))
-    stencil, active = np.vstack([np.zeros(rank), np.eye(rank), -np.eye(rank)]), np.arange(count)
-    for _ in range(12):
-        basis = bases[active]
-        log, slopes = target.evaluate((centres[active, None] + stencil @ basis.swapaxes(1, 2)).reshape(-1, size))
-        log, slopes = log.reshape(len(active), -1), slopes.reshape(len(active), -1, size) @ basis
-        usable = np.isfinite(log).all(1) & (log[:, 0] > best[active] - 0.5)
-        slopes[~usable] = -stencil
-        slope, above, below = slopes[:, :1], slopes[:, 1 : rank + 1], slopes[:, rank + 1 :]
-        values, vectors = np.linalg.eigh(0.25 * (below - above + (below - above).swapaxes(1, 2)))
-        whiten = (vectors / np.sqrt(np.clip(np.abs(values), 0.05, 1e8))[:, None]) @ vectors.swapaxes(1, 2)
-        third = (above + below - 2 * slope) @ whiten * np.einsum("gij,gij->gi", whiten, whiten)[..., None]
-        step, shift, basis = (slope @ whiten)[:, 0], 0.5 * third.sum(1), basis @ whiten
-        length = np.linalg.norm(step, axis=1)
-        good, bad = active[usable], active[~usable]
-        centres[bad], bases[bad] = 0.5 * (centres[bad] + previous[bad]), 0.5 * bases[bad]
-        previous[good], best[good] = centres[good], log[usable, 0]
-        centres[good] += (basis @ step[..., None])[usable, :, 0]
-        bases[good], thirds[good] = basis[usable], third[usable]
-        result.mean[good] = centres[good] + (basis @ shift[..., None])[usable, :, 0]
-        gain = 0.5 * length**2 + (step * shift).sum(1)  # the second term carries log|H| to the mode
-        result.log[good] = (log[:, 0] + np.where(length < 3, gain, 0.0) + _log_volume(basis))[usable]
-        result.settled[active] = usable & (length < 0.8) & ((values > 0.5) & (values < 2)).all(1)
-        impossible = np.isinf(log).all(1) & np.isinf(best[active])
-        result.settled[active[impossible]] = True
-        active = active[~result.settled[active]]
-        if not len(active):
-            break
-    return result
-
-
-@dataclass(frozen=True, eq=False)
 class Shape:
     """For each coordinate: the factor that corrects its standard deviation, its skewness, and its departure from the
     expansion as a multiple of the nearest of the `LIMITS`."""
@@ -107,7 +42,8 @@ class Shape:
 
 def probe(target: Target, slices: Slices, index: int) -> Shape:
     """Follow each parameter's own direction, both ways from the mean of one slice."""
-    mean, basis, thirds = slices.mean[index], slices.basis[index], slices.thirds[index]
+    one = slices.take([index])
+    mean, basis, thirds = one.mean[0], one.basis[0], one.thirds[0]
     sd = np.linalg.norm(basis, axis=1)
     shape = Shape(np.ones(len(mean)), np.zeros(len(mean)), np.zeros(len(mean)))
     moving = np.flatnonzero(sd)
@@ -146,3 +82,12 @@ def expanded(slices: Slices, shape: Shape) -> Approximation:
     bases, weights = slices.basis * shape.stretch[:, None], np.ones(1)
     quantiles = mixture_quantiles(weights, slices.mean, np.linalg.norm(bases, axis=2), shape.skew)
     return Approximation(weights, slices.mean, bases, shape.skew, quantiles, float(slices.log[0]))
+
+
+def mixture(slices: Slices, log_weights: Array, shape: Shape, held: Array) -> tuple[Array, Array, Array]:
+    """The weights, bases and marginals of the slices together. The held coordinates' marginals are left to fill."""
+    weights, bases = np.exp(log_weights - logsumexp(log_weights)), slices.basis * shape.stretch[:, None]
+    moving = np.setdiff1d(np.arange(len(shape.skew)), held)
+    sds, quantiles = np.linalg.norm(bases[:, moving], axis=2), np.empty((len(shape.skew), len(PROBITS)))
+    quantiles[moving] = mixture_quantiles(weights, slices.mean[:, moving], sds, shape.skew[moving])
+    return weights, bases, quantiles

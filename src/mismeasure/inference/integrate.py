@@ -11,16 +11,18 @@ from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference import importance
 from mismeasure.inference.approximation import PROBITS, Approximation
 from mismeasure.inference.chains import run_chains
-from mismeasure.inference.designs import MOST_POINTS, on_design, on_grid
-from mismeasure.inference.expansion import Shape, Slices, expanded, fit_slices, probe
+from mismeasure.inference.composite import on_design
+from mismeasure.inference.expansion import Shape, expanded, probe
+from mismeasure.inference.grid import MOST_POINTS, on_grid
 from mismeasure.inference.mode import find_mode
+from mismeasure.inference.slices import Slices, fit_slices
 from mismeasure.inference.target import Target
 from mismeasure.progress import beat
 
 INT_STRATEGIES = ("auto", "grid", "ccd", "eb")
 MOST_GRIDDED = len(MOST_POINTS)
 MOST_PARAMETERS = 1500
-GRID_POINTS = (14, 110, 900)  # typical sizes of a grid in one, two and three dimensions
+GRID_POINTS = (10, 50, 250)  # about this many have a stencil of their own, in one, two and three dimensions
 QUICK, PATIENCE = 5e7, 8e9  # in units of `Target.cost`: about two seconds' work, and five minutes'
 MOST_DRAWS = 24_000
 LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 80_000, 400_000  # evaluations
@@ -47,9 +49,7 @@ def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation
     record: Record = {"iterations": mode.iterations, "last_step": mode.decrement}
     joint = fit_slices(target, mode.point[None], mode.basis[None])
     if not joint.settled[0]:
-        joint = replace(
-            joint, mode=mode.point[None], mean=mode.point[None], basis=mode.basis[None], log=np.array([mode.log])
-        )
+        joint = replace(joint, mode=mode.point[None], basis=mode.basis[None], flare=0 * joint.flare)
     shape = probe(target, joint, 0)
     while True:
         approximation, checks = _apply(target, joint, shape, int_strategy)
