@@ -1,19 +1,35 @@
 """A fitted study."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from mismeasure.analysis.arguments import computing, generator, whole
+from mismeasure.analysis.checking import check
+from mismeasure.analysis.curves import Contrasts
+from mismeasure.analysis.draws import Draws, to_arviz
+from mismeasure.analysis.forecast import Sampled
+from mismeasure.analysis.loo import Loo, leave_one_out
+from mismeasure.analysis.prediction import predicting
+from mismeasure.estimators.imputation import impute
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
-from mismeasure.presentation.printout import printout
+from mismeasure.presentation.checks import Checks
+from mismeasure.presentation.display import notebook
+from mismeasure.presentation.printout import Section, printout, sections
+from mismeasure.results.atomic import PathLike
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.study.naive import naive_values
+from mismeasure.study.specification import one_of
 from mismeasure.study.study import Study
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LEAST_DRAWS, MOST_DRAWS = 64, 65_536
 COLUMNS = pd.Index(["mean", "sd", "q2.5", "q50", "q97.5"])
 
 
@@ -55,6 +71,133 @@ class Fit:
             figures = self.posterior.latent(effect.source)[effect.nodes]
         return pd.DataFrame(figures, pd.Index(effect.levels, name=name), COLUMNS)
 
+    def ratio(
+        self, name: str | None = None, *, per: Any = None, fold: Any = None, start: Any = None, at: Any = None
+    ) -> pd.DataFrame:
+        """The odds, rate or hazard ratio for a change in a covariate's true value; with no name, for each covariate.
+
+        A number rises by `per` (one by default) or is multiplied by `fold`, from `start` (its median by default). A
+        factor's levels are set against `start` (its reference by default). `at={"age": 60}` holds the covariates that
+        it interacts with; the log ratio is averaged over the rows in any others.
+        """
+        with computing():
+            return Contrasts(self._sampled).steps(name, True, per, fold, start, at)
+
+    def difference(
+        self, name: str | None = None, *, per: Any = None, fold: Any = None, start: Any = None, at: Any = None
+    ) -> pd.DataFrame:
+        """As `ratio`, for the difference in a Gaussian outcome's mean, or in any other outcome's linear predictor."""
+        with computing():
+            return Contrasts(self._sampled).steps(name, False, per, fold, start, at)
+
+    def curve(
+        self, name: str, values: Any = None, *, reference: Any = None, at: Any = None, scale: str | None = None
+    ) -> pd.DataFrame:
+        """The dose-response curve at true `values`, by default over the middle 98% of the measured ones.
+
+        `scale` is "ratio" or "difference" against `reference` (the median by default), or "mean" for the outcome's
+        own mean with the other terms at `at` or at their averages, and with no offset or random effect.
+        """
+        with computing():
+            return Contrasts(self._sampled).curve(name, values, reference, at, scale)
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        scale: str = "mean",
+        readings: Mapping[str, Any] | None = None,
+        groups: str = "fitted",
+        draws: int | None = None,
+    ) -> pd.DataFrame:
+        """A summary for each row of `new`, or of the fit, from its measurements and never from its outcome.
+
+        A column named after a true variable gives its exact value. The intervals carry the doubt about the true values
+        as well as that about the parameters.
+
+        scale: "mean" for the mean, probability or expected count, or the hazard relative to the average row's; "link"
+            for the linear predictor; "outcome" for a new observation.
+        readings: for a true variable, these rows' readings in long form.
+        groups: "fitted" gives a group that the fit knows its own effect; "new" treats every group as new.
+        """
+        with computing():
+            return predicting(self._sampled_by(draws), new, readings, groups).predict(scale)
+
+    def survival(
+        self,
+        new: Any = None,
+        times: Any = None,
+        *,
+        readings: Mapping[str, Any] | None = None,
+        groups: str = "fitted",
+        draws: int | None = None,
+    ) -> pd.DataFrame:
+        """The probability of no event by each time, indexed by row and time. The other arguments are `predict`'s."""
+        with computing():
+            return predicting(self._sampled_by(draws), new, readings, groups).survival(times)
+
+    def draws(self, n: int = 4000, *, seed: Any = None, include: Iterable[str] = ()) -> pd.DataFrame:
+        """Joint posterior draws, a column for each parameter, and for each entry of the true variables and random
+        effects named in `include`. With no `seed`, the fit's own is used."""
+        with computing():
+            return Draws(self.study, self.posterior, whole(n, "n", 1), self._generator(seed)).table(include)
+
+    def impute(self, m: int = 20, *, seed: int | None = None) -> list[pd.DataFrame]:
+        """`m` completed copies of the fitted rows, each with a posterior draw of every true variable under its name.
+
+        Analyse each with any package, and combine the results with `mismeasure.pool`.
+        """
+        with computing():
+            return impute(self.study, self.posterior, m, self.seed if seed is None else seed)
+
+    def to_arviz(
+        self, draws: int | None = None, *, seed: Any = None, include: Iterable[str] = (), pointwise: bool = True
+    ) -> Any:
+        """`draws` for ArviZ, as an InferenceData or a DataTree according to its version, with the observed outcomes.
+
+        Unless `pointwise` is false, it also holds each row's log likelihood and replicated outcomes.
+        """
+        with computing():
+            return to_arviz(self.study, self.posterior, draws, self._generator(seed), include, pointwise)
+
+    def loo(self, *, draws: int | None = None, refits: int = 10) -> Loo:
+        """Leave-one-out prediction of each outcome, with its true values and random effects integrated out.
+
+        Up to `refits` rows that are too influential for importance sampling are left out by fitting again.
+        """
+        count = None if draws is None else whole(draws, "draws", LEAST_DRAWS, MOST_DRAWS)
+        with computing():
+            return leave_one_out(self.study, self.posterior, count, whole(refits, "refits", 0))
+
+    def check(self) -> Checks:
+        """Whether the integration is sound, the exposures are normal and the errors even, and what the priors add."""
+        with computing():
+            return check(self.study, self.posterior)
+
+    def plot(
+        self, kind: str = "estimates", what: Any = None, *, figure: "Figure | None" = None, **options: Any
+    ) -> "Figure":
+        """Draw "estimates", "marginals", "true_values", "curve", "survival" or "checks" on a matplotlib figure.
+
+        `what` names the parameters or variables, or for "survival" holds the rows. The options are those of `curve` and
+        `survival`. `figure` is an empty one to draw on.
+        """
+        from mismeasure.analysis.plotting import PLOTS
+
+        return PLOTS[one_of(kind, tuple(PLOTS), "kind of plot")](self, what, figure, **options)
+
+    def report(self, path: PathLike) -> None:
+        """Write the printout, the ratios, the checks and the plots as one HTML page that needs no other file."""
+        from mismeasure.analysis.reporting import write_report
+
+        write_report(self, self._sections(), path)
+
+    def save(self, path: PathLike) -> None:
+        """Write a NetCDF file for `mismeasure.load`. It holds the data's index and the columns that the model reads."""
+        from mismeasure.analysis.saving import save
+
+        save(self, path)
+
     @property
     def log_marginal_likelihood(self) -> float:
         """The log density of the outcome and of every measurement, each on the scale on which it is modelled."""
@@ -76,5 +219,27 @@ class Fit:
         except MismeasureError as error:
             return str(error)
 
+    def naive_summary(self) -> pd.DataFrame | None:
+        """The summary of the fit that takes the measurements at face value, if there is one."""
+        return self._naive.copy() if isinstance(self._naive, pd.DataFrame) else None
+
+    @cached_property
+    def _sampled(self) -> Sampled:
+        return Sampled(self.study, self.posterior)
+
+    def _sampled_by(self, draws: int | None) -> Sampled:
+        if draws is None:
+            return self._sampled
+        return Sampled(self.study, self.posterior, whole(draws, "draws", LEAST_DRAWS, MOST_DRAWS))
+
+    def _generator(self, seed: Any) -> np.random.Generator:
+        return generator(self.seed if seed is None else seed)
+
+    def _sections(self) -> list[Section]:
+        return sections(self.study, self.summary(), self._naive)
+
     def __repr__(self) -> str:
-        return printout(self.study, self.summary(), self._naive)
+        return printout(self._sections())
+
+    def _repr_html_(self) -> str:
+        return notebook(self._sections())

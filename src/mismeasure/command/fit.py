@@ -11,21 +11,41 @@ A model file holds the formula, the family, and how each true covariate was meas
 """
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 import mismeasure
 from mismeasure.command.inputs import add_study_arguments, read_study
 from mismeasure.command.output import print_json, records
+from mismeasure.exceptions import DataError, ModelError
+from mismeasure.results.atomic import writable
 
 
 def configure(parser: ArgumentParser) -> None:
     add_study_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the estimates as JSON, and nothing else")
+    parser.add_argument("--out", metavar="FILE.nc", help="save the fit, with the columns it used, for mismeasure.load")
+    parser.add_argument("--report", metavar="FILE.html", help="write the estimates, checks and plots as one page")
 
 
 def run(arguments: Namespace) -> None:
     study = read_study(arguments)
+    _check_outputs(arguments, study.get("method", "bayes"))
     fit = mismeasure.fit(**study)
+    if arguments.out is not None:
+        fit.save(arguments.out)
+    if arguments.report is not None:
+        fit.report(arguments.report)
     if arguments.json:
         print_json({"formula": study["formula"], "parameters": records(fit.summary())})
     else:
         print(fit)
+
+
+def _check_outputs(arguments: Namespace, method: str) -> None:
+    """Before the fit, which may be long."""
+    outputs = [writable(path) for path in (arguments.out, arguments.report) if path is not None]
+    inputs = {Path(path).resolve() for path in (arguments.model, arguments.data)}
+    if len(set(outputs) - inputs) < len(outputs):
+        raise DataError("--out and --report each need a file of their own, which is neither the model nor the data.")
+    if outputs and method != "bayes":
+        raise ModelError(f"--out and --report are for the method 'bayes', not {method!r}. Use --json.")

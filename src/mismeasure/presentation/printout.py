@@ -2,8 +2,9 @@
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,34 +28,61 @@ FAMILIES = {
 PRIOR_BOUND = 0.4  # of the prior's sd; under separation about 0.6 of it remains, however many rows there are
 
 
-def printout(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> str:
-    """`naive` is the summary of the fit that ignores the errors, or the reason that there is none."""
+class Section(NamedTuple):
+    """A table, then sentences. The table's first row is its heading, and its first `words` columns are not figures."""
+
+    heading: str
+    sentences: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    words: int = 1
+
+
+def opening(study: Study) -> list[Section]:
+    """The model and its data, whatever the method."""
     specification = study.specification
-    title, meaning = FAMILIES[specification.family]
-    shown = summary.drop(index=list(_baseline(study)), errors="ignore")
-    sections = [
-        [f"{title}: {specification.formula.text.strip()}", *_wrap(_design(study), "")],
-        _section("Rows", _rows(study)),
-        _section("True values", (_describe(study, variable) for variable in study.variables.values())),
-        [f"Estimates (the outcome's coefficients are {meaning})", *_table(shown, naive)],
-        _wrap(_notes(study, summary, naive)),
-        _section("Reliability", (line for v in study.variables.values() for line in _reliability(study, v, summary))),
-        _priors(study),
+    return [
+        Section(f"{FAMILIES[specification.family][0]}: {specification.formula.text.strip()}", [*_design(study)]),
+        Section("Rows", [*_rows(study)]),
+        Section("True values", [_describe(study, variable) for variable in study.variables.values()]),
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _wrap(sentences: Iterator[str], indent: str = "  ") -> list[str]:
+def sections(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> list[Section]:
+    """`naive` is the summary of the fit that ignores the errors, or the reason that there is none."""
+    variables, meaning = study.variables.values(), FAMILIES[study.specification.family][1]
+    shown = summary.drop(index=list(baseline_names(study)), errors="ignore")
+    notes = [*_notes(study, summary, naive)]
+    return [
+        *opening(study),
+        Section(f"Estimates (the outcome's coefficients are {meaning})", notes, _table(shown, naive)),
+        Section("What the correction changed", [*_changes(study, summary, naive)]),
+        Section("Reliability", [line for variable in variables for line in _reliability(study, variable, summary)]),
+        Section("Priors (a centred one applies at the means of the other terms)", (), _priors(study), 3),
+    ]
+
+
+def printout(parts: Sequence[Section]) -> str:
+    first, *others = parts
+    blocks = [[first.heading, *_wrap(first.sentences, "")]]
+    for heading, sentences, rows, words in (part for part in others if part.rows or part.sentences):
+        blocks.append([heading, *_aligned(rows, words), *[""] * bool(rows and sentences), *_wrap(sentences)])
+    return "\n\n".join("\n".join(lines) for lines in blocks)
+
+
+def _wrap(sentences: Sequence[str], indent: str = "  ") -> list[str]:
     wrapper = textwrap.TextWrapper(WIDTH, indent, indent + "  ", break_on_hyphens=False, break_long_words=False)
     return [wrapper.fill(sentence) for sentence in sentences]
 
 
-def _section(heading: str, sentences: Iterator[str]) -> list[str]:
-    lines = _wrap(sentences)
-    return [heading, *lines] if lines else []
+def _aligned(rows: Sequence[Sequence[str]], words: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    padded = (
+        [cell.ljust(widths[k]) if k < words else cell.rjust(widths[k]) for k, cell in enumerate(row)] for row in rows
+    )
+    return ["  ".join(["", *cells]).rstrip() for cells in padded if "".join(cells).strip()]
 
 
-def _baseline(study: Study) -> tuple[str, ...]:
+def baseline_names(study: Study) -> tuple[str, ...]:
     names = study.outcome.hyperparameters.get("baseline", ())
     assert isinstance(names, tuple)
     return names
@@ -69,7 +97,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _design(study: Study) -> Iterator[str]:
-    if pieces := len(_baseline(study)):
+    if pieces := len(baseline_names(study)):
         yield f"The baseline hazard has {_count(pieces, 'constant piece')}, which summary() lists."
     for name, effect in study.builder.effects.items():
         component = study.specification.effects.get(name)
@@ -100,6 +128,8 @@ def _describe(study: Study, variable: Variable) -> str:
             "classical": f"is read with classical error by {measured}" if measured else "is measured indirectly",
             "berkson": f"scatters about {measured} with Berkson error",
             "mixture": f"is read by {measured} with both classical and Berkson error",
+            "calibrated": f"is read by {measured} through a calibration, whose parameters all rows share. Their "
+            "priors below are only a formality: the calibration's substudies inform them",
             "censored": "is exact unless it is below a limit",
             "missing": "is exact where it is not missing",
             "misclassified": f"is binary, and may be misclassified by {measured}",
@@ -140,19 +170,35 @@ def _number(value: float, sd: float) -> str:
     return f"{value:.3e}"
 
 
-def _estimate(row: pd.Series) -> list[str]:
-    mean, sd, low, high = (_number(row[column], row["sd"]) for column in ("mean", "sd", "q2.5", "q97.5"))
+def estimate_cells(row: pd.Series, centre: str = "mean") -> list[str]:
+    mean, sd, low, high = (_number(row[column], row["sd"]) for column in (centre, "sd", "q2.5", "q97.5"))
     return [mean, sd, f"({low}, {high})"]
 
 
-def _table(summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> list[str]:
-    rows = [["", "mean", "sd", "95% interval"], *([str(name), *_estimate(row)] for name, row in summary.iterrows())]
+def _table(summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> list[list[str]]:
+    rows = [
+        ["", "mean", "sd", "95% interval"],
+        *([str(name), *estimate_cells(row)] for name, row in summary.iterrows()),
+    ]
     if isinstance(naive, pd.DataFrame):
         rows[0] += ["naive", "95% interval"]
         for row in rows[1:]:
-            row += _estimate(naive.loc[row[0]])[::2] if row[0] in naive.index else ["", ""]
-    first, *widths = (max(map(len, column)) for column in zip(*rows))
-    return ["  ".join(["", name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows]
+            row += estimate_cells(naive.loc[row[0]])[::2] if row[0] in naive.index else ["", ""]
+    return rows
+
+
+def _changes(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> Iterator[str]:
+    """For each true covariate's coefficients, and any other that moved by more than half its sd."""
+    for column in study.builder.learnt["design", ""] if isinstance(naive, pd.DataFrame) else ():
+        assert isinstance(naive, pd.DataFrame)
+        if not column.factors or column.name not in summary.index or column.name not in naive.index:
+            continue
+        new, old = summary.loc[column.name], naive.loc[column.name]
+        is_true = study.builder.parameters[column.name].kind != "coefficient"
+        if is_true or abs(new["mean"] - old["mean"]) > 0.5 * new["sd"]:
+            before, after = (_number(row["mean"], new["sd"]) for row in (old, new))
+            width = (new["q97.5"] - new["q2.5"]) / (old["q97.5"] - old["q2.5"])
+            yield f"{column.name}: from {before} to {after}, with an interval {width:.1f} times as wide."
 
 
 def _notes(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> Iterator[str]:
@@ -203,16 +249,14 @@ def _reliability(study: Study, variable: Variable, summary: pd.DataFrame) -> Ite
             yield f"{label}{suffix}: {spread / (spread + noise):.0%} of its variance{rest} is signal."
 
 
-def _priors(study: Study) -> list[str]:
-    baseline = _baseline(study)
-    parameters = [p for p in study.model.parameters if p.name not in baseline or p.name in study.builder.stated]
-    width, lines = max((len(parameter.name) for parameter in parameters), default=0), []
-    for parameter in parameters:
+def _priors(study: Study) -> list[list[str]]:
+    baseline, rows = baseline_names(study), [["", "", ""]]
+    for parameter in (p for p in study.model.parameters if p.name not in baseline or p.name in study.builder.stated):
         prior = parameter.prior
         if isinstance(prior, Prior):
             text = f"{type(prior).__name__}({', '.join(f'{value:.3g}' for value in astuple(prior))})"
         else:
             text = f"fixed at {prior:g}"
-        origin = "" if parameter.name in study.builder.stated else "  default" + ", centred" * bool(parameter.centring)
-        lines.append(f"  {parameter.name:{width}}  {text}{origin}")
-    return ["Priors (a centred one applies at the means of the other terms)", *lines] if lines else []
+        origin = "" if parameter.name in study.builder.stated else "default" + ", centred" * bool(parameter.centring)
+        rows.append([parameter.name, text, origin])
+    return rows if rows[1:] else []

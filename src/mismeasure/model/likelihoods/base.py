@@ -63,6 +63,14 @@ class Likelihood(ABC):
         of the first derivative in eta."""
         return {name: score.sum(-1, keepdims=True) for name, score in statistics.items()}
 
+    def inverse_link(self, eta: Array) -> Array:
+        """What eta stands for: the mean of one trial, or the multiple of the baseline hazard."""
+        raise NotImplementedError(f"{type(self).__name__} has no inverse link.")
+
+    def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
+        """A new response for each entry of eta, which has the axes (draw, row)."""
+        raise NotImplementedError(f"{type(self).__name__} cannot be simulated.")
+
     def working_response(self, columns: State) -> tuple[Array, Array]:
         """A rough value of eta for each row and its precision, to start the optimiser."""
         return np.zeros_like(columns["y"]), np.ones_like(columns["y"])

@@ -76,6 +76,18 @@ class CoxLikelihood(HazardsLikelihood):
         events = total(np.broadcast_to(state["event"], (1, flat.shape[1])), state["exit_piece"])[0]
         return {"baseline": events - state["hazard"] * (leave - enter).reshape(*risk.shape[:-1], pieces)}
 
+    def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
+        """Uncensored times, at which H exp(eta) reaches a standard exponential draw. The last piece has no end."""
+        hazard, entered = state["hazard"], state["entry_piece"]
+        before = hazard @ self._earlier
+        reached = before[:, entered] + hazard[:, entered] * state["entry_into"]
+        reached = reached + rng.standard_exponential(eta.shape) * np.exp(-eta)
+        piece = np.broadcast_to(entered, eta.shape).copy()
+        for later in np.flatnonzero(self._earlier.any(0)):
+            piece += (self._earlier[entered, later] > 0) & (reached > before[:, later, None])
+        starts = np.concatenate([knots[:-1] for knots in self.knots])
+        return starts[piece] + (reached - np.take_along_axis(before, piece, 1)) / np.take_along_axis(hazard, piece, 1)
+
     def working_response(self, columns: State) -> tuple[Array, Array]:
         return self.crude_fit(columns)[1:]
 

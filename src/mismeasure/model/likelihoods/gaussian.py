@@ -55,6 +55,12 @@ class GaussianLikelihood(Likelihood):
         count, scatter = (np.broadcast_to(state[key], square.shape[-1]).sum() for key in ("count", "scatter"))
         return {"sigma": (square.sum(-1, keepdims=True) + scatter / sigma**2 - count) / sigma}
 
+    def inverse_link(self, eta: Array) -> Array:
+        return eta
+
+    def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
+        return eta + rng.standard_normal(eta.shape) / np.sqrt(state["precision"])
+
     def working_response(self, columns: State) -> tuple[Array, Array]:
         return columns["y"], columns["weight"]
 

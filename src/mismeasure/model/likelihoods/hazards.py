@@ -47,6 +47,9 @@ class HazardsLikelihood(Likelihood):
         """None is needed: the mean of H exp(eta) is event - slope."""
         return {}
 
+    def inverse_link(self, eta: Array) -> Array:
+        return np.exp(eta)
+
     @staticmethod
     def crude_fit(columns: State) -> tuple[float, Array, Array]:
         """The log of a constant hazard, each row's Newton step from it, and the events that each row then expects."""

@@ -8,6 +8,8 @@ from scipy.special import gammaln
 from mismeasure.arrays import Array, Numeric
 from mismeasure.model.likelihoods.base import Likelihood, State, refuse_rows
 
+LARGEST_LOG_MEAN = 43.0  # a larger count overflows a 64-bit integer
+
 
 @dataclass(frozen=True, eq=False)
 class PoissonLikelihood(Likelihood):
@@ -28,6 +30,12 @@ class PoissonLikelihood(Likelihood):
     def derivatives(self, eta: Array, state: State) -> tuple[Array, Array]:
         mean = np.exp(eta)
         return state["y"] - mean, -mean
+
+    def inverse_link(self, eta: Array) -> Array:
+        return np.exp(eta)
+
+    def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
+        return rng.poisson(np.exp(np.minimum(eta, LARGEST_LOG_MEAN))).astype(float)
 
     def working_response(self, columns: State) -> tuple[Array, Array]:
         y = columns["y"]

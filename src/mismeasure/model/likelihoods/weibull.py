@@ -46,6 +46,11 @@ class WeibullLikelihood(HazardsLikelihood):
         score = event * (1 / state["shape"] + state["log_time"]) - (event - slope) * state["growth"]
         return {"shape": score.sum(-1, keepdims=True)}
 
+    def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
+        """Uncensored times, at which H exp(eta) reaches a standard exponential draw."""
+        gained = rng.standard_exponential(eta.shape) * np.exp(-eta)
+        return (state["entry"] ** state["shape"] + gained) ** (1 / state["shape"])
+
     def working_response(self, columns: State) -> tuple[Array, Array]:
         log_rate, step, expected = self.crude_fit(columns)
         return log_rate + step, expected

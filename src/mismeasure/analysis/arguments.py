@@ -1,0 +1,49 @@
+"""Checks on the arguments of a fit's methods."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError, ModelError
+from mismeasure.inference.threads import single_blas_thread
+
+
+def numbers(values: Any, name: str) -> Array:
+    """One finite number or a list of them, as an array."""
+    try:
+        array = np.atleast_1d(np.asarray(values, dtype=float))
+    except (TypeError, ValueError):
+        array = np.empty(0)
+    if array.ndim != 1 or not array.size or not np.isfinite(array).all():
+        raise DataError(f"`{name}` takes finite numbers, not {values!r:.80}.")
+    return array
+
+
+def number(value: Any, name: str) -> float:
+    if np.ndim(value):
+        raise DataError(f"`{name}` takes one number, not {value!r:.80}.")
+    return float(numbers(value, name)[0])
+
+
+def whole(value: Any, name: str, least: int, most: int = 10_000_000) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise ModelError(f"`{name}` must be a whole number from {least:,} to {most:,}, not {value!r}.")
+    return int(value)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ModelError(f"`seed` must be a whole number, zero or more, or a NumPy generator, not {seed!r}.") from None
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """As the engine runs: on one thread, and with overflow at nodes that carry no weight passing in silence."""
+    with single_blas_thread(), np.errstate(all="ignore"):
+        yield

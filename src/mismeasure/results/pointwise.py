@@ -1,0 +1,151 @@
+"""The density of each row's outcome given all the other data and the parameters, with every latent integrated out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ConvergenceError
+from mismeasure.inference import rules, units
+from mismeasure.inference.coordinates import Coordinates
+from mismeasure.inference.group import Group
+from mismeasure.inference.layout import PIECE_ROWS, lay_out
+from mismeasure.inference.plan import Nest, Plan, make_plan
+from mismeasure.inference.request import Request, Resolution
+from mismeasure.inference.rows import Rows
+from mismeasure.inference.target import Target
+from mismeasure.model.description import Field, Latent, Model
+from mismeasure.model.priors import LOG_TWO_PI
+from mismeasure.results.rowwise import groups_of
+from mismeasure.results.sampling import batches
+
+SMALL_UNIT = 12  # rows; a larger cluster's values are close to Gaussian, and one pass for each row would be slow
+STEP = 0.01  # in posterior standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Pointwise:
+    """`withheld(chosen)` is the model without the chosen outcomes. The rows `seen` of `table` have one."""
+
+    model: Model
+    table: str
+    seen: Array
+    withheld: Callable[[Array], Model]
+    resolution: Resolution
+
+    def log_densities(self, points: Array) -> Array:
+        """As (point, row), for the rows that are `seen`."""
+        target = Target(self.model)
+        into = np.zeros((len(points), len(self.seen)), np.float32 if len(points) * len(self.seen) > 1e7 else float)
+        with np.errstate(all="ignore"):
+            ranks = None if target.field else self._ranks(target)
+            if ranks is not None and ranks.max() < SMALL_UNIT:
+                self._exactly(target, points, ranks, into)
+            else:
+                _Cavities(self).fill(points, into)
+        into = into if self.seen.all() else into[:, self.seen]
+        if not np.isfinite(into.sum(1)).all():
+            raise ConvergenceError("The density of a left-out row could not be computed at a draw of the parameters.")
+        return into
+
+    def _ranks(self, target: Target) -> Array:
+        """Each row's number among the seen rows of its unit, or -1."""
+        unit, first = np.zeros(len(self.seen), int), 0
+        for piece in target.alone:
+            for member in (member for member in piece.members if self.table in member.group.rows.origin):
+                unit[member.group.rows.origin[self.table]] = first + member.unit.index
+            first += piece.size
+        rows = np.flatnonzero(self.seen)
+        rows = rows[np.argsort(unit[rows], kind="stable")]
+        ranks = np.full(len(unit), -1)
+        ranks[rows] = np.arange(len(rows)) - np.searchsorted(unit[rows], unit[rows])
+        return ranks
+
+    def _exactly(self, target: Target, points: Array, ranks: Array, into: Array) -> None:
+        """A unit's integral over its integral without the row. One pass leaves a row out of every unit at once."""
+        self._add_units(target, points, self.seen, 1.0, into)
+        for rank in range(ranks.max() + 1):
+            self._add_units(Target(self.withheld(ranks == rank)), points, ranks == rank, -1.0, into)
+
+    def _add_units(self, target: Target, points: Array, chosen: Array, sign: float, into: Array) -> None:
+        scalars = target.coordinates.values(points)
+        for batch, piece, log, _ in units.run(target.alone, scalars, None, Request(self.resolution)):
+            for member in (member for member in piece.members if self.table in member.group.rows.origin):
+                rows = member.group.rows.origin[self.table]
+                into[batch, _as_run(rows)] += member.unit.gather(log) * (sign * chosen[rows])
+
+
+def _as_run(rows: Array) -> Array | slice:
+    return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
+
+
+class _Cavities:
+    """For rows that read a field or a large cluster.
+
+    Given the parameters, the shared values are Gaussian about their mode. A row's outcome depends on them through one
+    direction, t ~ N(0, 1), by a log density f(t) of slope g and curvature -h at zero. Dividing that quadratic out
+    leaves the cavity t ~ N(-g / (1 - h), 1 / (1 - h)), over which exp(f) is averaged.
+    """
+
+    def __init__(self, pointwise: Pointwise) -> None:
+        from mismeasure.inference import field, field_structure  # these bring in numba
+
+        self.pointwise, self.coordinates = pointwise, Coordinates(pointwise.model)
+        tables = make_plan(pointwise.model, self.coordinates, "units").tables
+        linked = {link.source for table in tables for link in table.links}
+        sources: list[Latent | Field] = [*pointwise.model.fields]
+        sources += [latent for table in tables for latent in table.latents if latent.name in linked]
+        _, pieces, sites = lay_out(Plan(tables, [Nest(table) for table in tables], sources))
+        self.rows = self._own(tables)
+        self.sites = {link.name: np.zeros(self.rows.size, int) for link in self.rows.links}
+        position = np.argsort(self.rows.origin[pointwise.table])
+        for member in (m for piece in pieces for m in piece.members if pointwise.table in m.group.rows.origin):
+            for name, scatter in member.sites.items():
+                self.sites[name][position[member.group.rows.origin[pointwise.table]]] = scatter.index
+        bare = self._own(make_plan(pointwise.withheld(pointwise.seen), self.coordinates, "units").tables)
+        self.groups = [list(groups_of(rows, frozenset(self.sites), PIECE_ROWS)) for rows in (self.rows, bare)]
+        self.field = field.LaplaceField(field_structure.FieldStructure(sources, sites, self.coordinates), pieces)
+
+    def _own(self, tables: list[Rows]) -> Rows:
+        return next(table for table in tables if self.pointwise.table in table.origin)
+
+    def fill(self, points: Array, into: Array) -> None:
+        into[:], resolution = np.nan, self.pointwise.resolution
+        origin, structure = self.rows.origin[self.pointwise.table], self.field.structure
+        for batch in batches(len(points), self.rows.size):
+            for at, modes in self.field.batches(points[batch], self.coordinates.values(points[batch]), resolution):
+                centre, shifts = structure.at_sites(modes.field), self.field.spread(modes, resolution).shifts
+                means = {name: centre[:, index] for name, index in self.sites.items()}
+                roots = {name: shifts[..., index] for name, index in self.sites.items()}
+                into[batch.start + at[:, None], origin] = self._average(modes.scalars, means, roots)
+
+    def _average(self, scalars: Array, means: Mapping[str, Array], roots: Mapping[str, Array]) -> Array:
+        """`roots` hold a square root of the covariance of each row's values, as (column, point, row)."""
+        prepared = [[group.prepare(scalars) for _, group in groups] for groups in self.groups]
+
+        def f(moves: Mapping[str, Array]) -> Array:
+            values = {name: means[name] + move for name, move in moves.items()}
+            with_outcome, without = (self._logs(*pair, values) for pair in zip(self.groups, prepared))
+            return with_outcome - without
+
+        up, down = (f({name: sign * STEP * root for name, root in roots.items()}) for sign in (1, -1))
+        slopes = (up - down) / (2 * STEP)
+        slope = np.sqrt((slopes**2).sum(0))
+        direction = {name: (root * slopes).sum(0) / np.maximum(slope, 1e-300) for name, root in roots.items()}
+        nodes, log_weights = (values[:, None, None] for values in rules.line_rule(2))
+        steps = np.concatenate([[[[-STEP]], [[0.0]], [[STEP]]], nodes])
+        below, middle, above, *along = f({name: steps * move for name, move in direction.items()})
+        precision = np.maximum(1 + (below - 2 * middle + above) / STEP**2, 1e-8)
+        cavity = 0.5 * (np.log(precision) - LOG_TWO_PI - precision * (nodes + slope / precision) ** 2)
+        return logsumexp(along + cavity + log_weights, axis=0)
+
+    def _logs(self, groups: list[tuple[Array, Group]], prepared: list, values: Mapping[str, Array]) -> Array:
+        logs, request = np.zeros(next(iter(values.values())).shape), Request(self.pointwise.resolution)
+        for (rows, group), ready in zip(groups, prepared):
+            at = _as_run(rows)
+            for step, log in enumerate(logs) if group.equations else ():
+                given = {name: value[step][:, at] for name, value in values.items()}
+                log[:, at] = group.integrate(ready, given, (len(log), len(rows)), request)[0]
+        return logs

@@ -1,0 +1,139 @@
+"""Evenly spread draws, which give accurate summaries that repeat exactly."""
+
+import math
+import zlib
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from mismeasure.arrays import Array
+from mismeasure.inference.latents import draw_latents
+from mismeasure.inference.request import Request
+from mismeasure.inference.rules import count_draw_nodes, sobol
+from mismeasure.inference.target import Target
+from mismeasure.results.posterior import Posterior
+
+OWN_AXES = 3  # of the Sobol sequence, for each user of noise
+LINE_NODES = count_draw_nodes(1, 0, False)
+ENTRIES = 60_000  # in one array of the unit integrals
+LATENT_ENTRIES = 2_000_000
+
+
+def _axes(posterior: Posterior, count: int, user: str) -> Array:
+    """One user's share of a Sobol sequence, as (draw, axis). The earliest axes are the most even."""
+    widths = {"rows": OWN_AXES, "outcome": 1, "parameters": 1 + posterior.target.coordinates.size}
+    widths |= {f"{kind} {table.name}": OWN_AXES for table in posterior.model.tables[1:] for kind in ("fit", "new")}
+    ends = dict(zip(widths, np.cumsum(list(widths.values()))))
+    points = sobol(sum(widths.values()), 1 << (count - 1).bit_length())[:count]
+    return points[:, ends[user] - widths[user] : ends[user]] if user in ends else points[:, :0]
+
+
+def even_points(posterior: Posterior, count: int) -> Array:
+    """Points of the parameters' posterior, in the target's coordinates. A power of two spreads best."""
+    uniform, coordinates = _axes(posterior, count, "parameters"), posterior.target.coordinates
+    points = posterior.approximation.transform(uniform[:, 0], ndtri(uniform[:, 1:]))
+    with np.errstate(all="ignore"):
+        impossible = ~coordinates.is_possible(coordinates.values(points))
+    if impossible.any():
+        points[impossible] = posterior.points(posterior.draws(int(impossible.sum()), np.random.default_rng(0)))
+    return points
+
+
+def affordable(work: float, budget: float, least: int = 128, most: int = 1024) -> int:
+    """The power of two of draws that keeps within a budget, when each takes this much work."""
+    return int(np.clip(2 ** math.floor(math.log2(budget / max(work, 1))), least, most))
+
+
+def batches(count: int, width: float, entries: int = ENTRIES) -> Iterator[slice]:
+    step = max(int(entries / max(width, 1)), 1)
+    return (slice(first, min(first + step, count)) for first in range(0, count, step))
+
+
+def summarise_draws(draws: Array, is_discrete: bool = False) -> Array:
+    """The five columns of a summary for each column of `draws`."""
+    ordered = np.array(draws.T, order="C")
+    ordered.sort()
+    place = np.clip(np.array([0.025, 0.5, 0.975]) * len(draws) - 0.5, 0, len(draws) - 1)
+    place = np.round(place) if is_discrete else place
+    below, above = ordered[:, np.floor(place).astype(int)], ordered[:, np.ceil(place).astype(int)]
+    return np.column_stack([ordered.mean(1), ordered.std(1), below + (above - below) * (place % 1)])
+
+
+class Noise:
+    """Uniform numbers, one for each draw, that all rows share. A row's result then owes nothing to the other rows.
+
+    The first columns are spread evenly together with `even_points`. Later ones are stratified and shuffled.
+    """
+
+    def __init__(self, posterior: Posterior, count: int, user: str) -> None:
+        self._count, self._columns = count, list(_axes(posterior, count, user).T)
+        self._rng = np.random.default_rng(zlib.crc32(user.encode()))
+
+    def column(self, number: int) -> Array:
+        while len(self._columns) <= number:
+            self._columns.append((self._rng.permutation(self._count) + 0.5) / self._count)
+        return self._columns[number]
+
+    def generator(self, batch: slice) -> Any:
+        return _Shared(self, batch)
+
+
+class _Shared:
+    """Stands in for a random generator, on shapes that end in (draw, row)."""
+
+    def __init__(self, noise: Noise, batch: slice) -> None:
+        self._noise, self._batch, self._used = noise, batch, 0
+
+    def _next(self, shape: tuple[int, ...]) -> Array:
+        first, self._used = self._used, self._used + math.prod(shape[:-2])
+        return np.reshape([self._noise.column(k)[self._batch] for k in range(first, self._used)], (*shape[:-1], 1))
+
+    def random(self, shape: tuple[int, ...]) -> Array:
+        """A rule on a line asks for one shift of its equally spaced nodes. A shift within one spacing gives the same
+        nodes and keeps their order, so that the number which then picks among them stays stratified."""
+        return np.broadcast_to(self._next(shape) / (LINE_NODES if shape[:-2] == (1,) else 1), shape)
+
+    def standard_normal(self, shape: tuple[int, ...]) -> Array:
+        return np.broadcast_to(ndtri(self._next(shape)), shape)
+
+
+def _room(target: Target, count: int, names: Collection[str]) -> tuple[dict[str, Array], int]:
+    sizes = {latent.name: table.rows for table in target.model.tables for latent in table.latents}
+    sizes |= {field.name: field.size for field in target.model.fields}
+    kind = {name: np.float32 if count * sizes[name] > 10 * LATENT_ENTRIES else np.float64 for name in names}
+    return {name: np.empty((count, sizes[name]), kind[name]) for name in names}, sum(sizes.values())
+
+
+def joint_latents(target: Target, points: Array, names: Collection[str], rng: np.random.Generator) -> dict[str, Array]:
+    """A joint draw of the named latents and fields at each point. No others are kept."""
+    draws, width = _room(target, len(points), names)
+    for batch in batches(len(points), width, LATENT_ENTRIES) if names else ():
+        drawn = draw_latents(target, points[batch], rng)
+        for name in names:
+            draws[name][batch] = drawn[name]
+    return draws
+
+
+def marginal_latents(
+    posterior: Posterior, target: Target, points: Array, names: Collection[str], key: str
+) -> dict[str, Array]:
+    """As `joint_latents`, but the units of one table share their noise, so that only each unit's own law is right.
+
+    `target` is the posterior's own if `key` is "fit", and that of other rows if it is "new".
+    """
+    if target.field:
+        return joint_latents(target, points, names, np.random.default_rng(zlib.crc32(key.encode())))
+    draws, scalars = _room(target, len(points), names)[0], target.coordinates.values(points)
+    homes = {latent.name: table.name for table in target.model.tables for latent in table.latents}
+    for piece in target.alone:
+        if not any(latent.name in names for member in piece.members for latent in member.group.rows.latents):
+            continue
+        noise = Noise(posterior, len(points), f"{key} {min(piece.members[0].group.rows.origin)}")
+        for batch in batches(len(points), piece.width(Request(target.resolution, rng=noise.generator(slice(0))))):
+            request = Request(target.resolution, rng=noise.generator(batch))
+            for outcome in piece.integrate(scalars[batch], None, request)[1]:
+                for name in (name for name in names if ("draw", name) in outcome.means):
+                    draws[name][batch, outcome.group.rows.origin[homes[name]]] = outcome.means["draw", name]
+    return draws
