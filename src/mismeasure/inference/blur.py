@@ -25,13 +25,16 @@ def _tables(level: int) -> tuple[Array, Array, Array]:
 
 def _find_mode(likelihood: Likelihood, state: State, mean: Array, variance: Numeric) -> tuple[Array, Array]:
     """The offset from `mean` of the tilted density's mode, and `variance` over the tilted variance there."""
-    limit = likelihood.largest_step if likelihood.largest_step < np.inf else 3 * np.sqrt(variance)
+    limit: Numeric = likelihood.largest_step if likelihood.largest_step < np.inf else 3 * np.sqrt(variance)
     offset: Numeric = 0.0
+    last: Numeric = 0.0
     for iteration in range(60):
         slope, curvature = likelihood.derivatives(mean + offset if iteration else mean, state)
         sharpening = np.clip(1 - variance * curvature, 0.5, np.inf)
         step = (variance * slope - offset if iteration else variance * slope) / sharpening
-        offset = total([offset, step.clip(-limit, limit)])
+        if iteration > 3:  # a row whose step has reversed may be circling its mode
+            limit = np.where(step * last < 0, 0.5 * np.minimum(limit, np.abs(last)), limit)
+        offset = total([offset, last := step.clip(-limit, limit)])
         if not np.fmax.reduce(step * step * sharpening / variance, axis=None) > CLOSE**2:
             break
     return offset, sharpening

@@ -52,9 +52,10 @@ class Chart:
         return self._unbend(white)[0]
 
     def evaluate(self, white: Array, gradient: bool = True) -> tuple[Array, Array]:
-        """`Target.evaluate`, for the density of the white points."""
+        """The log density of the white points, and a gradient that is exact but for the field's correction."""
         points, stretch, bend = self._unbend(white)
-        log, slopes = self.target.evaluate(points, gradient)
+        log, slopes, correction = self.target.survey(points, gradient)
+        log += correction
         possible, is_log = np.isfinite(log), self.target.coordinates.is_log
         log[possible] += np.log(stretch[possible]).sum(1) + np.linalg.slogdet(self.root)[1]
         slopes[:, is_log] = np.where(possible[:, None], slopes[:, is_log] * stretch + bend, 0.0)

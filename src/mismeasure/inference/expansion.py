@@ -40,6 +40,11 @@ class Shape:
     strain: Array
 
 
+def _fall(values: Array) -> Array:
+    """Minus the second difference along each direction, from the centre, then one side, then the other."""
+    return (2 * values[0] - values[1:].reshape(2, -1).sum(0)) / PROBE**2
+
+
 def probe(target: Target, slices: Slices, index: int) -> Shape:
     """Follow each parameter's own direction, both ways from the mean of one slice."""
     one = slices.take([index])
@@ -56,14 +61,15 @@ def probe(target: Target, slices: Slices, index: int) -> Shape:
         shape.skew[moving] = (directions**2 @ thirds * directions).sum(1)
         return shape
     steps = PROBE * directions @ basis.T
-    log, slopes = target.evaluate(np.vstack([mean, mean + steps, mean - steps]))
+    log, slopes, extra = target.survey(np.vstack([mean, mean + steps, mean - steps]))
     with np.errstate(all="ignore"):
         above, below = np.split(slopes[1:] @ basis, 2)
         bend, fall = (above + below - 2 * slopes[0] @ basis) / PROBE**2, (below - above) / (2 * PROBE)
         along = (fall * directions).sum(1)
         turn = np.sqrt(np.maximum((fall**2).sum(1) - along**2, 0))
+        fourth = 12 / PROBE**2 * (_fall(log) - along)
+        along += _fall(extra)
         precision, third = along - turn**2, np.linalg.norm(bend, axis=1)
-        fourth = 12 / PROBE**2 * ((2 * log[0] - sum(np.split(log[1:], 2))) / PROBE**2 - along)
         variance = 1 / precision + 0.5 * third**2
         skew, kurtosis = (bend * directions).sum(1) * np.abs(precision) ** -1.5, fourth + 3 * third**2
         found = {"third": third, "fourth": fourth, "variance": np.log(variance), "turn": turn, "shift": shift}

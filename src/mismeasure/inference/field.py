@@ -27,27 +27,31 @@ REMEMBERED_NODES = 5_000_000
 
 @dataclass(frozen=True, eq=False)
 class Modes:
-    """The field's mode at each of a batch of parameter values, with the factor of H there."""
+    """The field's mode at each of a batch of parameter values, with W and the factor of H there."""
 
     scalars: Array
     weights: Array
     field: Array
     log: Array
+    blocks: Array
     factors: list[ConstrainedFactor]
 
     def take(self, kept: Array) -> "Modes":
         factors = [self.factors[k] for k in kept]
-        return Modes(self.scalars[kept], self.weights[kept], self.field[kept], self.log[kept], factors)
+        return Modes(
+            self.scalars[kept], self.weights[kept], self.field[kept], self.log[kept], self.blocks[:, :, kept], factors
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Spread:
     """The Gaussian about `Modes`: the covariance on H's pattern, a square root of each unit's block of it as shifts of
-    the sites, the third-derivative shift of the mean, and the gradient of the marginal in the scalars."""
+    the sites, the third-derivative shift of the mean, the sites' scores, and the gradient of the marginal in the scalars."""
 
     covariance: Array
     shifts: Array
     skew: Array
+    scores: Array
     gradient: Array
 
 
@@ -98,12 +102,14 @@ class LaplaceField:
         self._factors += [structure.factor() for _ in range(count - len(self._factors))]
         weights, log_constant = structure.prior(scalars)
         log, best, previous = np.full(count, -np.inf), np.full(count, -np.inf), np.zeros_like(field) + structure.start
-        active = np.flatnonzero(np.isfinite(log_constant))
+        active, size = np.flatnonzero(np.isfinite(log_constant)), len(structure.steps)
+        final_blocks = np.empty((size, size, count, structure.steps.shape[1]))
         for iteration in range(200):
             if not len(active):
                 break
             joint, gradient, blocks = self._local(scalars[active], weights[active], field[active], request)
             hessians, unfinished = structure.hessians(weights[active], blocks), []
+            final_blocks[:, :, active] = blocks
             usable = (joint > best[active] - 0.05) & np.isfinite(gradient.sum(1) + hessians.sum(1))
             for k, point in enumerate(active):
                 factor = self._factors[point]
@@ -124,7 +130,7 @@ class LaplaceField:
                 elif is_exact:
                     log[point] = joint[k] + 0.5 * (decrement - factor.log_determinant()) + log_constant[point]
             active = np.array(unfinished, int)
-        return Modes(scalars, weights, field, log, self._factors[:count])
+        return Modes(scalars, weights, field, log, final_blocks, self._factors[:count])
 
     def _factorise(self, factor: ConstrainedFactor, hessian: Array, weights: Array, blocks: Array) -> bool:
         """Factorise H. Away from the mode W can be indefinite: then use its absolute value, and return False."""
@@ -162,4 +168,4 @@ class LaplaceField:
         gradient = around.gradient[0] + np.tensordot(contrast, around.gradient, 1) + (along[1] - along[0]) / 1e-3
         by_weight = -np.einsum("kbn,bn->bk", structure.products(modes.field), 0.5 * modes.field + skew)
         structure.add_prior_gradient(modes.scalars, by_weight - 0.5 * structure.traces(covariance), gradient)
-        return Spread(covariance, shifts, skew, gradient)
+        return Spread(covariance, shifts, skew, around.site_scores[0], gradient)

@@ -1,6 +1,7 @@
 """The parts of the sparse field that no parameter changes: its layout, its prior's matrices and the pattern of H."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from mismeasure.arrays import Array
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.layout import Sites, source_size
+from mismeasure.inference.scatter import Scatter
 from mismeasure.model.description import Field, Latent
 from mismeasure.model.priors import LOG_TWO_PI
 from mismeasure.sparse import ConstrainedFactor, Pattern, analyse
@@ -41,6 +43,7 @@ class FieldStructure:
         self._columns = [[coordinates.column(scalar) for scalar in field.parameters] for field, _ in self.fields]
         self._flat = self.size - sum(field.size - field.flat for field, _ in self.fields)
         self._connect(sources, dict(zip((s.name for s in sources), starts)), sites, known, nodes)
+        self._outlets = sites.outlets
         self._assemble()
         self._constrain()
 
@@ -101,6 +104,14 @@ class FieldStructure:
         self._constraints = sparse.vstack(wide, format="csr") if wide else sparse.csr_array((0, self.size))
         self._pins = np.array([start + pin for field, start in self.fields for pin in field.pins], int)
         self._analysis = analyse(self.pattern)
+
+    @cached_property
+    def twins(self) -> Scatter:
+        """Gathers the units that read the same sites."""
+        label = self._outlets[0]
+        for outlet in self._outlets:
+            label = np.unique(label * (outlet.max() + 2) + outlet + 1, return_inverse=True)[1]
+        return Scatter(label)
 
     def factor(self) -> ConstrainedFactor:
         return ConstrainedFactor(self._analysis, self._constraints, self._pins)

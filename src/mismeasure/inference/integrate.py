@@ -12,9 +12,9 @@ from mismeasure.inference import importance
 from mismeasure.inference.approximation import PROBITS, Approximation
 from mismeasure.inference.chains import run_chains
 from mismeasure.inference.composite import on_design
-from mismeasure.inference.expansion import Shape, expanded, probe
+from mismeasure.inference.expansion import PROBE, Shape, expanded, probe
 from mismeasure.inference.grid import MOST_POINTS, on_grid
-from mismeasure.inference.mode import find_mode
+from mismeasure.inference.mode import Mode, find_mode
 from mismeasure.inference.slices import Slices, fit_slices
 from mismeasure.inference.target import Target
 from mismeasure.progress import beat
@@ -47,10 +47,9 @@ def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation
     mode = find_mode(target)
     beat("measuring the posterior's shape")
     record: Record = {"iterations": mode.iterations, "last_step": mode.decrement}
-    joint = fit_slices(target, mode.point[None], mode.basis[None])
-    if not joint.settled[0]:
-        joint = replace(joint, mode=mode.point[None], basis=mode.basis[None], flare=0 * joint.flare)
-    shape = probe(target, joint, 0)
+    joint, shape = _expand(target, mode)
+    if 1 < shape.strain.max() < 3 and target.refine(_most_strained(joint, shape), joint.basis[0]):
+        joint, shape = _expand(target, mode)  # the strain may have been only the error of the quadrature
     while True:
         approximation, checks = _apply(target, joint, shape, int_strategy)
         # The nodes were chosen at the mode. A posterior that reaches far from it may need more.
@@ -62,10 +61,25 @@ def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation
     return approximation, record | {"evaluations": target.evaluations}
 
 
+def _expand(target: Target, mode: Mode) -> tuple[Slices, Shape]:
+    joint = fit_slices(target, mode.point[None], mode.basis[None])
+    if joint.settled[0]:
+        target.simplify(joint.mode[0], joint.lean[0], joint.basis[0])
+    else:
+        joint = replace(joint, mode=mode.point[None], basis=mode.basis[None], flare=0 * joint.flare)
+    return joint, probe(target, joint, 0)
+
+
+def _most_strained(joint: Slices, shape: Shape) -> Array:
+    """The two probes that found the greatest strain."""
+    row = joint.basis[0, shape.strain.argmax()]
+    return joint.mean + np.outer([PROBE, -PROBE], joint.basis[0] @ row / np.linalg.norm(row))
+
+
 def _with_no_parameters(target: Target) -> tuple[Approximation, Record]:
     point, nothing = np.empty((1, 0)), np.empty((0, 0))
     target.refine(point, nothing)
-    log = float(target.evaluate(point, gradient=False)[0][0])
+    log = float(np.sum(target.survey(point, gradient=False)[::2]))
     approximation = Approximation(np.ones(1), point, nothing[None], np.empty(0), np.empty((0, len(PROBITS))), log)
     return approximation, {"rule": "none", "verified": True}
 
@@ -154,7 +168,9 @@ def _by_sampling(target: Target, start: Approximation, most: int, worst: int) ->
     beat("importance sampling")
     sampler = importance.Sampler(target, start)
     is_sound, checks = sampler.run(min(most, MOST_DRAWS))
-    if is_sound or (most < LEAST_FOR_CHAINS and checks["effective"] > LEAST_EFFECTIVE):
+    # Uneven weights hint at a part of the posterior that no proposal reached. Chains find those, where they are cheap.
+    is_doubtful = checks["effective"] < 0.25 * sampler.count and LEAST_FOR_CHAINS * target.cost < QUICK
+    if (is_sound and not is_doubtful) or (most < LEAST_FOR_CHAINS and checks["effective"] > LEAST_EFFECTIVE):
         sample = importance.weighted_sample(sampler.points, sampler.weights, sampler.log_evidence, worst)
         return sample, {"rule": "importance", "verified": is_sound, "draws": sampler.count} | checks
     effective = np.full(target.coordinates.size, checks["effective"])

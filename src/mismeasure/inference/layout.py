@@ -8,7 +8,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.inference.group import Group, patterns
 from mismeasure.inference.pieces import Member, Piece
-from mismeasure.inference.plan import Nest, Plan
+from mismeasure.inference.plan import Nest, Plan, is_gaussian
 from mismeasure.inference.rows import Rows
 from mismeasure.inference.scatter import Scatter
 from mismeasure.model.description import Field, Latent, Link
@@ -110,4 +110,4 @@ def _pieces(nest: Nest, outlets: Mapping[Rows, Outlets]) -> Iterator[tuple[Piece
                 members.append(Member(made, Scatter(clusters[within] - first), shared))
                 reads.append(wanted)
         latents = [v for v in parent.take(np.arange(first, last)).latents if v.name in position]
-        yield Piece(last - first, members, latents), reads
+        yield Piece(last - first, members, latents, all(is_gaussian(table) for table, *_ in parts)), reads

@@ -33,14 +33,18 @@ class Member:
 @dataclass(frozen=True, eq=False)
 class Piece:
     """`size` independent units. With no `latents`, the units are the rows of the one member. Otherwise each is a
-    cluster whose members' rows share these values, which adaptive quadrature integrates out."""
+    cluster whose members' rows share these values, which adaptive quadrature integrates out. If the cluster
+    `is_gaussian` in them, one Newton step and a few nodes are exact."""
 
     size: int
     members: Sequence[Member]
     latents: Sequence[Latent] = ()
+    is_gaussian: bool = False
 
     def kinds(self) -> set[str]:
-        return set().union(*(m.group.kinds() for m in self.members), ["cluster"] if self.latents else [])
+        return set().union(
+            *(m.group.kinds() for m in self.members), ["cluster"] if self.latents and not self.is_gaussian else []
+        )
 
     def most_nodes(self, resolution: Resolution) -> int:
         own = rules.count_nodes(len(self.latents), resolution.cluster, False)
@@ -49,6 +53,8 @@ class Piece:
     def width(self, request: Request) -> float:
         count = rules.count_nodes if request.rng is None else rules.count_draw_nodes
         nodes = count(len(self.latents), request.resolution.cluster, False) if self.latents else 1
+        if self.is_gaussian and request.rng is None and not request.moments:
+            nodes = _stencil(len(self.latents))[0].shape[1]
         return nodes * sum(m.group.width(request.value_only if self.latents else request) for m in self.members)
 
     def integrate(self, scalars: Array, sites: Array | None, request: Request) -> tuple[Array, list[Outcome]]:
@@ -87,8 +93,10 @@ class Piece:
         self, given: Callable[[Array, Request], tuple[Array, list[Outcome]]], shape: tuple[int, ...], request: Request
     ) -> tuple[Array, list[Outcome]]:
         size, level, value_only = len(self.latents), request.resolution.cluster, request.value_only
-        centre, root = _find_modes(lambda nodes: given(nodes, value_only)[0], self.latents, shape)
-        if request.rng is None:
+        centre, root = _find_modes(lambda nodes: given(nodes, value_only)[0], self.latents, shape, self.is_gaussian)
+        if self.is_gaussian and request.rng is None and not request.moments:
+            rule = rules.gaussian_rule(size, bool(request.order)).aligned(len(shape))
+        elif request.rng is None:
             rule = rules.rule(size, level, self.size).aligned(len(shape))
         else:
             rule = rules.random_rule(size, rules.count_draw_nodes(size, level, False), shape, request.rng)
@@ -124,7 +132,7 @@ def _eigen(matrix: Array) -> tuple[Array, Array]:
 
 
 def _find_modes(
-    log_density: Callable[[Array], Array], latents: Sequence[Latent], shape: tuple[int, ...]
+    log_density: Callable[[Array], Array], latents: Sequence[Latent], shape: tuple[int, ...], is_gaussian: bool
 ) -> tuple[Array, Array]:
     """Every cluster's mode and a square root of its covariance, by Newton's method on values alone.
 
@@ -142,11 +150,12 @@ def _find_modes(
         usable = np.isfinite(terms).all(-1) & (values[..., 0] > best - 0.5)
         terms[~usable] = 0.0
         curvature, axes = _eigen(-terms[..., size:].reshape(*shape, size, size))
-        curvature = curvature.clip(0.1 if iteration else 0.01, 1e8)
+        curvature = curvature.clip(1e-4 if is_gaussian else 0.1 if iteration else 0.01, 1e8)
         standard = (axes * terms[..., :size, None]).sum(-2) / np.sqrt(curvature)
         turned = (root[..., None] * axes[..., None, :, :]).sum(-2) / np.sqrt(curvature)[..., None, :]
         step = (turned * standard[..., None, :]).sum(-1)
-        step /= np.maximum((np.abs(step) / scales).max(-1, keepdims=True) / (2 + iteration), 1)
+        if not is_gaussian:
+            step /= np.maximum((np.abs(step) / scales).max(-1, keepdims=True) / (2 + iteration), 1)
         centre, previous = (
             np.where(usable[..., None], centre + step, 0.5 * (centre + previous)),
             np.where(usable[..., None], centre, previous),
@@ -156,7 +165,8 @@ def _find_modes(
         fitted = (np.abs(standard) < 0.6) & (curvature > 0.3) & (curvature < 4)
         miss = (0.5 * step**2 + (root * root).sum(-1) / 6) / scales
         short = (miss < 0.4 * np.abs(turned).max(-1)) & (np.abs(step) < 0.5 * scales) & (curvature > 0.01)
-        settled = usable & (fitted.all(-1) | short.all(-1))
+        exact = is_gaussian & (curvature > 1e-4) & (curvature < 1e6) & (np.abs(standard) < 1e3)
+        settled = usable & (fitted.all(-1) | short.all(-1) | exact.all(-1))
         root = np.where(usable[..., None, None], turned, 0.5 * root)
         best = np.where(usable, values[..., 0], best)
         if (settled | ((iteration >= 8) & np.isinf(best))).all():

@@ -43,10 +43,10 @@ def make_plan(model: Model, coordinates: Coordinates, strategy: str) -> Plan:
     linked = {link.source for table in tables for link in table.links}
     sources: list[Latent | Field] = [*model.fields]
     for latent in (latent for table in tables for latent in table.latents):
-        is_gaussian = not latent.binary and latent.lower is None and latent.upper is None
-        if latent.name in linked and not is_gaussian:
+        is_plain = not latent.binary and latent.lower is None and latent.upper is None
+        if latent.name in linked and not is_plain:
             raise ModelError(f"{latent.name!r} is binary or bounded, so it cannot be shared between rows.")
-        if latent.name in linked - nested or (strategy == "laplace" and is_gaussian):
+        if latent.name in linked - nested or (strategy == "laplace" and is_plain):
             sources.append(latent)
     placed = [table for nest in nests for table in (nest.parent, *(child for child, _ in nest.children))]
     return Plan(tables, nests + [Nest(table) for table in tables if table not in placed], sources)
@@ -116,10 +116,10 @@ def _choose_nests(tables: list[Rows], fields: Sequence[Field]) -> list[Nest]:
             taken += members
     nested = {latent.name for nest in nests for latent in nest.latents}
     has_field = bool(fields) or any(link.source not in nested for table in tables for link in table.links)
-    return [] if has_field and all(map(_is_gaussian, tables)) else nests
+    return [] if has_field and all(map(is_gaussian, tables)) else nests
 
 
-def _is_gaussian(table: Rows) -> bool:
+def is_gaussian(table: Rows) -> bool:
     """Whether Laplace's method is exact for the table."""
     linear = all(e.is_gaussian and all(not t.curved and len(t.plain) <= 1 for t in e.terms) for e in table.equations)
     return linear and all(v.lower is None and v.upper is None for v in table.latents)

@@ -65,6 +65,14 @@ def _product_rule(dimension: int, level: int) -> Rule:
 
 
 @cache
+def gaussian_rule(dimension: int, with_means: bool) -> Rule:
+    """For an integrand that is exactly Gaussian: its mode, or the points on the axes that also average any cubic."""
+    eye = np.eye(dimension)
+    nodes = math.sqrt(dimension) * np.hstack([eye, -eye]) if with_means else np.zeros((dimension, 1))
+    return Rule(nodes, 0.5 * (dimension * LOG_TWO_PI + (nodes**2).sum(0)) - math.log(nodes.shape[1]))
+
+
+@cache
 def sobol(dimension: int, count: int) -> Array:
     """The first `count` points, a power of two, of a fixed scrambled Sobol sequence: shape (count, dimension)."""
     from scipy.stats import qmc

@@ -42,7 +42,8 @@ class Slices:
     """A batch of expansions. `log` is the integral over each slice, or -inf.
 
     With e_i the columns of a slice's `basis`, `pull[g, i]` is minus the Hessian times e_i and `flare[g, i]` is
-    T(e_i, e_i, .), both over all the target's coordinates. Where `settled` is false no mode was found, and the rest is
+    T(e_i, e_i, .), both over all the target's coordinates. `lean` is the gradient of the field's correction, which
+    only the stencil's values reveal. Where `settled` is false no mode was found, and the rest is
     only a guess.
     """
 
@@ -51,6 +52,7 @@ class Slices:
     log: Array
     pull: Array
     flare: Array
+    lean: Array
     settled: Array
 
     @property
@@ -86,13 +88,15 @@ def fit_slices(target: Target, centres: Array, bases: Array) -> Slices:
     """Expand about each centre along its basis, moving to the slice's mode and rescaling until the stencil fits."""
     count, size, rank = bases.shape
     pull, flare = np.zeros((2, count, rank, size))
-    result = Slices(centres.copy(), bases.copy(), np.full(count, -np.inf), pull, flare, np.zeros(count, bool))
+    lean, moving = np.zeros((count, size)), np.flatnonzero(bases[0].any(1))
+    result = Slices(centres.copy(), bases.copy(), np.full(count, -np.inf), pull, flare, lean, np.zeros(count, bool))
     previous, best = centres.copy(), np.full(count, -np.inf)
     stencil, active = np.vstack([np.zeros(rank), np.eye(rank), -np.eye(rank)]), np.arange(count)
     for _ in range(12):
         centre, basis = result.mode[active], result.basis[active]
-        log, slopes = target.evaluate((centre[:, None] + stencil @ basis.swapaxes(1, 2)).reshape(-1, size))
-        log, slopes = log.reshape(len(active), -1), slopes.reshape(len(active), -1, size)
+        log, slopes, extra = target.survey((centre[:, None] + stencil @ basis.swapaxes(1, 2)).reshape(-1, size))
+        extra, slopes = extra.reshape(len(active), -1), slopes.reshape(len(active), -1, size)
+        log = log.reshape(extra.shape) + extra
         usable = np.isfinite(log).all(1) & (log[:, 0] > best[active] - 0.5)
         good, bad = active[usable], active[~usable]
         result.mode[bad], result.basis[bad] = 0.5 * (centre[~usable] + previous[bad]), 0.5 * basis[~usable]
@@ -101,13 +105,18 @@ def fit_slices(target: Target, centres: Array, bases: Array) -> Slices:
             centre, basis, log, slopes = centre[usable], basis[usable], log[usable, 0], slopes[usable]
             above, below = slopes[:, 1 : rank + 1], slopes[:, rank + 1 :]
             hessian = 0.5 * (below - above) @ basis
+            if target.corrects:
+                middle, up, down = np.split(extra[usable], [1, rank + 1], axis=1)
+                hessian -= (up + down - 2 * middle)[..., None] * np.eye(rank)
+                rise = 0.5 * (up - down)[..., None]
+                lean[good[:, None], moving] = np.linalg.solve(basis[:, moving].swapaxes(1, 2), rise)[..., 0]
             values, vectors = np.linalg.eigh(0.5 * (hessian + hessian.swapaxes(1, 2)))
             whiten = (vectors / np.sqrt(np.clip(np.abs(values), 0.05, 1e8))[:, None]) @ vectors.swapaxes(1, 2)
             result.basis[good], pull[good] = basis @ whiten, whiten @ (0.5 * (below - above))
             flare[good] = (above + below - 2 * slopes[:, :1]) * (whiten**2).sum(2, keepdims=True)
             previous[good], best[good] = centre, log
             result.mode[good], result.log[good], length = _newton(
-                centre, log, slopes[:, 0], result.basis[good], flare[good]
+                centre, log, slopes[:, 0] + lean[good], result.basis[good], flare[good]
             )
             result.settled[good] = (length < 0.8) & ((values > 0.5) & (values < 2)).all(1)
         active = active[~result.settled[active]]
@@ -124,9 +133,10 @@ def borrow_slices(target: Target, centres: Array, lenders: Slices) -> Slices:
     growth = 0.5 * np.einsum("grd,gd->gr", lenders.flare, centres - lenders.mode)
     stretch = np.exp(growth.clip(-1, 1))
     basis, flare = lenders.basis * stretch[:, None], lenders.flare
-    mode, log, length = _newton(centres, *target.evaluate(centres), basis, flare)
+    log, slopes, extra = target.survey(centres)
+    mode, log, length = _newton(centres, log + extra, slopes + lenders.lean, basis, flare)
     settled = lenders.settled & np.isfinite(log + lenders.log) & (length < NEAR) & (np.abs(growth) < ALIKE).all(1)
-    borrowed = Slices(mode, basis, log, lenders.pull / stretch[..., None], flare, settled)
+    borrowed = Slices(mode, basis, log, lenders.pull / stretch[..., None], flare, lenders.lean, settled)
     kept, redone = np.flatnonzero(settled), np.flatnonzero(~settled)
     if not len(redone):
         return borrowed

@@ -10,7 +10,7 @@ from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference import rules, units
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.layout import lay_out
-from mismeasure.inference.plan import make_plan
+from mismeasure.inference.plan import is_gaussian, make_plan
 from mismeasure.inference.request import Request, Resolution
 from mismeasure.model.description import Model
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mismeasure.inference.field import LaplaceField, Modes
 
 STRATEGIES = ("units", "laplace")
+SLIGHT = 0.12  # in posterior standard deviations
 QUADRATURE_SHIFT = 0.015  # in posterior standard deviations: how far finer quadrature may move the mode
 QUADRATURE_LOG = 0.02  # and how far it may move the log density, for each thousand units
 
@@ -38,6 +39,8 @@ class Target:
 
             structure = field_structure.FieldStructure(self.plan.sources, sites, self.coordinates)
             self.field = field.LaplaceField(structure, self.linked)
+        self.corrects = bool(self.field) and strategy == "units" and not all(map(is_gaussian, self.plan.tables))
+        self._tangent: tuple[Array, float, Array] | None = None
         self.kinds = sorted(set().union(*(piece.kinds() for piece in self.alone + self.linked)))
 
     @property
@@ -49,9 +52,31 @@ class Target:
 
     def evaluate(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
         """The log density at each point, or -inf where it is impossible; and, if asked, its gradient."""
+        return self._evaluate(points, gradient, correct=False)[:2]
+
+    def survey(self, points: Array, gradient: bool = True) -> tuple[Array, Array, Array]:
+        """`evaluate`, and the second-order correction that the log density lacks where there is a field."""
+        log, slopes, correction = self._evaluate(points, gradient, self.corrects and not self._tangent)
+        if self._tangent:
+            centre, level, lean = self._tangent
+            correction = level + np.clip((points - centre) @ lean, -3 * SLIGHT, 3 * SLIGHT)
+        return log, slopes, correction
+
+    def simplify(self, centre: Array, lean: Array, basis: Array) -> None:
+        """Let the correction's tangent stand in for it, if its gradient, `lean`, hardly moves the posterior and it stays
+        near that tangent as each hyperparameter moves."""
+        if self.corrects and np.linalg.norm(lean @ basis) < SLIGHT:
+            rows = basis[self.coordinates.is_hyper]
+            moves = 2 * rows / np.linalg.norm(rows, axis=1, keepdims=True) @ basis.T
+            moves = np.vstack([0 * centre, moves, -moves])
+            level = self.survey(centre + moves, gradient=False)[2] - moves @ lean
+            if np.ptp(level) < SLIGHT / 2:
+                self._tangent = centre, float(level[0]), lean
+
+    def _evaluate(self, points: Array, gradient: bool, correct: bool) -> tuple[Array, Array, Array]:
         coordinates = self.coordinates
         self.evaluations += len(points)
-        log, slopes = np.full(len(points), -np.inf), np.zeros(points.shape)
+        log, slopes, correction = np.full(len(points), -np.inf), np.zeros(points.shape), np.zeros(len(points))
         with np.errstate(all="ignore"):
             scalars = coordinates.values(points)
             kept = np.flatnonzero(coordinates.is_possible(scalars))
@@ -59,10 +84,9 @@ class Target:
             result = units.totals(self.alone, scalars, None, Request(self.resolution, parameters=gradient))
             value, scores = result.log, result.gradient
             if self.field:
-                marginal = np.full(len(kept), -np.inf)
-                for at, modes in self.field.batches(points[kept], scalars, self.resolution):
-                    marginal[at] = modes.log
-                    scores[at] += self.field.spread(modes, self.resolution).gradient if gradient else 0.0
+                marginal, correction[kept] = self._over_field(
+                    points[kept], scalars, scores if gradient else None, correct
+                )
                 value = value + marginal
             stretch, bend = coordinates.stretch(scalars)
             if self.prior:
@@ -70,9 +94,25 @@ class Target:
             if gradient:
                 slopes[kept] = coordinates.through_derived(scalars, scores) * stretch + self.prior * bend
             log[kept] = value
-            failed = ~np.isfinite(log + slopes.sum(1))
-        log[failed], slopes[failed] = -np.inf, 0.0
-        return log, slopes
+            failed = ~np.isfinite(log + slopes.sum(1) + correction)
+        log[failed], slopes[failed], correction[failed] = -np.inf, 0.0, 0.0
+        return log, slopes, correction
+
+    def _over_field(self, points: Array, scalars: Array, scores: Array | None, correct: bool) -> tuple[Array, Array]:
+        """The field's part of the log density, and its correction. Its gradient is added to `scores`, if given."""
+        from mismeasure.inference.correction import second_order
+
+        assert self.field is not None
+        log, correction = np.full(len(points), -np.inf), np.zeros(len(points))
+        for at, modes in self.field.batches(points, scalars, self.resolution):
+            log[at] = modes.log
+            if correct or scores is not None:
+                spread = self.field.spread(modes, self.resolution)
+                if scores is not None:
+                    scores[at] += spread.gradient
+                if correct:
+                    correction[at] = second_order(self.field, modes, spread, self.resolution)
+        return log, correction
 
     def refine(self, points: Array, basis: Array, current: tuple[Array, Array] | None = None, slack: float = 1) -> bool:
         """Add nodes until more would not matter at `points`, and say whether any were added.

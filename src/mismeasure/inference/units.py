@@ -62,6 +62,15 @@ def totals(pieces: Sequence[Piece], scalars: Array, sites: Array | None, request
     return result
 
 
+def unit_logs(pieces: Sequence[Piece], scalars: Array, sites: Array, request: Request) -> Array:
+    """Each unit's log integral, piece after piece along the last axis."""
+    ends = dict(zip(pieces, np.cumsum([piece.size for piece in pieces])))
+    logs = np.empty((*sites.shape[:-1], ends[pieces[-1]]))
+    for batch, piece, log, _ in run(pieces, scalars, sites, request):
+        logs[:, batch, ends[piece] - piece.size : ends[piece]] = log
+    return logs
+
+
 def add_moments(
     pieces: Sequence[Piece],
     scalars: Array,
