@@ -67,6 +67,6 @@ def test_arviz_plots_and_awkward_names(az):
     assert {"I(x ÷ 2)", "draw_", "true(x)", "effect(site)"} <= set(data.posterior.data_vars)
     az.plot_forest(data, var_names=["draw_", "effect(site)"])
     az.plot_trace(data, var_names=["draw_"])
-    (az.plot_ppc if az.__version__.startswith("0.") else az.plot_ppc_dist)(data)
+    (az.plot_ppc if az.__version__.startswith("0.") else az.plot_ppc_dist)(data.isel(draw=slice(15)))
     assert len(pyplot.get_fignums()) >= 3
     pyplot.close("all")

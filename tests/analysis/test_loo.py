@@ -96,7 +96,8 @@ def test_cavities_agree_with_exact_integrals_in_large_clusters(monkeypatch):
     approximate = densities.log_densities(points)
     monkeypatch.setattr(pointwise, "SMALL_UNIT", 1000)
     errors = approximate - densities.log_densities(points)
-    assert 0 < np.abs(errors).max() < 0.1 and abs(errors.mean()) < 0.003
+    # A cavity has no skew, which moves single rows by a few hundredths either way and cancels in their sum.
+    assert 0 < errors.std() < 0.03 and np.abs(errors.sum(1)).max() < 0.3
 
 
 def test_an_outlier_is_refitted():

@@ -198,7 +198,7 @@ def _prior_findings(study: Study, priors: pd.DataFrame) -> Iterator[Finding]:
         return
     heavy = priors[(priors["share"] > LARGE_SHARE) | (priors["pull"].abs() > LARGE_PULL)]
     if heavy.empty:
-        most = f"at most {priors['share'].max():.0%} of the precision of any"
+        most = f"at most {max(priors['share'].max(), 0.01):.0%} of the precision of any"
         yield Finding("Priors", OK, f"The data decide the estimates: the priors supply {most}.")
         return
     heavy = heavy.sort_values("share", ascending=False)

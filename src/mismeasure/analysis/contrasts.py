@@ -116,10 +116,9 @@ class Covariate:
         if self.levels:
             coded = {one.level for one in self._coded}
             return next((level for level in self.levels if level not in coded), self.levels[0])
-        spread = max(float(self.sample.std()), 1e-300)
-        return round(float(np.median(self.sample)), 2 - int(np.floor(np.log10(spread)))) or float(
-            np.median(self.sample)
-        )
+        median, spread = float(np.median(self.sample)), max(float(self.sample.std()), 1e-300)
+        rounded = round(median, 2 - int(np.floor(np.log10(spread)))) + 0.0
+        return median if rounded == 0 < self.sample.min() else rounded  # zero may have no logarithm
 
     def position(self, level: Any) -> int:
         spelt = list(map(spell, self.levels))

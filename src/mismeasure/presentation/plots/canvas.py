@@ -102,6 +102,8 @@ def ratio_scale(axes: Axes, which: str = "y") -> None:
     axis = getattr(axes, f"{which}axis")
     low, high = axis.get_view_interval()
     steps = (1.0, 2.0, 5.0) if high / low < 300 else (1.0,)
-    axis.set_major_locator(ticker.MaxNLocator(5) if high / low < 6 else ticker.LogLocator(subs=steps, numticks=7))
+    axis.set_major_locator(
+        ticker.MaxNLocator(6, steps=[1, 2, 5, 10]) if high / low < 6 else ticker.LogLocator(subs=steps, numticks=7)
+    )
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())

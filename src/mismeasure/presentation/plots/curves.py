@@ -35,9 +35,12 @@ def _levels(axes: Axes, table: pd.DataFrame) -> None:
     at = np.arange(len(table))
     axes.vlines(at, table["q2.5"], table["q97.5"], color=canvas.MAIN, linewidth=2 if len(at) < 40 else 0.5)
     axes.plot(at, table["q50"], "o", color=canvas.MAIN, markersize=6 if len(at) < 40 else 2)
-    ticked, is_upright = at[:: -(-len(at) // MOST_TICKED_LEVELS)], len(at) <= 4
+    ticked, is_upright = (
+        at[:: -(-len(at) // MOST_TICKED_LEVELS)],
+        len(at) <= 4 or len("".join(map(str, table.index))) < 24,
+    )
     names = [
-        canvas.label(level, 40 // len(at), 3) if is_upright else canvas.label(level, 14, 1)
+        canvas.label(level, max(40 // len(at), 4), 3) if is_upright else canvas.label(level, 14, 1)
         for level in table.index[ticked]
     ]
     axes.set_xticks(ticked, names, rotation=0 if is_upright else 90)
