@@ -10,6 +10,7 @@ from mismeasure.results.atomic import PathLike
 # For each kind, its newest format version and the module whose `restore(stored, classes)` rebuilds it.
 KINDS = {
     "fit": (1, "mismeasure.analysis.saving"),
+    "calibration": (1, "mismeasure.calibration.result"),
 }
 
 

@@ -29,6 +29,8 @@ def method_options(
             raise ModelError(f"The readings have no method {name!r}. {suggest(name, methods)}")
         if not isinstance(given.get(name, defaults), MethodOptions):
             raise ModelError(f"`methods` takes a Method(...) for {name!r}, not {given[name]!r}.")
+    if len(methods) == 1 and readings["reader"].nunique() == 1:
+        raise DataError(f"{reference!r} is the only method and has no readers to compare, so nothing is calibrated.")
     # The reference defines the true value, so it has subject effects only when they are asked of it by name.
     plain = replace(defaults, subject_effects=False)
     return {name: given.get(name, MethodOptions()).over(plain if name == reference else defaults) for name in methods}

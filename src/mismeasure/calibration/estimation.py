@@ -8,6 +8,8 @@ import pandas as pd
 from mismeasure.arrays import Array
 from mismeasure.calibration.estimates import Estimates
 from mismeasure.calibration.scheme import TRUE_MEAN, Scheme
+from mismeasure.estimators.maximum_likelihood import REMEDY, maximise
+from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference.latents import draw_latents
 from mismeasure.inference.target import Target
 from mismeasure.inference.threads import single_blas_thread
@@ -25,7 +27,21 @@ def _by_bayes(model: Model, count: int, rng: np.random.Generator) -> Fitted:
     return posterior.target, posterior.summary(), posterior.draws(count, rng), posterior.record
 
 
-ESTIMATORS = {"bayes": _by_bayes}
+def _by_likelihood(model: Model, count: int, rng: np.random.Generator) -> Fitted:
+    """Draws come from the estimates' normal sampling law, in which a standard deviation is reflected at zero."""
+    try:
+        maximum = maximise(model)
+    except ConvergenceError as error:
+        cause = str(error).replace(REMEDY, "Fix that parameter at a number, or use estimator='bayes'.")
+        raise ConvergenceError(cause) from error
+    target, noise = maximum.surface.target, rng.standard_normal((count // 2, len(maximum.point))) @ maximum.basis.T
+    pairs = np.stack([noise, -noise], 1).reshape(count, -1)
+    values = target.coordinates.complete(maximum.surface.reported(maximum.point + pairs))
+    draws = dict(zip(target.coordinates.labels, values.T))
+    return target, maximum.summary(), draws, {"log_likelihood": maximum.log_likelihood}
+
+
+ESTIMATORS = {"bayes": _by_bayes, "ml": _by_likelihood}
 
 
 def estimate(scheme: Scheme, model: Model, estimator: str, seed: int) -> tuple[Estimates, pd.DataFrame, dict[str, Any]]:
@@ -35,7 +51,7 @@ def estimate(scheme: Scheme, model: Model, estimator: str, seed: int) -> tuple[E
     draws = {parameter.name: draws[parameter.name] for parameter in model.parameters}
     effects = _reader_effects(scheme, target, draws, rng) if scheme.random_readers else {}
     means = {TRUE_MEAN(study): scheme.true_mean(draws, study) for study in scheme.anchors}
-    priors = {parameter.name: str(parameter.prior) for parameter in model.parameters}
+    priors = {p.name: f"{p.prior}{', centred' * bool(p.centring)}" for p in model.parameters}
     summary = pd.concat([summary, summarise_draws(means | effects)])
     return Estimates(scheme, draws | effects), summary, {"estimator": estimator, "priors": priors, **record}
 

@@ -11,7 +11,7 @@ from mismeasure.calibration.estimation import ESTIMATORS, estimate
 from mismeasure.calibration.identification import Moments, check_identified, with_subject_effects
 from mismeasure.calibration.options import DEFAULTS, MethodOptions
 from mismeasure.calibration.parameters import declare
-from mismeasure.calibration.readings import Columns, read_substudies
+from mismeasure.calibration.readings import Roles, read_substudies
 from mismeasure.calibration.result import Calibration
 from mismeasure.calibration.scheme import Scheme
 from mismeasure.exceptions import ModelError, suggest
@@ -68,7 +68,7 @@ def calibrate(
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise ModelError(f"`seed` must be a whole number, zero or more, not {seed!r}.")
     defaults = MethodOptions(readers=readers, variance=variance, typical=typical, subject_effects=subject_effects)
-    columns = Columns(subject, method, value, reader, study, occasion)
+    columns = Roles(subject, method, value, reader, study, occasion)
     readings = read_substudies(data, columns)
     options = method_options(readings, spell(reference), defaults.over(DEFAULTS), methods or {})
     scheme, model = _compile(readings, spell(reference), options, share or {}, priors or {}, estimator)

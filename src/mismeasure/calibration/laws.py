@@ -52,6 +52,7 @@ class LawWriter:
         return self.used.setdefault(name, self.prefix + name)
 
     def derive(self, name: str, inputs: list[str], function: Callable[..., Numeric]) -> str:
+        """The inputs have no prefix, and do not count as used."""
         return self.derived.setdefault(name, Derived(self.prefix + name, tuple(inputs), function)).name
 
     @property
@@ -72,11 +73,15 @@ class LawWriter:
             (a, b), (c, d) = (scheme.line(dict(zip(names, values)), name) for name in (source, method))
             return c - a * d / b, d / b
 
-        inputs = [self.use(name) for name in names]
         return (
-            self.derive(f"{method}~Intercept|{source}", inputs, lambda *values: line(*values)[0]),
-            self.derive(f"{method}~slope|{source}", inputs, lambda *values: line(*values)[1]),
+            self.derive(f"{method}~Intercept|{source}", names, lambda *values: line(*values)[0]),
+            self.derive(f"{method}~slope|{source}", names, lambda *values: line(*values)[1]),
         )
+
+    def values(self, draws: Mapping[str, Array]) -> dict[str, Array]:
+        """Draws of all that the laws refer to, under the engine's names. A chain of lines is then a single line."""
+        derived = {one.name: one.function(*(draws[name] for name in one.inputs)) for one in self.derived.values()}
+        return derived | {shown: draws[name] for name, shown in self.used.items()}
 
     def laws(self, anchor: str, readings: pd.DataFrame) -> dict[str, Law]:
         """The law of each method in the readings, where the latent is the error-free value of `anchor`."""
@@ -88,8 +93,7 @@ class LawWriter:
         shift = _Shift({intercept: np.ones(len(readings))} if intercept else {})
         self._add_readers(shift, method, readings["reader"], None)
         if instrument.inherits:
-            own_slope = self.use(scheme.name(method, "slope"))
-            self._add_readers(shift, str(instrument.parent), readings["inherited"], own_slope)
+            self._add_readers(shift, str(instrument.parent), readings["inherited"], scheme.name(method, "slope"))
         error_sd = scheme.name(method, "error_sd")
         return Law(
             shift.predictor(),
@@ -110,10 +114,10 @@ class LawWriter:
         if (codes >= 0).any():
             source = self.prefix + stem
             shift.links.append(Link(f"{source}~inherited" if slope else source, source, np.maximum(codes, 0)))
-            shift.terms.append(Term(slope or 1.0, (shift.links[-1].name,), (codes >= 0) * 1.0))
+            shift.terms.append(Term(self.use(slope) if slope else 1.0, (shift.links[-1].name,), (codes >= 0) * 1.0))
         for reader in readers[codes < 0].unique():
             if effect := self.scheme.effect(method, reader):
-                name = self.derive(f"{slope} * {effect}", [slope, self.use(effect)], mul) if slope else self.use(effect)
+                name = self.derive(f"{slope} * {effect}", [slope, effect], mul) if slope else self.use(effect)
                 shift.columns[name] = shift.columns.get(name, 0.0) + (readers == reader).to_numpy(float)
 
 

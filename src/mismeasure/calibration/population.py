@@ -22,17 +22,21 @@ def population_draws(
     estimates: Estimates, readings: pd.DataFrame, population: Any, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """From the readings themselves, or a substudy's name, or a pair of numbers. They go with `estimates.draws`."""
-    scheme = estimates.scheme
     if population is None:
         return _from_readings(estimates, _most_precise(estimates, readings), rng)
     if isinstance(population, str):
-        if population not in scheme.anchors:
-            raise ModelError(f"There is no substudy {population!r}. {suggest(population, scheme.anchors)}")
-        return scheme.true_mean(estimates.draws, population), estimates.draws[scheme.shared(TRUE_SD(population))]
+        return substudy_draws(estimates, population)
     is_pair = isinstance(population, tuple | list) and len(population) == 2
     if not (is_pair and all(isinstance(one, Real) and math.isfinite(one) for one in population) and population[1] > 0):
         raise ModelError(f"`population` is a substudy's name, or a mean and a positive sd, not {population!r}.")
     return np.full(estimates.count, float(population[0])), np.full(estimates.count, float(population[1]))
+
+
+def substudy_draws(estimates: Estimates, study: str) -> tuple[Array, Array]:
+    scheme = estimates.scheme
+    if study not in scheme.anchors:
+        raise ModelError(f"There is no substudy {study!r}. {suggest(study, scheme.anchors)}")
+    return scheme.true_mean(estimates.draws, study), estimates.draws[scheme.shared(TRUE_SD(study))]
 
 
 def _most_precise(estimates: Estimates, readings: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,7 @@ ONLY_STUDY = "all"
 
 
 @dataclass(frozen=True)
-class Columns:
+class Roles:
     """The caller's names for the columns. None means that there is no such column."""
 
     subject: str
@@ -56,7 +56,7 @@ def number(readings: pd.DataFrame, *keys: str) -> Array:
     return pd.factorize(np.where(readings[keys[-1]].to_numpy() == "", -1 - np.arange(len(groups)), groups))[0]
 
 
-def read_substudies(data: Any, columns: Columns) -> pd.DataFrame:
+def read_substudies(data: Any, columns: Roles) -> pd.DataFrame:
     """One table, a list of them or a dict of them by name. Rows with no value are left out."""
     if isinstance(data, list | tuple):
         data = dict(enumerate(data, 1))
@@ -78,7 +78,7 @@ def _is_table(value: Any) -> bool:
     return isinstance(value, Mapping) or hasattr(value, "columns")
 
 
-def _substudy(name: str, frame: Frame, columns: Columns, is_one_of_several: bool) -> pd.DataFrame:
+def _substudy(name: str, frame: Frame, columns: Roles, is_one_of_several: bool) -> pd.DataFrame:
     if columns.method in ("ml", "bayes") and columns.method not in frame:
         raise ModelError(
             f"`method` names the column of methods. To choose the fit, write estimator={columns.method!r}."
@@ -99,7 +99,7 @@ def _substudy(name: str, frame: Frame, columns: Columns, is_one_of_several: bool
     return pd.DataFrame(parts)[seen]
 
 
-def read_new(frame: Frame, columns: Columns, method: str | None, reader: Any) -> pd.DataFrame:
+def read_new(frame: Frame, columns: Roles, method: str | None, reader: Any) -> pd.DataFrame:
     """Further readings, indexed by their position in the frame. `method` and `reader` stand for absent columns."""
     value = frame.numbers(columns.value)
     seen = ~np.isnan(value)

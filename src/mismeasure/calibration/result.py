@@ -2,33 +2,46 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from mismeasure.calibration import checks
+from mismeasure.calibration.covariate import STORED, Covariate
 from mismeasure.calibration.estimates import Estimates
 from mismeasure.calibration.estimation import summarise_draws
 from mismeasure.calibration.inverse import invert
 from mismeasure.calibration.population import population_draws
-from mismeasure.calibration.readings import Columns, read_new
+from mismeasure.calibration.printout import printout
+from mismeasure.calibration.readings import Roles, read_new
 from mismeasure.calibration.truth import true_values
 from mismeasure.exceptions import DataError, ModelError, suggest
+from mismeasure.results import storage
+from mismeasure.results.atomic import PathLike
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.study.frames import Frame, Source
 
-KINDS = ("inverse", "posterior")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+KINDS, PLOTS = ("inverse", "posterior"), ("identity", "bland-altman", "residuals")
+KIND, VERSION = "calibration", 1  # of the saved file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
     """What `calibrate` returns. `readings` are those of the substudies, and `record` says how the fit was computed."""
 
-    columns: Columns
+    columns: Roles
     readings: pd.DataFrame
     estimates: Estimates
     parameters: pd.DataFrame
     record: Mapping[str, Any]
+
+    @property
+    def reference(self) -> str:
+        return self.estimates.scheme.reference
 
     def summary(self) -> pd.DataFrame:
         """A row for each free parameter, then for each substudy's true mean and each random reader's effect."""
@@ -83,9 +96,64 @@ class Calibration:
         mean, sd = population_draws(self.estimates, readings, None, np.random.default_rng(seed))
         return summarise_draws({"true_mean": mean, "true_sd": sd})
 
+    def table(
+        self, new: Any = None, *, method: str | None = None, reader: Any = None, value: str | None = None
+    ) -> pd.DataFrame:
+        """Each substudy's readings by each method, and any `new` ones, before and after the inverse regression.
+
+        The columns are the median, the quartiles and the coefficient of variation in percent, and then the correlation
+        of the two with its 95% interval.
+        """
+        parts = [self.estimates.admit(self.readings)]
+        if new is not None:
+            parts.append(self._read(new, method, reader, value)[1].assign(study="(new)"))
+        return checks.before_and_after(self.estimates, pd.concat(parts, ignore_index=True))
+
+    def agreement(self) -> pd.DataFrame:
+        """For each pair of methods compared, the mean difference and the 95% limits of agreement, before and after."""
+        return checks.agreement(checks.pairs(self.estimates, self.readings))
+
+    def residuals(self) -> pd.DataFrame:
+        """The substudies' readings, each with its fitted value and its residual, raw and standardised."""
+        return checks.residuals(self.estimates, self.readings)
+
+    def plot(self, kind: str = "identity", figure: "Figure | None" = None) -> "Figure":
+        """An "identity" or "bland-altman" plot of each pair of methods before and after, or their "residuals"."""
+        if kind not in PLOTS:
+            raise ModelError(f"A calibration has no plot {kind!r}. {suggest(kind, PLOTS)}")
+        from mismeasure.presentation.plots import calibration as plots
+
+        if kind == "residuals":
+            return plots.residuals(self.residuals(), figure)
+        pairs = checks.pairs(self.estimates, self.readings)
+        if kind == "identity":
+            return plots.identity(pairs, figure)
+        return plots.bland_altman(pairs, checks.agreement(pairs), figure)
+
+    def save(self, path: PathLike) -> None:
+        """Write a file that `load` reads. It holds the substudies' readings as well as the estimates."""
+        storage.write(path, KIND, VERSION, {"calibration": self})
+
+    @property
+    def covariate(self) -> Covariate:
+        """What `Calibrated` hands to an outcome model."""
+        return Covariate(self.estimates, self.columns)
+
+    def describe(self, new: Any = None) -> str:
+        """The printout, with any `new` readings in its table of before and after."""
+        return printout(self.estimates.scheme, self.readings, self.parameters, self.table(new), self.record)
+
+    def __repr__(self) -> str:
+        return self.describe()
+
     def _read(self, new: Any, method: str | None, reader: Any, value: str | None) -> tuple[Frame, pd.DataFrame]:
         frame = Source(new, "the new readings")
         readings = read_new(frame, replace(self.columns, value=value or self.columns.value), method, reader)
         if readings.empty:
             raise DataError("Every one of the new readings is empty.")
         return frame, self.estimates.admit(readings)
+
+
+def restore(stored: storage.Stored, classes: tuple[type, ...]) -> Calibration:
+    """For `load`."""
+    return stored.content([Calibration, *STORED])["calibration"]

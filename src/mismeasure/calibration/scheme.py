@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,14 +41,6 @@ class Scheme:
     anchors: Mapping[str, str]
     share: Mapping[str, str]
     has_occasions: bool
-
-    @classmethod
-    def from_dict(cls, plain: Mapping[str, Any]) -> "Scheme":
-        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-        methods = {
-            name: Instrument(**one | {"readers": tuple(one["readers"])}) for name, one in plain["methods"].items()
-        }
-        return cls(**{**plain, "methods": methods})
 
     @property
     def reference(self) -> str:

@@ -10,7 +10,7 @@ from mismeasure.arrays import Array
 from mismeasure.calibration.laws import Law, LawWriter
 from mismeasure.calibration.readings import number
 from mismeasure.exceptions import DataError
-from mismeasure.model.description import Equation, Latent, Link, Scalar, Table, Term
+from mismeasure.model.description import Equation, Function, Latent, Link, Scalar, Table, Term
 from mismeasure.model.likelihoods import GaussianLikelihood, Likelihood
 from mismeasure.model.likelihoods.power import ROUGH_ERROR, PowerVarianceLikelihood
 from mismeasure.study.regression import Predictor
@@ -49,17 +49,27 @@ def subject_tables(
 
 
 def with_readings(
-    subjects: Table, latent: Latent, readings: pd.DataFrame, laws: Mapping[str, Law], occasion_sd: Scalar | None
+    subjects: Table,
+    latent: Latent,
+    readings: pd.DataFrame,
+    laws: Mapping[str, Law],
+    occasion_sd: Scalar | None,
+    is_log: bool = False,
 ) -> list[Table]:
-    """The table that holds the latent, with the subject effects added to it; then a table for each method."""
+    """The table that holds the latent, with the subject effects added to it; then a table for each method.
+
+    With `is_log`, the latent is the logarithm of the value that is read.
+    """
+    factor = Function((latent.name,), np.exp) if is_log else latent.name
     tables, occasion = [], f"{latent.name}~occasion"
     occasions = number(readings, "unit", "occasion")
     if occasion_sd is not None:
-        tables.append(effects_table(occasion, occasions.max() + 1, occasion_sd, ROUGH_ERROR * latent.scale))
+        scale = latent.scale * (float(np.exp(latent.guess.mean())) if is_log else 1.0)
+        tables.append(effects_table(occasion, occasions.max() + 1, occasion_sd, ROUGH_ERROR * scale))
     for method, law in laws.items():
         rows, name = (readings["method"] == method).to_numpy(), f"{latent.name}~{method}"
         unit = readings["unit"].to_numpy()[rows]
-        links, terms = [Link(latent.name, latent.name, unit)], [Term(law.slope, (latent.name,))]
+        links, terms = [Link(latent.name, latent.name, unit)], [Term(law.slope, (factor,))]
         if law.subject_sd is not None:
             effects = effects_table(f"{name}~subject", subjects.rows, law.subject_sd, law.scale)
             subjects = replace(

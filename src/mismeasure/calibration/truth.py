@@ -32,11 +32,11 @@ def true_values(estimates: Estimates, readings: pd.DataFrame, mean: Array, sd: A
     laws = writer.laws(estimates.scheme.reference, readings)
     tables = subject_tables(latent, gaussian_law(latent, "sd", "mean"), readings, laws, writer.occasion_sd)
     tables += reader_tables(writer)
-    draws = {"mean": mean, "sd": sd} | {name: estimates.draws[name] for name in writer.used}
+    draws = {"mean": mean, "sd": sd} | writer.values(estimates.draws)
     parameters = tuple(Parameter(name, UNUSED_PRIOR) for name in draws)
     points = np.column_stack(list(draws.values()))[:POINTS]
     with single_blas_thread():
-        target = Target(Model(parameters, tuple(tables), derived=tuple(writer.derived.values())), prior=False)
+        target = Target(Model(parameters, tuple(tables)), prior=False)
         target.refine(points[:PROBES], np.zeros((len(draws), 1)))
         centre, moments = latent_moments(target, latent.name, points, np.full(len(points), 1 / len(points)))
     return summarise_moments(centre, moments)[readings["unit"]]

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import mismeasure
-from mismeasure.command import example, fit
+from mismeasure.command import calibrate, compare, example, fit
 from mismeasure.exceptions import DataError, MismeasureError, ModelError
 
-SUBCOMMANDS = (fit, example)
+SUBCOMMANDS = (fit, compare, calibrate, example)
 NOT_COMPUTED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 EPILOGUE = """\
 to try it:

@@ -1,4 +1,4 @@
-"""How a true variable varies and how it was measured. Six constructors build the one structure, `ErrorModel`."""
+"""How a true variable varies and how it was measured. Seven constructors build the one structure, `ErrorModel`."""
 
 import inspect
 import math
@@ -23,7 +23,8 @@ class ErrorModel:
     """One true variable: its exposure model and its measurements.
 
     `surrogates` and `instruments` map a column to its own terms, or to None for those of `given`. A string in `sd`,
-    `berkson_sd`, `limit` or `lower` names a column.
+    `berkson_sd`, `limit` or `lower` names a column. A `calibration` is a `calibration.covariate.Covariate`, which
+    reads the `measured` columns and writes their equations itself.
     """
 
     kind: str
@@ -49,6 +50,9 @@ class ErrorModel:
     differential: str | None = None
     readings: Any = None
     external: Any = None
+    calibration: Any = None
+    method: tuple[str, ...] = ()
+    reader: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("validation", "given", "by", "precision_weights", "differential"):
@@ -68,7 +72,9 @@ class ErrorModel:
         self._require("transform", self.transform in (None, "log"), "'log' or None")
         if self.berkson_sd is not None and self.berkson_ratio is not None:
             raise ModelError("Mixture: give `berkson_sd` or `berkson_ratio`, not both.")
-        self._require("flag", len(self.flag) in (0, 1, len(self.measured)), "one column, or one for each reading")
+        for name in ("flag", "method", "reader"):
+            is_matched = len(getattr(self, name)) in (0, 1, len(self.measured))
+            self._require(name, is_matched, "one column, or one for each reading")
         for column in self.columns:
             if self.columns.count(column) > 1:
                 raise ModelError(f"{self.kind.title()}: {column!r} is named twice, but it is one measurement.")
@@ -95,8 +101,8 @@ class ErrorModel:
         plain, shown = ErrorModel(self.kind), []
         for name in (entry.name for entry in fields(self)):
             value = getattr(self, name)
-            if name in ("readings", "external"):
-                shown += [f"{name}=<table>"] * (value is not None)
+            if name in ("readings", "external", "calibration"):
+                shown += [f"{name}=<{'fitted' if name == 'calibration' else 'table'}>"] * (value is not None)
             elif value != getattr(plain, name):
                 shown.append(f"{self._keyword(name)}={value!r}")
         return f"{self.kind.title()}({', '.join(shown)})"
@@ -132,6 +138,8 @@ def _build(kind: str, options: dict[str, Any]) -> ErrorModel:
     readers: dict[str, Any] = {
         "measured": _columns,
         "flag": _columns,
+        "method": _columns,
+        "reader": _columns,
         "surrogates": _indirect,
         "instruments": _indirect,
     }
@@ -279,3 +287,29 @@ def Misclassified(
 ) -> ErrorModel:
     """A binary x whose readings have P(w = 1 | x = 1) = sensitivity and P(w = 0 | x = 0) = specificity."""
     return _build("misclassified", locals())
+
+
+@checked_options
+def Calibrated(
+    calibration: Any,
+    measured: Columns,
+    *,
+    method: Columns = None,
+    reader: Columns = None,
+    validation: str | None = None,
+    given: str | None = None,
+    by: str | None = None,
+    transform: str | None = None,
+    readings: Any = None,
+) -> ErrorModel:
+    """Each column of `measured` holds raw readings by methods that `calibrate` has put on the reference's scale.
+
+    `method` is the name of a method or a column of such names, and `reader` a column; either may be a list, with one
+    for each of `measured`. Left out, they are the columns that the calibration was made with.
+    """
+    options = dict(locals())
+    if not hasattr(calibration, "covariate"):
+        raise ModelError(f"Calibrated: `calibration` is what calibrate() returns, not {type(calibration).__name__}.")
+    if not _columns(measured, "measured"):
+        raise ModelError("Calibrated: `measured` must name at least one column of readings.")
+    return _build("calibrated", options | {"calibration": calibration.covariate})

@@ -61,7 +61,8 @@ class Evidence:
     """Arrays have an entry for each unit, NaN where there is nothing.
 
     `exact` is the true value and `limit` a bound that it lies below, and above `floor`. `read_exactly` is the value of
-    an error-free reading. `indirect` holds the surrogates and instruments, and `assigned` a Berkson setting.
+    an error-free reading. `indirect` holds the surrogates and instruments, and `assigned` a Berkson setting or
+    the rough value of a unit's `calibrated` readings, which are in the form that their calibration gave them.
     """
 
     exact: Array
@@ -72,6 +73,7 @@ class Evidence:
     readings: Readings
     indirect: dict[str, Array]
     level: Array
+    calibrated: Any = None
 
     @cached_property
     def counts(self) -> Array:
@@ -124,7 +126,11 @@ class Gatherer:
             floor = self._floor(frame, limit)
         is_assigned = error.kind == "berkson"
         assigned = self._column(frame, error.measured[0]) if is_assigned else nothing
-        readings = NO_READINGS if is_assigned else self._readings(*(long or (frame, np.arange(frame.rows))))
+        source = long or (frame, np.arange(frame.rows))
+        if error.calibration is not None:
+            raw, rough = error.calibration.read(error, *source, frame.rows)
+            return Evidence(exact, limit, floor, nothing, rough, NO_READINGS, {}, np.zeros(frame.rows, np.intp), raw)
+        readings = NO_READINGS if is_assigned else self._readings(*source)
         indirect = {column: self._column(frame, column) for column in error.indirect}
         level = self._stratum(frame, ~np.isnan(np.fmax.reduce([nothing, *indirect.values()])))
         return self._settle(Evidence(exact, limit, floor, nothing, assigned, readings, indirect, level), frame)

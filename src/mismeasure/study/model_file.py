@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import mismeasure
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
 from mismeasure.model import components, priors
 from mismeasure.study import errors
@@ -26,6 +27,7 @@ ERRORS: dict[str, Callable[..., Any]] = {
         errors.Censored,
         errors.Missing,
         errors.Misclassified,
+        errors.Calibrated,
     )
 }
 EFFECTS = {name.lower(): getattr(components, name) for name in ("IID", "RW1", "RW2", "AR1", "Besag", "BYM2", "Generic")}
@@ -37,7 +39,12 @@ PRIORS: dict[str, Any] = {
     "beta": priors.BetaPrior,
 }
 TAKE_PRIORS = {"sd", "berkson_sd", "intercept", "slope", "sensitivity", "specificity", "rho", "phi"}
-FILES: dict[str, Callable[[Path], Any]] = {"graph": read_graph, "readings": read_data, "external": read_data}
+FILES: dict[str, Callable[[Path], Any]] = {
+    "graph": read_graph,
+    "readings": read_data,
+    "external": read_data,
+    "calibration": lambda path: mismeasure.load(path),  # looked up on use: `load` is built on this layer
+}
 
 TEXT, TABLE, COLUMN = ((str,), "text in quotes"), ((dict,), "a table"), ((str, int, float), "a column or a number")
 WHOLE = (int,), "a whole number"
@@ -61,25 +68,31 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
 def read_model(path: PathLike) -> dict[str, Any]:
     """The keyword arguments of `fit`, all but the data. Paths inside the file are relative to it."""
     path = Path(path)
-    with _within(str(path)):
-        model = _parse(path)
-        _require_known(model, KEYS, "key")
+    with within(str(path)):
+        model = read_settings(path, KEYS)
         if "formula" not in model:
             raise ModelError('it needs a formula, such as formula = "y ~ x + z".')
-        for key, value in model.items():
-            _require_type(value, KEYS[key], f"`{key}`")
         for section, kinds in (("errors", ERRORS), ("effects", EFFECTS)):
             for name, options in model.get(section, {}).items():
-                with _within(f"[{section}.{name}]"):
+                with within(f"[{section}.{name}]"):
                     model[section][name] = _construct(options, kinds, path.parent)
-        for name, value in model.get("priors", {}).items():
-            with _within(f"the prior of {name!r}"):
-                model["priors"][name] = _prior(value)
     return model
 
 
+def read_settings(path: PathLike, keys: Mapping[str, tuple[tuple[type, ...], str]]) -> dict[str, Any]:
+    """A TOML file that has only these keys, each of its own type, with its "priors" built."""
+    settings = _parse(Path(path))
+    _require_known(settings, keys, "key")
+    for key, value in settings.items():
+        _require_type(value, keys[key], f"`{key}`")
+    for name, value in settings.get("priors", {}).items():
+        with within(f"the prior of {name!r}"):
+            settings["priors"][name] = _prior(value)
+    return settings
+
+
 @contextmanager
-def _within(place: str) -> Iterator[None]:
+def within(place: str) -> Iterator[None]:
     try:
         yield
     except MismeasureError as error:

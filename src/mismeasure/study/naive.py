@@ -29,6 +29,8 @@ def _measurements(variable: Variable) -> list[tuple[Array, str]]:
         return [(np.fmax(evidence.exact, recorded), label)]
     if error.kind == "berkson":
         return [(evidence.assigned, error.measured[0])]
+    if error.kind == "calibrated":
+        return [(evidence.assigned, f"the inverse regression of {', '.join(error.measured)}")]
     readings = evidence.readings[evidence.readings.ranks() == 0] if variable.levels else evidence.readings
     label = ", ".join(error.measured)
     if evidence.counts.max() > 1:

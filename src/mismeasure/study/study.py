@@ -52,7 +52,7 @@ class Study:
                 errors[name] = replace(error, external=None, readings=(readings or {}).get(name))
         builder = Builder(source, self.specification.priors, self.builder.learnt, is_replay=True)
         specification, rows = replace(self.specification, errors=errors), Rows.all_of(source)
-        return _assemble(builder, specification, rows, np.zeros(source.rows, dtype=bool))
+        return assemble(builder, specification, rows, np.zeros(source.rows, dtype=bool))
 
     def plain(self, values: Mapping[str, Array]) -> Model:
         """The outcome model alone, with its own priors, taking `values` as the exact true variables.
@@ -79,7 +79,7 @@ def compile_study(formula: str, data: Any, **options: Any) -> Study:
     specification, rows = select_rows(*specify(formula, data, **options))
     limits.within(len(specification.errors), limits.TRUE_VARIABLES, "true variables")
     builder = Builder(rows.frame, specification.priors)
-    study = _assemble(builder, specification, rows, np.ones(rows.frame.rows, dtype=bool))
+    study = assemble(builder, specification, rows, np.ones(rows.frame.rows, dtype=bool))
     for name in specification.priors:
         if name not in builder.parameters:
             raise ModelError(f"`priors` names {name!r}, which is not a parameter. {suggest(name, builder.parameters)}")
@@ -87,7 +87,7 @@ def compile_study(formula: str, data: Any, **options: Any) -> Study:
     return study
 
 
-def _assemble(builder: Builder, specification: Specification, rows: Rows, usable: Array) -> Study:
+def assemble(builder: Builder, specification: Specification, rows: Rows, usable: Array) -> Study:
     variables = {name: read_variable(builder, name, error, rows.source) for name, error in specification.errors.items()}
     given = builder.learn("given", lambda: exposure_terms(specification, variables))
     outcomes = [name for name in variables if name not in given]
@@ -116,6 +116,8 @@ def _add_variable(builder: Builder, variable: Variable, given: Terms | None, var
         measurement = Measurement(builder, variable, sample, exposure.read)
         if kind == "misclassified":
             measurement.add_tests()
+        elif kind == "calibrated":
+            variable.error.calibration.attach(builder, variable)
         elif kind != "berkson" and variable.error.measured:
             measurement.add_readings()
         if kind == "mixture":

@@ -197,6 +197,8 @@ def _guesser(builder: Builder, gatherer: Gatherer, samples: tuple[Sample, ...]) 
     for column in error.indirect:
         a, b = _typical(builder, f"{column}~Intercept", None), _typical(builder, f"{column}~{name}", None) or 1
         lines[column] = (-a / b, 1 / b)
+    if error.kind == "calibrated":
+        lines[None] = (0.0, 1.0)
     if error.kind == "berkson":
         a = _typical(builder, f"{name}~Intercept", error.intercept)
         lines[None] = (a, _typical(builder, f"{name}~{error.measured[0]}", error.slope) or 1)

@@ -47,14 +47,18 @@ class PowerVarianceLikelihood(Likelihood):
         return level, np.exp(-state["power"] * level) / state["sigma"] ** 2, state["y"] - eta
 
     def derivatives(self, eta: Array, state: State) -> tuple[Array, Array]:
-        """With g = power L' / 2, they are t r + g (t r^2 - 1) and g' (t r^2 - 1) - t (1 + 4 g r + 2 g^2 r^2)."""
+        """With g = power L' / 2, they are t r + g (t r^2 - 1) and g' (t r^2 - 1) - t (1 + 4 g r + 2 g^2 r^2).
+
+        The density is not log-concave: far above y it flattens, and a Newton step from there would overshoot zero.
+        The second derivative is therefore capped at its expectation, -(t + 2 g^2). It only places quadrature nodes.
+        """
         _, precision, residual = self._parts(eta, state)
         inverse = 1 / (eta * eta + (FLOOR * self.typical) ** 2)
         share, half = eta * inverse, 0.5 * state["power"]
         pull, rate = precision * residual, half * share
         excess, reach = pull * residual - 1, rate * residual
         curvature = half * (inverse - 2 * share * share) * excess - precision * (1 + reach * (4 + 2 * reach))
-        return pull + rate * excess, curvature
+        return pull + rate * excess, np.minimum(curvature, -(precision + 2 * rate * rate))
 
     def statistics(self, eta: Array, state: State, names: tuple[str, ...]) -> dict[str, Array]:
         """The scores (t r^2 - 1) / sigma and (t r^2 - 1) L / 2."""

@@ -1,0 +1,27 @@
+"""The arguments of `calibrate`, written in TOML."""
+
+import inspect
+from typing import Any
+
+from mismeasure.calibration.fitting import calibrate
+from mismeasure.calibration.options import Method
+from mismeasure.exceptions import ModelError
+from mismeasure.study.files.reading import PathLike
+from mismeasure.study.model_file import TABLE, read_settings, within
+
+ANY = (str, int, float, bool), "text, a number, true or false"
+KEYS = {
+    name: TABLE if name in ("methods", "share", "priors") else ANY for name in inspect.signature(calibrate).parameters
+}
+del KEYS["data"]
+
+
+def read_options(path: PathLike) -> dict[str, Any]:
+    with within(str(path)):
+        options = read_settings(path, KEYS)
+        for name, own in options.get("methods", {}).items():
+            with within(f"[methods.{name}]"):
+                if not isinstance(own, dict):
+                    raise ModelError(f"it must be a table of options, not {own!r}.")
+                options["methods"][name] = Method(**own)
+    return options
