@@ -1,4 +1,4 @@
-"""Progress on a terminal or in a notebook, for work that has gone on for a few seconds. Only the outermost job shows."""
+"""Progress on a terminal or in a notebook, once work has gone on for a few seconds. Only the outermost job shows."""
 
 import sys
 import time

@@ -101,7 +101,9 @@ def test_gaussian_model_with_a_field_matches_its_dense_twin(strategy):
     eye = np.eye(table.rows)
     covariance = np.kron(np.outer([1, v["b"]], [1, v["b"]]) * v["x_sd"] ** 2 + np.diag([0.25, v["sigma"] ** 2]), eye)
     covariance[table.rows :, table.rows :] += walk + v["u_sd"] ** 2 * (cluster[:, None] == cluster)
-    data = np.concatenate([table.equations[1].response - v["mu"], table.equations[2].response - v["a"] - v["b"] * v["mu"]])
+    data = np.concatenate(
+        [table.equations[1].response - v["mu"], table.equations[2].response - v["a"] - v["b"] * v["mu"]]
+    )
     seen = ~np.isnan(data)
     expected = stats.multivariate_normal.logpdf(data[seen], cov=covariance[np.ix_(seen, seen)])
     assert target.evaluate(point)[0][0] == pytest.approx(expected, abs=1e-6)

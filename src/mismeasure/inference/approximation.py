@@ -30,6 +30,11 @@ def unskewed(standard: Array, skew: Array) -> Array:
     return np.log1p(np.maximum(a * (mean + sd * standard), -1 + 1e-15)) / a
 
 
+def scatter_root(rows: Array) -> Array:
+    """A triangular square root of rows' @ rows, which stays accurate where the columns are nearly collinear."""
+    return np.asarray(np.linalg.qr(rows, mode="r")).T
+
+
 def invert_cdf(values: Array, cdf: Array) -> Array:
     """The quantiles at `PROBITS`. Interpolation is between normal scores, which are nearly linear in the values."""
     return np.interp(PROBITS, ndtri(np.clip(cdf, 1e-12, 1 - 1e-12)), values)
@@ -73,7 +78,7 @@ class Approximation:
         """The mean and a square root of the covariance."""
         mean, root = self.weights @ self.means, np.sqrt(self.weights)
         between, within = (self.means - mean) * root[:, None], (self.bases * root[:, None, None]).swapaxes(1, 2)
-        return mean, np.linalg.qr(np.concatenate([between, *within]), mode="r").T
+        return mean, scatter_root(np.concatenate([between, *within]))
 
     def transform(self, choice: Array, normal: Array) -> Array:
         """Points from a uniform number and a row of standard normal ones each."""

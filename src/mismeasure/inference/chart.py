@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from mismeasure.arrays import Array
+from mismeasure.inference.approximation import scatter_root
 from mismeasure.inference.target import Target
 
 
@@ -30,7 +31,7 @@ class Chart:
         knee = 3 * np.median(sds, axis=0)
         chart = Chart(target, knee, 0.5 * np.log1p(sds / knee).std(0), np.zeros(size), np.eye(size))
         bent = chart.to_white(points)
-        root = np.linalg.qr(bent - bent.mean(0), mode="r").T / np.sqrt(len(points))
+        root = scatter_root(bent - bent.mean(0)) / np.sqrt(len(points))
         return replace(chart, mean=bent.mean(0), root=root)
 
     def to_white(self, points: Array) -> Array:

@@ -41,7 +41,7 @@ class _Linear:
         response = equation.response
         if not equation.is_gaussian:
             self.state = self.state if response is None else {**self.state, "y": values[response]}
-        elif response in hidden:
+        elif response is not None and response in hidden:
             self.loadings[hidden[response]] = self.loadings.get(hidden[response], 0.0) - 1.0
         else:
             known = known - (self.state["y"] if response is None else values[response])
@@ -92,12 +92,12 @@ class Conditional:
     @staticmethod
     def _full(predictor: Numeric, line: _Linear) -> Array:
         """A predictor with an entry for every row and every parameter point, as likelihoods expect."""
-        shapes = [np.shape(line.state[name])[:-1] + (1,) for name in line.equation.hyperparameters]
+        shapes = [(*np.shape(line.state[name])[:-1], 1) for name in line.equation.hyperparameters]
         shape = np.broadcast_shapes(np.shape(predictor), np.shape(line.state["y"]), *shapes)
         return predictor if shape == np.shape(predictor) else np.broadcast_to(predictor, shape)
 
     def _fold(self, anchors: Sequence[tuple[Array, float]]) -> tuple[list[Numeric], Matrix, Numeric]:
-        """P = sum tau c c' and h = -sum tau known c give m = P^-1 h, S = P^-1 and the volume (2 pi)^(q/2) |P|^(-1/2)."""
+        """m = S h, S = P^-1 and log sqrt|2 pi S|, from P = sum tau c c' and h = -sum tau known c."""
         size = len(self.hidden)
         precision: Matrix = [[0.0] * (i + 1) for i in range(size)]
         shift: list[Numeric] = [0.0] * size
@@ -167,8 +167,8 @@ class Conditional:
         if line.equation.is_gaussian:
             precision, excess = line.state["precision"], line.at(self.mean)
             slope = -precision * excess
-            spread = {j: line.along(self.covariance[j]) for j in line.loadings}
-            statistics = {"square": total([times(precision, line.along(spread)), -slope * excess])} if estimated else {}  # type: ignore[arg-type]
+            spread = [line.along(row) if j in line.loadings else 0.0 for j, row in enumerate(self.covariance)]
+            statistics = {"square": total([times(precision, line.along(spread)), -slope * excess])} if estimated else {}
             return slope, lambda j: slope * self.mean[j] - precision * spread[j], statistics
         if line.loadings:
             assert self.tilted is not None

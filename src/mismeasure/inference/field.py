@@ -45,8 +45,11 @@ class Modes:
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """The Gaussian about `Modes`: the covariance on H's pattern, a square root of each unit's block of it as shifts of
-    the sites, the third-derivative shift of the mean, the sites' scores, and the gradient of the marginal in the scalars."""
+    """The Gaussian about `Modes`.
+
+    It holds the covariance on H's pattern, a square root of each unit's block of it as shifts of the sites, the
+    third-derivative shift of the mean, the sites' scores, and the gradient of the marginal in the scalars.
+    """
 
     covariance: Array
     shifts: Array

@@ -17,7 +17,7 @@ from mismeasure.sparse import ConstrainedFactor, Pattern, analyse
 
 
 def _row_pairs(matrix: Any, left: Array, right: Array) -> tuple[Array, Array, Array]:
-    """For each k, every stored entry of row left[k] with every one of row right[k]: k, and the two entries' positions."""
+    """Each stored entry of row left[k] with each of row right[k], as k and the two entries' positions."""
     lengths = np.diff(matrix.indptr)
     counts = lengths[left] * lengths[right]
     pair = np.repeat(np.arange(len(left)), counts)

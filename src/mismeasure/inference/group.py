@@ -135,7 +135,7 @@ class Group:
     def integrate(
         self, prepared: list[Prepared], supplied: Values, shape: tuple[int, ...], request: Request
     ) -> tuple[Array, Means]:
-        """Each row's log integral and posterior means. All of them broadcast to `shape`, whose last axis is the rows."""
+        """Each row's log integral and posterior means. All broadcast to `shape`, whose last axis is the rows."""
         log, means = self._over_binary(prepared, {**supplied, **self.known}, shape, request)
         return (log if np.shape(log) == shape else np.broadcast_to(log, shape)), means
 

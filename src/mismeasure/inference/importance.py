@@ -104,7 +104,7 @@ def fit_proposal(points: Array, weights: Array) -> Proposal:
         if sweep < 2:
             shares = [s for s in normalise(proposal.log_parts(points))[1] * weights[kept] if s.sum() > 1e-4]
     weights = np.append(0.93 * proposal.weights, 0.07)  # a wide part bounds the weights where the others miss
-    mean, root = _component(points, sum(shares))
+    mean, root = _component(points, np.sum(shares, 0))
     return Proposal(weights, np.vstack([means, mean]), np.concatenate([roots, root[None] * (1 + 1.2 / size**0.5)]))
 
 
@@ -180,7 +180,7 @@ class Sampler:
         return _tempered(self.log_weights, 8 * self._white.shape[1] + 30)
 
     def adapt(self) -> None:
-        """Aim at the posterior times sqrt(1 + z^2 / 4), for the farthest coordinate z: variances come from the tails."""
+        """Aim at the posterior times sqrt(1 + z^2 / 4), for the farthest coordinate z, as tails make variances."""
         weights = self._flattened()
         square = (self._white - weights @ self._white) ** 2
         weights = weights * np.sqrt(1 + 0.25 * np.minimum((square / (weights @ square)).max(1), 100))

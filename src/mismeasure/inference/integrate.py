@@ -119,7 +119,7 @@ def _checks(target: Target, rule: str, strain: Array, held: Array | None = None)
 
 
 def _strained_apart(joint: Slices, strain: Array) -> bool:
-    """Whether the two most strained coordinates both fail, and are too little correlated for one to explain the other."""
+    """Whether the two most strained coordinates both fail, and too independently for one to explain the other."""
     pair = np.argsort(strain)[-2:]
     directions = joint.basis[0, pair] / np.linalg.norm(joint.basis[0, pair], axis=1, keepdims=True)
     return bool(len(pair) == 2 and strain[pair[0]] > 1.2 and abs(directions[0] @ directions[1]) < 0.25)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def _pieces(nest: Nest, outlets: Mapping[Rows, Outlets]) -> Iterator[tuple[Piece
             parts.append((table, shared, rows, index[rows]))
     load = np.cumsum(sum(np.bincount(index, minlength=parent.size) for _, index in nest.children) + 1)
     edges = [0, *(np.flatnonzero(np.diff(load // (PIECE_ROWS // 2))) + 1), parent.size]
-    for first, last in zip(edges, edges[1:]):
+    for first, last in pairwise(edges):
         members, reads = [], []
         for table, shared, rows, clusters in parts:
             within = slice(*np.searchsorted(clusters, [first, last]))

@@ -48,7 +48,7 @@ def _truncate(node: Array, low: Array | None, high: Array | None) -> tuple[Array
 
 
 def recentre(shares: Array, values: list[Array], covariance: Matrix) -> tuple[list[Numeric], Matrix]:
-    """The mean and covariance that a first pass found, widened by the gap between its nodes, which could hide a peak."""
+    """The mean and covariance that a first pass found, widened by its nodes' gap, which could hide a peak."""
     mean = [average(shares, value) for value in values]
     gap = 4 / len(shares) ** (2 / len(values))
     moves = [value - centre for value, centre in zip(values, mean)]

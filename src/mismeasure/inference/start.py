@@ -131,7 +131,7 @@ class _Start:
 
 
 def _least_squares(design: Array, response: Array, weight: Array, has_level: bool) -> tuple[Array, Array]:
-    """Weighted estimates and residuals. With `has_level` the likelihood has its own intercept, so slopes ignore means."""
+    """Weighted estimates and residuals. If the likelihood `has_level` of its own, slopes ignore means."""
     centred = design - np.average(design, axis=1, weights=weight)[:, None] if has_level else design
     weighted = centred * weight
     gram = weighted @ centred.T

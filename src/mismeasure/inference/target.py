@@ -63,8 +63,11 @@ class Target:
         return log, slopes, correction
 
     def simplify(self, centre: Array, lean: Array, basis: Array) -> None:
-        """Let the correction's tangent stand in for it, if its gradient, `lean`, hardly moves the posterior and it stays
-        near that tangent as each hyperparameter moves."""
+        """Let the correction's tangent stand in for it, where that changes next to nothing.
+
+        Its gradient, `lean`, must hardly move the posterior, and it must stay near the tangent as each hyperparameter
+        moves.
+        """
         if self.corrects and np.linalg.norm(lean @ basis) < SLIGHT:
             rows = basis[self.coordinates.is_hyper]
             moves = 2 * rows / np.linalg.norm(rows, axis=1, keepdims=True) @ basis.T
@@ -117,8 +120,8 @@ class Target:
     def refine(self, points: Array, basis: Array, current: tuple[Array, Array] | None = None, slack: float = 1) -> bool:
         """Add nodes until more would not matter at `points`, and say whether any were added.
 
-        `basis` is a square root of the posterior covariance, and `current` the evaluation at the points, if it is at hand.
-        `slack` widens the tolerances, for points that carry little weight.
+        `basis` is a square root of the posterior covariance, and `current` the evaluation at the points, if there is
+        one. `slack` widens the tolerances, for points that carry little weight.
         """
         start, pieces = self.resolution, self.alone + self.linked
         allowed = slack * QUADRATURE_LOG * max(sum(piece.size for piece in pieces) / 1000, 1)

@@ -64,21 +64,15 @@ def _pearson(skew: Array, kurtosis: Array, probabilities: Array) -> Array:
 
 
 def _open_pearson(skew: Array, kurtosis: Array, probabilities: Array) -> Array:
-    """The other members, by integrating p' / p = -(A x + B) / (C + B x + D x^2) over a grid that is fine at the centre."""
-    size, square = np.abs(skew), skew * skew
-    a, b, c, d = (
-        10 * kurtosis + 12 - 12 * square,
-        size * (kurtosis + 6),
-        4 * kurtosis + 12 - 3 * square,
-        2 * kurtosis - 3 * square,
-    )
+    """The other members, by integrating p' / p = -(a x + b) / (c + b x + d x^2), mirrored to a positive skew."""
+    square = skew * skew
+    a, b = 10 * kurtosis + 12 - 12 * square, np.abs(skew) * (kurtosis + 6)
+    c, d = 4 * kurtosis + 12 - 3 * square, 2 * kurtosis - 3 * square
     discriminant = b * b - 4 * c * d
-    edge = np.where((discriminant > 0) & (size > 0), -2 * c / (b + np.sqrt(np.abs(discriminant)) + 1e-300), -np.inf)
-    even = np.linspace(-1, 1, 241)
-    near_edge = np.maximum(edge, -4) + np.exp(
-        np.linspace(-3, np.log(40) ** 0.5, 241) * np.linspace(3, np.log(40) ** 0.5, 241)
-    )
-    x = np.where(edge > -4, near_edge, np.maximum(0.5 * np.sinh(4.4 * even), edge * (1 - 1e-6)))
+    edge = np.where((discriminant > 0) & (b > 0), -2 * c / (b + np.sqrt(np.abs(discriminant)) + 1e-300), -np.inf)
+    # The grid is finest at the law's lower edge if that is near, and otherwise at its centre.
+    from_edge = np.maximum(edge, -4) + np.geomspace(1e-6, 40, 481)
+    x = np.where(edge > -4, from_edge, np.maximum(0.5 * np.sinh(np.linspace(-4.4, 4.4, 481)), edge * (1 - 1e-6)))
     middle = 0.5 * (x[:, 1:] + x[:, :-1])
     rises = -(a * middle + b) / (c + b * middle + d * middle * middle) * np.diff(x)
     log_density = np.cumsum(rises, axis=1) - 0.5 * rises

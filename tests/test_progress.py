@@ -1,0 +1,44 @@
+import io
+
+import pytest
+from described import study
+
+from mismeasure import progress
+from mismeasure.results.posterior import infer
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.fixture(autouse=True)
+def at_once(monkeypatch):
+    monkeypatch.setattr(progress, "DELAY", 0.0)
+    monkeypatch.delitem(progress.sys.modules, "ipykernel", raising=False)
+
+
+@pytest.mark.parametrize(("stream", "shown"), [(Terminal, True), (io.StringIO, False)])
+def test_a_long_fit_shows_its_stage_on_a_terminal_only(monkeypatch, stream, shown):
+    monkeypatch.setattr("sys.stderr", screen := stream())
+    infer(study("poisson", rows=200))
+    assert ("Fitting: finding the mode" in screen.getvalue()) == shown
+
+
+def test_only_the_outermost_job_shows(monkeypatch):
+    monkeypatch.setattr("sys.stderr", screen := Terminal())
+    with progress.job("Bootstrap", total=2) as outer:
+        outer.advance()
+        infer(study("poisson", rows=200))
+    assert "1/2" in screen.getvalue()
+    assert "Fitting" not in screen.getvalue()
+
+
+def test_an_interrupt_stops_a_fit_and_leaves_no_job_behind(monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mismeasure.inference.units.beat", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        infer(study("poisson"))
+    assert progress._OUTERMOST.get() is None
