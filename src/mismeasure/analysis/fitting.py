@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mismeasure.analysis.result import Fit
+from mismeasure.analysis.dispatch import AnyFit, fit_study
+from mismeasure.estimators.method import Method
+from mismeasure.estimators.methods import resolve
 from mismeasure.model.components.base import Component
 from mismeasure.model.priors import Prior
-from mismeasure.results.posterior import infer
 from mismeasure.study.errors import ErrorModel, checked_options
-from mismeasure.study.specification import one_of
 from mismeasure.study.study import compile_study
-
-METHODS = ("bayes",)
 
 
 @checked_options
@@ -27,11 +25,11 @@ def fit(
     offset: Any = None,
     missing: str | None = None,
     pieces: int | None = None,
-    method: str = "bayes",
+    method: str | Method = "bayes",
     seed: int | None = None,
     int_strategy: str = "auto",
     strategy: str = "units",
-) -> Fit:
+) -> AnyFit:
     """Fit a regression on true covariates, of which the data hold only measurements.
 
     formula: names the true covariates, as in "Surv(t, d) ~ sbp + age + (1 | clinic)".
@@ -43,10 +41,11 @@ def fit(
     trials, offset: a column, an expression such as "log(years)", a number or an array.
     missing: what to do with other empty cells, which are refused by default: "model", "drop" or "complete".
     pieces: the number of pieces in each stratum's baseline hazard, for "cox".
+    method: "bayes", "naive", "rc", "simex", "ml", "eee" or "mi", or an object with options, such as RC(use="first").
     seed: for methods that draw random numbers. The Bayesian fit draws none.
     int_strategy, strategy: how the posterior is integrated, as in `inla`.
     """
-    one_of(method, METHODS, "method")
+    chosen = resolve(method)
     study = compile_study(
         formula,
         data,
@@ -59,4 +58,4 @@ def fit(
         missing=missing,
         pieces=pieces,
     )
-    return Fit(study, infer(study.model, int_strategy=int_strategy, strategy=strategy), seed)
+    return fit_study(study, chosen, seed, {"int_strategy": int_strategy, "strategy": strategy})

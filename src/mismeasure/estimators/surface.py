@@ -106,4 +106,4 @@ def surface_of(model: Model, held: Mapping[str, float]) -> tuple[Surface, tuple[
 
 def square_root(rows: Array) -> Array:
     """A square matrix with the same `rows @ rows.T`."""
-    return np.linalg.qr(rows.T, mode="r").T
+    return np.asarray(np.linalg.qr(rows.T, mode="r")).T

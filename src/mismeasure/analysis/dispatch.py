@@ -1,0 +1,62 @@
+"""One compiled study, fitted by any method or by several."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from mismeasure.analysis.estimated import EstimatedFit
+from mismeasure.analysis.result import Fit
+from mismeasure.estimators.method import Method
+from mismeasure.estimators.methods import BAYES, resolve
+from mismeasure.exceptions import MismeasureError, ModelError, suggest
+from mismeasure.inference.threads import single_blas_thread
+from mismeasure.results.posterior import infer
+from mismeasure.study.study import Study, compile_study
+
+AnyFit: TypeAlias = Fit | EstimatedFit
+Methods: TypeAlias = str | Method | Iterable[str | Method] | Mapping[str, str | Method]
+STUDY_OPTIONS = ("family", "errors", "effects", "priors", "trials", "offset", "missing", "pieces")
+BAYES_OPTIONS = ("int_strategy", "strategy")
+
+
+def check_options(caller: str, options: Mapping[str, Any], own: tuple[str, ...]) -> None:
+    known = (*STUDY_OPTIONS, *BAYES_OPTIONS, *own)
+    for name in options:
+        if name not in known:
+            raise ModelError(f"{caller} has no option {name!r}. {suggest(name, known)}")
+
+
+def compiled(formula: str, data: Any, options: Mapping[str, Any]) -> Study:
+    return compile_study(formula, data, **{name: options[name] for name in STUDY_OPTIONS if name in options})
+
+
+def labelled(methods: Methods) -> dict[str, Method | None]:
+    """Each method under its label: the caller's key, or else its name and options."""
+    if isinstance(methods, Mapping):
+        pairs = [(str(label), resolve(method)) for label, method in methods.items()]
+    else:
+        listed = methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+        pairs = [(method.label if method else BAYES, method) for method in map(resolve, listed)]
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise ModelError("`methods` must name at least one method, and none twice.")
+    return dict(pairs)
+
+
+def fit_study(study: Study, method: Method | None, seed: int | None, options: Mapping[str, Any]) -> AnyFit:
+    if method is None:
+        return Fit(
+            study, infer(study.model, **{name: options[name] for name in BAYES_OPTIONS if name in options}), seed
+        )
+    with single_blas_thread():
+        return EstimatedFit(study, method, method.estimate(study, seed))
+
+
+def attempt(study: Study, method: Method | None, seed: int | None, options: Mapping[str, Any]) -> AnyFit | str:
+    """The fit, or the reason that there is none."""
+    try:
+        return fit_study(study, method, seed, options)
+    except MismeasureError as error:
+        return str(error)
+
+
+def rows_used(fit: AnyFit) -> int:
+    return fit.rows if isinstance(fit, EstimatedFit) else int(fit.study.response.seen.sum())

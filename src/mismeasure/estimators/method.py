@@ -1,0 +1,93 @@
+"""What every method takes and gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.estimators.sandwich import Units, independent_units
+from mismeasure.exceptions import ModelError, suggest
+from mismeasure.inference.target import Target
+from mismeasure.study.identification import check_identified
+from mismeasure.study.study import Study
+
+LEAST_UNITS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """`rows` counts those that entered the outcome's regression, and `notes` say in words how it was done.
+
+    `details` holds what only this method has, under the name by which a fit offers it.
+    """
+
+    table: pd.DataFrame
+    covariance: pd.DataFrame
+    rows: int
+    notes: tuple[str, ...]
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """A way to fit a study, with its options."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+
+    def __new__(cls, *_: Any, **options: Any) -> Self:
+        known = [option.name for option in fields(cls)]
+        for name in (name for name in options if name not in known):
+            raise ModelError(f"{cls.__name__} has no option {name!r}. {suggest(name, known)}")
+        return super().__new__(cls)
+
+    @abstractmethod
+    def estimate(self, study: Study, seed: int | None = None) -> Estimate: ...
+
+    @property
+    def label(self) -> str:
+        """The name, with each option that is not at its default."""
+        options = ((option.name, getattr(self, option.name), option.default) for option in fields(self))
+        changed = ", ".join(f"{name}={value}" for name, value, default in options if value != default)
+        return f"{self.name}({changed})" if changed else self.name
+
+    def refuse(self, reason: str, instead: str = "'ml', 'mi' or 'bayes'") -> NoReturn:
+        raise ModelError(f"{self.title} does not apply: {reason}. Use method={instead}.")
+
+    def units(self, study: Study) -> tuple[Units, int]:
+        """The independent units that a sandwich or a bootstrap needs, and how many of them the main study has."""
+        if any(variable.error.calibration is not None for variable in study.variables.values()):
+            self.refuse("the rows share the uncertainty of a calibration, so they are not independent")
+        if study.model.fields or (len(study.model.tables) > 1 and Target(study.model).field):
+            self.refuse("with structured or crossed effects the rows fall into no independent units")
+        independent = independent_units(study.model)
+        count = len(np.unique(independent.labels[study.builder.rows.name]))
+        if count < LEAST_UNITS:
+            self.refuse(f"its standard errors need {LEAST_UNITS} independent units, and there are {count}")
+        return independent, count
+
+    def require_identified(self, study: Study) -> None:
+        """Refuse a design that leans on a prior, which only the Bayesian methods read."""
+        for name in (name for name, variable in study.variables.items() if variable.error.kind == "calibrated"):
+            self.refuse(f"it reads no prior, and the calibration of {name!r} enters as one", "'mi' or 'bayes'")
+        builder = copy(study.builder)
+        builder.stated = {name for name in builder.stated if not builder.parameters[name].is_free}
+        if builder.stated == study.builder.stated:
+            return
+        try:
+            check_identified(builder, study.specification, study.response, study.variables)
+        except ModelError as error:
+            cause = str(error).partition(", so only")[0]
+            reason = f"it reads no prior, and without one {cause[0].lower()}{cause[1:]}"
+            self.refuse(reason, "'mi' or 'bayes', or fix that parameter at a number")
+
+
+def at_least(value: Any, least: int, option: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise ModelError(f"`{option}` must be a whole number, {least} or more, not {value!r}.")
+    return int(value)

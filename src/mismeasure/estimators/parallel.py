@@ -1,0 +1,34 @@
+"""Repeated work on joblib. Each task has its own stream of random numbers, so the workers do not affect the result."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mismeasure.estimators.method import at_least
+from mismeasure.inference.threads import single_blas_thread
+
+Result = TypeVar("Result")
+
+
+def generator(seed: int | None, *path: int) -> np.random.Generator:
+    """The stream at `path` under the seed. No seed is seed 0, so that a fit can always be repeated."""
+    return np.random.default_rng(
+        np.random.SeedSequence(at_least(0 if seed is None else seed, 0, "seed"), spawn_key=path)
+    )
+
+
+def in_parallel(task: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    """`task` on each item, in order, on whatever `joblib.parallel_config` has chosen."""
+    from joblib import Parallel, delayed
+
+    # Dask scatters large arguments to one worker and cannot recover them if it dies, so data travel in the function.
+    return list(Parallel()(map(delayed(partial(_alone, task)), items)))
+
+
+def _alone(task: Callable[[Any], Result], item: Any) -> Result:
+    from joblib import parallel_config
+
+    with parallel_config(backend="sequential"), single_blas_thread():
+        return task(item)
