@@ -41,6 +41,10 @@ class Frame(ABC):
         """The columns that have been read so far."""
         return dict(self._cells)
 
+    def peek(self, name: str) -> Cells:
+        """A column's cells, which does not count as using it."""
+        return self._cells[name] if name in self._cells else self._load(name)
+
     def empty(self, name: str) -> Array:
         cells = self.cells(name)
         return cells.codes < 0 if isinstance(cells, Coded) else np.isnan(cells)
