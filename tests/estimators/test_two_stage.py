@@ -168,6 +168,22 @@ def test_simex_follows_the_known_attenuation_of_a_linear_slope(extrapolant):
     assert estimates(fit, "x") == pytest.approx([wanted], abs=3e-3)
 
 
+def test_the_bootstrap_treats_long_and_wide_readings_alike():
+    data, method = cohort(9, 100).assign(id=np.arange(100)), mm.RC(se="bootstrap", resamples=10)
+    long = mm.Classical("w", by="id", readings=data.melt("id", ["w1", "w2"], value_name="w"))
+    one, other = (mm.fit("y ~ x", data, errors=errors, method=method).summary() for errors in (REPLICATES, {"x": long}))
+    pd.testing.assert_frame_equal(one, other, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["rc", "eee", QUICK_SIMEX])
+def test_with_next_to_no_error_a_random_slope_model_is_fitted_as_it_stands(method):
+    rng, data = np.random.default_rng(0), cohort(15).assign(g=np.arange(300) // 10)
+    data["y"] += rng.normal(size=30)[data.g] + rng.normal(size=30)[data.g] * data.z
+    plain = mm.fit("y ~ x + z + (1 + z | g)", data, method="ml").summary()["mean"]
+    fit = mm.fit("y ~ x + z + (1 + z | g)", data, errors={"x": mm.Classical("x", sd=0.003)}, method=method)
+    assert estimates(fit, plain.index) == pytest.approx(plain.to_numpy(), abs=5e-3)
+
+
 def test_simex_errors_agree_between_bootstrap_and_sandwich():
     options = {"errors": REPLICATES, "seed": 1}
     methods = (QUICK_SIMEX, mm.SIMEX(simulations=2, resamples=50))

@@ -14,6 +14,7 @@ from mismeasure.estimators.solution import Solution
 from mismeasure.estimators.tables import used_columns
 from mismeasure.exceptions import ConvergenceError, MismeasureError
 from mismeasure.study.builder import Builder
+from mismeasure.study.cells import recode
 from mismeasure.study.frames import Source
 from mismeasure.study.rows import Rows
 from mismeasure.study.study import Study, assemble
@@ -63,6 +64,11 @@ class Resampler:
         columns = [name for terms in self.specification.right_sides for g in terms.groups for name in g.columns]
         columns += [error.by for error in self.specification.errors.values() if error.by]
         self.groups = {name: study.rows.frame.categories(name).codes for name in columns}
+        self.long = {}
+        for name, table in study.builder.long_tables.items():
+            key = str(self.specification.errors[name].by)
+            codes = recode(table.categories(key), study.rows.frame.categories(key).levels)
+            self.long[name] = key, used_columns(table).drop(columns=key).set_axis(codes)
 
     def draw(self, rng: np.random.Generator) -> Study:
         chosen = rng.integers(len(self.sizes), size=len(self.sizes))
@@ -74,6 +80,9 @@ class Resampler:
         source, errors = Source(self.data.iloc[rows].assign(**labels)), dict(self.specification.errors)
         for name, table in self.external.items():
             errors[name] = replace(errors[name], external=table.iloc[rng.integers(len(table), size=len(table))])
+        for name, (key, table) in self.long.items():
+            owners = pd.DataFrame({key: labels[key]}, self.groups[key][rows]).drop_duplicates()
+            errors[name] = replace(errors[name], readings=owners.join(table, how="inner"))
         builder = Builder(source, self.specification.priors, dict(self.learnt))
         return assemble(
             builder, replace(self.specification, errors=errors), Rows.all_of(source), np.ones(len(rows), bool)

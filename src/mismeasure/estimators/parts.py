@@ -59,7 +59,11 @@ def restricted(model: Model, equations: Mapping[str, Equation]) -> Model:
     scalars = set().union(*map(_scalars, equations.values()), *(field.parameters for field in fields))
     for derived in reversed(model.derived):
         scalars.update(derived.inputs if derived.name in scalars else ())
-    parameters = tuple(parameter for parameter in model.parameters if parameter.name in scalars)
+    parameters = tuple(
+        parameter if scalars.issuperset(parameter.centring) else replace(parameter, centring={})
+        for parameter in model.parameters
+        if parameter.name in scalars
+    )
     return Model(parameters, tuple(tables), fields, tuple(one for one in model.derived if one.name in scalars))
 
 

@@ -58,10 +58,9 @@ class TwoStage(Method):
                 self.refuse(f"the error of {name!r} depends on the outcome")
             if has_open_berkson(study, variable) and not error.surrogates:
                 self.refuse(f"only the outcome's own scatter tells the size of the Berkson error of {name!r}")
-            if self.se == "bootstrap" and error.readings is not None:
-                self.refuse(
-                    "the bootstrap cannot resample readings in long form", f"{type(self).__name__}(se='sandwich')"
-                )
+            if self.se == "bootstrap" and error.readings is not None and error.by is None:
+                reason = f"its bootstrap needs `by` to say whose the readings of {name!r} are"
+                self.refuse(reason, f"{type(self).__name__}(se='sandwich'), or give `by`")
 
     def estimate(self, study: Study, seed: int | None = None) -> Estimate:
         self.check(study)
