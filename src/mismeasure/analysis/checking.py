@@ -10,6 +10,7 @@ from mismeasure.analysis.contrasts import outcome_design
 from mismeasure.arrays import Array
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.model.description import Equation, Table
+from mismeasure.model.priors import Prior
 from mismeasure.presentation.checks import NOTE, OK, WARNING, Checks, Finding
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.rowwise import bind_equation, predictor
@@ -21,6 +22,7 @@ from mismeasure.study.variables import Sample, Variable
 SIGNIFICANT = 0.005
 LARGE_SKEW, LARGE_KURTOSIS, LARGE_CORRELATION, LARGE_SHIFT = 0.4, 1.0, 0.1, 0.1
 LARGE_SHARE, LARGE_PULL = 0.25, 0.5
+BOUNDING_SHARE = 0.4  # under separation the share is about one, however many rows there are
 LEAST_UNITS = 20
 RULES = {
     "expansion": "an expansion about the mode",
@@ -179,18 +181,36 @@ def _agreement(variable: Variable, pairs: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _prior_influence(posterior: Posterior) -> pd.DataFrame:
-    """Derivatives as all priors are raised to a power near one, which are posterior covariances with the log prior.
+    coordinates = posterior.target.coordinates
+    values = coordinates.values(even_points(posterior, 8192))
+    log_prior = coordinates.log_prior(values, np.zeros_like(values))
+    return _influence(values[:, : coordinates.size], log_prior, list(coordinates.names))
+
+
+def bounded_by_defaults(study: Study, posterior: Posterior) -> list[str]:
+    """The outcome's slopes that owe much of their precision to the slopes' default priors."""
+    draws, names, log_prior = posterior.draws(4000, np.random.default_rng(0)), [], np.zeros(4000)
+    for parameter in (study.builder.parameters[column.name] for column in outcome_design(study) if column.factors):
+        if parameter.name not in study.builder.stated and isinstance(parameter.prior, Prior):
+            shift = sum(weight * draws[other] for other, weight in parameter.centring.items())
+            log_prior += parameter.prior.log_density(draws[parameter.name] + shift)
+            names.append(parameter.name)
+    if not names:
+        return []
+    shares = _influence(np.column_stack([draws[name] for name in names]), log_prior, names)["share"]
+    return list(shares.index[shares > BOUNDING_SHARE])
+
+
+def _influence(draws: Array, log_prior: Array, names: list[str]) -> pd.DataFrame:
+    """Derivatives as some priors are raised to a power near one, which are posterior covariances with their log.
 
     `share` is minus that of the log variance: for a normal posterior, the priors' part of its precision. `pull` is that
     of the mean, in standard deviations.
     """
-    coordinates = posterior.target.coordinates
-    values = coordinates.values(even_points(posterior, 8192))
-    log_prior, free = coordinates.log_prior(values, np.zeros_like(values)), values[:, : coordinates.size]
-    standard = np.nan_to_num((free - free.mean(0)) / free.std(0))
-    weights = (log_prior - log_prior.mean()) / len(values)
+    standard = np.nan_to_num((draws - draws.mean(0)) / draws.std(0))
+    weights = (log_prior - log_prior.mean()) / len(draws)
     columns = {"share": np.clip(-weights @ standard**2, 0, 1), "pull": weights @ standard}
-    return pd.DataFrame(columns, pd.Index(coordinates.names, dtype=object))
+    return pd.DataFrame(columns, pd.Index(names, dtype=object))
 
 
 def _prior_findings(study: Study, priors: pd.DataFrame) -> Iterator[Finding]:

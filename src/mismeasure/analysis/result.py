@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.analysis.arguments import computing, generator, whole
-from mismeasure.analysis.checking import check
+from mismeasure.analysis.checking import bounded_by_defaults, check
 from mismeasure.analysis.curves import Contrasts
 from mismeasure.analysis.draws import Draws, to_arviz
 from mismeasure.analysis.forecast import Sampled
@@ -236,7 +236,7 @@ class Fit:
         return generator(self.seed if seed is None else seed)
 
     def _sections(self) -> list[Section]:
-        return sections(self.study, self.summary(), self._naive)
+        return sections(self.study, self.summary(), self._naive, bounded_by_defaults(self.study, self.posterior))
 
     def __repr__(self) -> str:
         return printout(self._sections())

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.arrays import Numeric
-from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import GaussianPrior, Prior
+from mismeasure.model.priors import Prior
 from mismeasure.study.formula import Terms
 from mismeasure.study.naive import naive_values
 from mismeasure.study.study import Study
@@ -25,7 +24,6 @@ FAMILIES = {
     "weibull": ("Weibull regression", "log hazard ratios"),
     "cox": ("Cox regression", "log hazard ratios"),
 }
-PRIOR_BOUND = 0.4  # of the prior's sd; under separation about 0.6 of it remains, however many rows there are
 
 
 class Section(NamedTuple):
@@ -47,11 +45,14 @@ def opening(study: Study) -> list[Section]:
     ]
 
 
-def sections(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> list[Section]:
-    """`naive` is the summary of the fit that ignores the errors, or the reason that there is none."""
+def sections(
+    study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None, bounded: list[str]
+) -> list[Section]:
+    """`naive` is the summary of the fit that ignores the errors, or the reason that there is none. `bounded` names the
+    coefficients that rest on their default priors."""
     variables, meaning = study.variables.values(), FAMILIES[study.specification.family][1]
     shown = summary.drop(index=list(baseline_names(study)), errors="ignore")
-    notes = [*_notes(study, summary, naive)]
+    notes = [*_notes(study, naive, bounded)]
     return [
         *opening(study),
         Section(f"Estimates (the outcome's coefficients are {meaning})", notes, _table(shown, naive)),
@@ -201,7 +202,7 @@ def _changes(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | No
             yield f"{column.name}: from {before} to {after}, with an interval {width:.1f} times as wide."
 
 
-def _notes(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> Iterator[str]:
+def _notes(study: Study, naive: pd.DataFrame | str | None, bounded: list[str]) -> Iterator[str]:
     if isinstance(naive, str):
         yield f"There is no naive fit to compare with. {naive}"
     elif naive is not None:
@@ -209,17 +210,11 @@ def _notes(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None
         rows = np.count_nonzero(study.response.seen & ~np.isnan(sum(one.values for one in stand_ins)))
         used = "; ".join(one.description for one in stand_ins)
         yield f"The naive fit has {_count(rows, 'row')} and takes as exact: {used}."
-    if bounded := [p.name for p in study.model.parameters if _is_prior_bound(study, p, summary)]:
+    if bounded:
         yield (
             f"The data say little about {_listed(bounded)} in at least one direction, as when a covariate separates "
             "the outcomes: the default prior bounds the estimate."
         )
-
-
-def _is_prior_bound(study: Study, parameter: Parameter, summary: pd.DataFrame) -> bool:
-    if parameter.name in study.builder.stated or parameter.centring or not isinstance(parameter.prior, GaussianPrior):
-        return False
-    return bool(summary.loc[parameter.name, "sd"] > PRIOR_BOUND * parameter.prior.sd)
 
 
 def _reliability(study: Study, variable: Variable, summary: pd.DataFrame) -> Iterator[str]:
