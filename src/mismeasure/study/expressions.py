@@ -89,7 +89,9 @@ def parse_expression(text: str) -> Expression:
         return _Reader(text, names).read(ast.parse(QUOTED.sub(alias, text).strip(), mode="eval").body, 0)
     except ModelError:
         raise
-    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError) as error:
+    except (RecursionError, MemoryError):  # how Python's parser meets deep nesting
+        raise ModelError(f"Too many nested operations in {text[:40]!r}...: the limit is {limits.NESTING}.") from None
+    except (SyntaxError, ValueError, TypeError, OverflowError) as error:
         hint = "Put a name that has spaces or symbols in `back quotes`."
         raise ModelError(f"Cannot read {text[:200]!r}: {error}. {hint}") from None
 
