@@ -11,6 +11,7 @@ from mismeasure.arrays import Array
 EMPTY_WORDS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
 BINARY_WORDS = {"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+NAMED_LIMIT = re.compile(r"<\s*(L?LO[DQ]|M?DL)", re.IGNORECASE)
 NUMBER_LIKE = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?%?")
 NUMERIC_OBJECTS = frozenset({"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"})
 LARGEST_EXACT = 2**53  # floats cannot tell larger whole numbers apart, and identifiers can be that large
@@ -91,6 +92,12 @@ def parse_limits(cells: Coded) -> Array:
     """The limit of each level that is written like "<0.2", or NaN."""
     rests = [word[1:].strip() if word.startswith("<") else "" for word in map(str, cells.levels)]
     return np.array([float(rest) if NUMBER.fullmatch(rest) else np.nan for rest in rests])
+
+
+def parse_marks(cells: Coded) -> Array:
+    """1 for each level that says that it is below a limit, by a number or by the limit's usual name, and else 0."""
+    is_named = [bool(NAMED_LIMIT.fullmatch(str(level))) for level in cells.levels]
+    return (~np.isnan(parse_limits(cells)) | np.array(is_named, dtype=bool)).astype(float)
 
 
 def is_factor(cells: Cells) -> bool:

@@ -123,7 +123,10 @@ def _levels(source: Expression, scope: Scope) -> tuple[Any, ...]:
         return scope.binary[source]
     for name in variables(source):
         if name in scope.informed:
-            raise ModelError(f"The true value {name!r} cannot be made into a factor. Use it as a number or a spline.")
+            raise ModelError(
+                f"The true value {name!r} cannot be made into a factor. Use it as a number or a spline; or, if it "
+                "codes categories and only has empty cells, drop those rows with missing='drop'."
+            )
     return scope.categories(source).levels
 
 

@@ -14,6 +14,7 @@ from mismeasure.study.errors import ErrorModel
 from mismeasure.study.frames import Frame
 
 Levels = tuple[Any, ...]
+LEAST_MISPLACED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,14 +157,22 @@ class Gatherer:
     def _limited(self, frame: Frame, name: str, flag: str | None) -> tuple[Array, Array]:
         """A column's values, with the limit in place of each that is below it, and which those are."""
         written, limit = frame.written_limits(name), frame.number_or_column(self.error.limit)
-        below = ~np.isnan(written) | (flag is not None and frame.binary(flag) == 1)
+        below = frame.marked_below(name) | (flag is not None and frame.binary(flag) == 1)
         values = frame.numbers(name, ignore=below)
         if flag is None:
             below |= values < limit
             self._refuse_ambiguous(frame, name, below, np.isnan(values) & ~below, values == limit)
         values = np.where(below, np.where(np.isnan(written), limit, written), values)
         frame.refuse(below & np.isnan(values), f"{name!r} is flagged but has no limit", "Give `limit` for those rows.")
+        if flag is not None and below.any():
+            self._refuse_misplaced(frame, name, flag, values < values[below].min(), ~below & ~np.isnan(values))
         return self._scaled(frame, values, f"Column {name!r}, or its limit,"), below
+
+    def _refuse_misplaced(self, frame: Frame, name: str, flag: str, under: Array, detected: Array) -> None:
+        """A few values may be reported from under every limit, but not most of them."""
+        if under.sum() > max(detected.sum() / 2, LEAST_MISPLACED):
+            remedy = f"Check that {flag!r} is true where a value is below its limit, and that the two share a scale."
+            frame.refuse(under, f"Column {name!r} is under every limit and yet not flagged", remedy)
 
     def _refuse_ambiguous(self, frame: Frame, name: str, below: Array, empty: Array, at_limit: Array) -> None:
         remedy = "Say which cells are below the limit: give `flag`, or write them as '<0.2'."

@@ -9,7 +9,17 @@ import pandas as pd
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, suggest
-from mismeasure.study.cells import Cells, Coded, as_categories, is_factor, parse_levels, parse_limits, read_cells, take
+from mismeasure.study.cells import (
+    Cells,
+    Coded,
+    as_categories,
+    is_factor,
+    parse_levels,
+    parse_limits,
+    parse_marks,
+    read_cells,
+    take,
+)
 
 LISTED = 5
 
@@ -73,7 +83,12 @@ class Frame(ABC):
         if stray.any():
             words = [str(cells.levels[code]) for code in np.unique(cells.codes[stray])[:LISTED]]
             remedy = f"Correct those cells or leave them empty; if these are labels of a covariate, write C({name})."
-            if words[0].startswith("<"):
+            if is_factor(cells) and len(cells.levels) == 2:
+                remedy = f"Code the two labels as 0 and 1; in a formula, write I({name} == {words[0]!r})."
+            elif ignore is not None:
+                remedy = "Mark a value below its limit with `flag`, or write it as '<0.2' or '<LOD'."
+                remedy = "Only a lower limit can be modelled." if words[0].startswith(">") else remedy
+            elif words[0].startswith("<"):
                 remedy = "For values below a limit, use Censored(), or give Classical its `limit`."
             elif "," in words[0]:
                 remedy = "If the comma is a decimal mark, read the file with decimal=','."
@@ -90,6 +105,11 @@ class Frame(ABC):
         """The limit in each cell that is written like "<0.2", and NaN elsewhere."""
         cells = self.cells(name)
         return cells.translate(parse_limits(cells)) if isinstance(cells, Coded) else np.full(self.rows, np.nan)
+
+    def marked_below(self, name: str) -> Array:
+        """The cells that are written like "<0.2" or "<LOD"."""
+        cells = self.cells(name)
+        return cells.translate(parse_marks(cells)) == 1 if isinstance(cells, Coded) else np.zeros(self.rows, bool)
 
     def number_or_column(self, value: float | str | None) -> Array:
         if isinstance(value, str):

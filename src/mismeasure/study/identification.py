@@ -9,12 +9,14 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.priors import Prior
 from mismeasure.study.builder import Builder, Sheet
+from mismeasure.study.effects import AT_MEANS
 from mismeasure.study.measurement import validated_pairs
 from mismeasure.study.response import Response
 from mismeasure.study.specification import Specification
 from mismeasure.study.variables import Variable
 
 LEAST_PAIRS = 3  # a line and the scatter about it
+BEYOND_CHANCE = 4.0  # standard errors
 
 
 def check_identified(
@@ -70,7 +72,8 @@ class _Identification:
     def random_intercepts(self) -> None:
         for group in self.specification.formula.terms.groups:
             name = f"sd({':'.join(group.columns)})"
-            if not self._is_open(name) or self._outcome_measures(self.builder.grouping(group.columns)):
+            is_open = self._is_open(name) or self._is_open(name + AT_MEANS)
+            if not is_open or self._outcome_measures(self.builder.grouping(group.columns)):
                 continue
             if self.specification.family in ("gaussian", "binomial"):
                 cause = "its levels have one outcome each, or are those of another random effect"
@@ -185,6 +188,23 @@ class _Identification:
                     f"{names[0]!r} and {names[1]!r} sum to at most {total:.3g}, so the test would be no better than a "
                     "coin. Their sum must exceed 1; if the readings are coded the other way round, swap 0 and 1."
                 )
+            if not any(parameter.is_free for parameter in parameters):
+                self._refuse_contradicted(variable, level, *(np.float64(p.prior) for p in parameters))
+
+    @staticmethod
+    def _refuse_contradicted(variable: Variable, level: int, sensitivity: float, specificity: float) -> None:
+        """Whatever the prevalence, the share of positive readings lies between 1 - specificity and sensitivity."""
+        readings = variable.evidence.readings[variable.evidence.readings.level == level]
+        if not len(readings):
+            return
+        share, units = readings.value.mean(), len(np.unique(readings.unit))
+        nearest = np.clip(share, 1 - specificity, sensitivity)
+        if abs(share - nearest) > BEYOND_CHANCE * np.sqrt(nearest * (1 - nearest) / units):
+            raise DataError(
+                f"{share:.0%} of the readings of {variable.name!r}{variable.suffixes[level]} are positive, but a "
+                f"sensitivity of {sensitivity:g} and a specificity of {specificity:g} give between "
+                f"{1 - specificity:.0%} and {sensitivity:.0%}, whatever the prevalence. Correct them, or give priors."
+            )
 
     @staticmethod
     def _is_retested(variable: Variable, level: int) -> bool:
