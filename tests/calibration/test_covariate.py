@@ -54,7 +54,7 @@ def test_known_parameters_give_the_classical_model_and_its_marginal_likelihood()
     assert got.log_marginal_likelihood == pytest.approx(want.log_marginal_likelihood, abs=0.05)
 
 
-@pytest.mark.parametrize("method", ["bayes", "ml"])
+@pytest.mark.parametrize("method", ["bayes", "mi"])
 def test_a_logistic_outcome_with_a_power_variance(calibration, method):
     rng = np.random.default_rng(3)
     data = cohort(rng, 1500)

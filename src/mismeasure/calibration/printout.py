@@ -1,36 +1,28 @@
 """A calibration in words."""
 
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
+from mismeasure.calibration.checks import STAGES
 from mismeasure.calibration.scheme import Instrument, Scheme
-
-WIDTH = 100
-TITLES = {"bayes": "Posterior", "ml": "Maximum-likelihood estimates (sd is the standard error)"}
+from mismeasure.presentation.printout import Section, estimate_cells
 
 
-def printout(
+def sections(
     scheme: Scheme, readings: pd.DataFrame, summary: pd.DataFrame, table: pd.DataFrame, record: Mapping[str, Any]
-) -> str:
-    sections = {
-        f"Calibration against {scheme.reference}": _paragraphs(_substudies(scheme, readings)),
-        "Methods": _paragraphs(_method(name, instrument) for name, instrument in scheme.methods.items()),
-        "Shared": _paragraphs(f"{name} is {other}" for name, other in scheme.share.items()),
-        TITLES[record["estimator"]]: _figures(summary.drop(columns="q50")),
-        "Before and after the inverse regression: median (quartiles), CV in percent": _before_and_after(table),
-    }
-    return "\n\n".join(f"{heading}\n{text}" for heading, text in sections.items() if text)
-
-
-def _paragraphs(sentences: Iterator[str]) -> str:
-    return "\n".join(map(textwrap.TextWrapper(WIDTH, "  ", "    ", break_on_hyphens=False).fill, sentences))
-
-
-def _figures(table: pd.DataFrame) -> str:
-    return textwrap.indent(table.to_string(float_format="{:.4g}".format), "  ")
+) -> list[Section]:
+    is_bayes = record["estimator"] == "bayes"
+    heading = ["", "mean", "sd", "95% interval"] if is_bayes else ["", "estimate", "se", "95% interval"]
+    estimates = [heading, *([str(name), *estimate_cells(row)] for name, row in summary.iterrows())]
+    return [
+        Section(f"Calibration against {scheme.reference}", [*_substudies(scheme, readings)]),
+        Section("Methods", [_method(name, instrument) for name, instrument in scheme.methods.items()]),
+        Section("Shared parameters", [f"{name} is {other}" for name, other in scheme.share.items()]),
+        Section("Estimates" if is_bayes else "Estimates by maximum likelihood", rows=estimates),
+        Section("Before and after the inverse regression", rows=[*_before_and_after(table)], words=2),
+    ]
 
 
 def _substudies(scheme: Scheme, readings: pd.DataFrame) -> Iterator[str]:
@@ -56,11 +48,11 @@ def _method(name: str, instrument: Instrument) -> str:
     return f"{name}: {'; '.join(parts)}."
 
 
-def _before_and_after(table: pd.DataFrame) -> str:
-    shown = {"n": table["n"]}
-    for stage in ("before", "after"):
-        columns = table[[f"{name}_{stage}" for name in ("median", "q25", "q75", "cv")]]
-        shown[stage] = pd.Series(
-            ["{:.4g} ({:.4g}, {:.4g}), {:.1f}".format(*row) for row in columns.to_numpy()], table.index
-        )
-    return _figures(pd.DataFrame(shown).assign(r=table["correlation"].map("{:.3f}".format)).rename_axis([None, None]))
+def _before_and_after(table: pd.DataFrame) -> Iterator[list[str]]:
+    yield ["", "", "n", "median (quartiles)", "CV", "calibrated", "CV", "correlation"]
+    for (study, method), row in table.to_dict("index").items():
+        cells = [study, method, f"{row['n']:,}"]
+        for stage in STAGES:
+            median, low, high, cv = (row[f"{name}_{stage}"] for name in ("median", "q25", "q75", "cv"))
+            cells += [f"{median:.4g} ({low:.4g}, {high:.4g})", f"{cv:.1f}%"]
+        yield [*cells, f"{row['correlation']:.3f}"]

@@ -13,10 +13,11 @@ from mismeasure.calibration.estimates import Estimates
 from mismeasure.calibration.estimation import summarise_draws
 from mismeasure.calibration.inverse import invert
 from mismeasure.calibration.population import population_draws
-from mismeasure.calibration.printout import printout
+from mismeasure.calibration.printout import sections
 from mismeasure.calibration.readings import Roles, read_new
 from mismeasure.calibration.truth import true_values
 from mismeasure.exceptions import DataError, ModelError, suggest
+from mismeasure.presentation.printout import printout
 from mismeasure.results import storage
 from mismeasure.results.atomic import PathLike
 from mismeasure.results.marginals import COLUMNS
@@ -141,7 +142,7 @@ class Calibration:
 
     def describe(self, new: Any = None) -> str:
         """The printout, with any `new` readings in its table of before and after."""
-        return printout(self.estimates.scheme, self.readings, self.parameters, self.table(new), self.record)
+        return printout(sections(self.estimates.scheme, self.readings, self.parameters, self.table(new), self.record))
 
     def __repr__(self) -> str:
         return self.describe()
