@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from described import SPREAD, WIDE, gaussian, study
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
+import mismeasure as mm
 from mismeasure.exceptions import ModelError
 from mismeasure.inference import importance, integrate
 from mismeasure.inference.approximation import REPORTED
@@ -91,6 +92,25 @@ def test_draws_follow_the_summary(rows):
     for name, row in posterior.summary().iterrows():
         expected = row[["q2.5", "q50", "q97.5"]]
         np.testing.assert_allclose(np.quantile(draws[name], [0.025, 0.5, 0.975]), expected, atol=0.1 * row["sd"])
+
+
+@pytest.mark.parametrize(("rows", "rule"), [(60, "grid"), (1500, "expansion")])
+def test_a_covariate_far_from_zero_changes_neither_draws_nor_marginals(rows, rule):
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, rows))
+    data = {"y": rng.binomial(1, expit(x - z)), "w": x + 0.5 * rng.normal(size=rows), "z": z}
+    options = {"family": "binomial", "errors": {"x": mm.Classical("w", sd=0.5)}}
+    centres = []
+    for shift in (0, 1000):
+        fit = mm.fit("y ~ x + z", data | {"w": data["w"] + shift, "z": z + shift}, **options)
+        draws = fit.posterior.draws(20_000, rng)
+        centres.append(draws["Intercept"] + shift * (draws["x"] + draws["z"]))
+        assert fit.record["rule"] == rule
+        row = fit.summary().loc["Intercept"]
+        tails = np.quantile(draws["Intercept"], [0.025, 0.975])
+        np.testing.assert_allclose(tails, row[["q2.5", "q97.5"]], atol=0.15 * row["sd"])
+    assert centres[1].std() == pytest.approx(centres[0].std(), rel=0.05)
+    assert abs(centres[1].mean() - centres[0].mean()) < 0.05 * centres[0].std()
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 9])

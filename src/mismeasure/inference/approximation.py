@@ -35,6 +35,25 @@ def scatter_root(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r")).T
 
 
+def spread_over(bases: Array, wanted: Array, order: int) -> tuple[Array, Array]:
+    """Each coordinate's unit direction u_j in whitened space, and the c_j for which the tensor sum_j c_j u_j^order takes
+    the `wanted` values along them.
+
+    Corrections made there, and not coordinate by coordinate, keep the near-exact cancellation between an intercept and
+    the slopes of covariates that are far from zero.
+    """
+    directions = bases / np.maximum(np.linalg.norm(bases, axis=-1, keepdims=True), 1e-300)
+    gram = (directions @ directions.swapaxes(-1, -2)) ** order + 0.02 * np.eye(bases.shape[-2])
+    return directions, 1.02 * np.linalg.solve(gram, wanted[:, None])[..., 0]
+
+
+def stretched(bases: Array, stretch: Array) -> Array:
+    """The bases, with each coordinate's standard deviation multiplied by its `stretch`."""
+    directions, amounts = spread_over(bases, stretch**2 - 1, 2)
+    values, vectors = np.linalg.eigh((directions * amounts[..., None]).swapaxes(1, 2) @ directions)
+    return bases @ (vectors * np.sqrt(np.clip(1 + values, 0.4, 2.5))[:, None]) @ vectors.swapaxes(1, 2)
+
+
 def invert_cdf(values: Array, cdf: Array) -> Array:
     """The quantiles at `PROBITS`. Interpolation is between normal scores, which are nearly linear in the values."""
     return np.interp(PROBITS, ndtri(np.clip(cdf, 1e-12, 1 - 1e-12)), values)
@@ -55,7 +74,7 @@ def mixture_quantiles(weights: Array, means: Array, sds: Array, skew: Array) -> 
 class Approximation:
     """A mixture over design points, in the target's coordinates.
 
-    Component g is `means[g] + bases[g] @ normal`, with each coordinate then bent to its `skew`. Importance samples are
+    Component g is `means[g] + bases[g] @ normal`, with the normal bent so that each coordinate has its `skew`. Importance samples are
     components with no spread. For the coordinates in `gridded`, a component stands for a cell of the grid, and
     `cells[g, k]` holds the marginal probabilities at which that cell starts and ends. `quantiles` tabulates each
     marginal at `PROBITS`. `log_evidence` is the log of the posterior's normalising constant.
@@ -86,13 +105,21 @@ class Approximation:
         points, rank = self.means[chosen], self.bases.shape[2]
         for component in np.unique(chosen) if rank else ():
             rows, basis = chosen == component, self.bases[component]
-            sd = np.maximum(np.linalg.norm(basis, axis=1), 1e-300)
-            points[rows] += sd * skewed(normal[rows, :rank] @ basis.T / sd, self.skew)
-        for k, column in enumerate(self.gridded):
-            start, end = self.cells[chosen, k].T
-            probability = np.clip(start + (end - start) * ndtr(normal[:, rank + k]), 0.0, 1.0)
-            points[:, column] = np.interp(ndtri(probability), PROBITS, self.quantiles[column])
+            directions, amounts = spread_over(basis, self.skew, 3)
+            white = normal[rows, :rank]
+            points[rows] += (white + ((white @ directions.T) ** 2 - 1) * (amounts / 6) @ directions) @ basis.T
+        if len(self.gridded):
+            held, root = self.means[:, self.gridded], np.sqrt(self.weights)[:, None]
+            centred, scale = held - self.weights @ held, held.std(0) + 1e-300
+            slopes = np.linalg.lstsq(root * centred / scale, root * (self.means - self.weights @ self.means))[0]
+            points += (self.within_cells(chosen, ndtr(normal[:, rank:])) - held[chosen]) / scale @ slopes
         return points
+
+    def within_cells(self, chosen: Array, uniform: Array) -> Array:
+        """Values of the gridded coordinates that fill the `chosen` cells as their marginals do."""
+        start, end = self.cells[chosen].T
+        scores = ndtri(np.clip(start + (end - start) * uniform.T, 0.0, 1.0))
+        return np.column_stack([np.interp(row, PROBITS, self.quantiles[j]) for row, j in zip(scores, self.gridded)])
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         choice = rng.permutation((np.arange(count) + rng.random()) / count)

@@ -7,10 +7,10 @@ of the exact gradient along s give that and the next order too, and so say when 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
-from mismeasure.inference.approximation import PROBITS, Approximation, mixture_quantiles
+from mismeasure.inference.approximation import PROBITS, Approximation, mixture_quantiles, stretched
+from mismeasure.inference.rules import normalise
 from mismeasure.inference.slices import Slices
 from mismeasure.inference.target import Target
 
@@ -85,15 +85,15 @@ def probe(target: Target, slices: Slices, index: int) -> Shape:
 
 def expanded(slices: Slices, shape: Shape) -> Approximation:
     """The posterior from one expansion over all the coordinates."""
-    bases, weights = slices.basis * shape.stretch[:, None], np.ones(1)
-    quantiles = mixture_quantiles(weights, slices.mean, np.linalg.norm(bases, axis=2), shape.skew)
+    weights, bases, quantiles = mixture(slices, np.zeros(1), shape, np.empty(0, int))
     return Approximation(weights, slices.mean, bases, shape.skew, quantiles, float(slices.log[0]))
 
 
 def mixture(slices: Slices, log_weights: Array, shape: Shape, held: Array) -> tuple[Array, Array, Array]:
     """The weights, bases and marginals of the slices together. The held coordinates' marginals are left to fill."""
-    weights, bases = np.exp(log_weights - logsumexp(log_weights)), slices.basis * shape.stretch[:, None]
-    moving = np.setdiff1d(np.arange(len(shape.skew)), held)
-    sds, quantiles = np.linalg.norm(bases[:, moving], axis=2), np.empty((len(shape.skew), len(PROBITS)))
+    weights, bases = normalise(log_weights)[1], stretched(slices.basis, shape.stretch)
+    moving = np.delete(np.arange(len(shape.skew)), held)
+    sds = np.linalg.norm(slices.basis[:, moving], axis=2) * shape.stretch[moving]
+    quantiles = np.empty((len(shape.skew), len(PROBITS)))
     quantiles[moving] = mixture_quantiles(weights, slices.mean[:, moving], sds, shape.skew[moving])
     return weights, bases, quantiles

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
-from mismeasure.inference.approximation import Approximation, invert_cdf
+from mismeasure.inference.approximation import PROBIT_WEIGHTS, Approximation, invert_cdf, mixture_quantiles
 from mismeasure.inference.expansion import Shape, mixture, probe
 from mismeasure.inference.rules import normalise
 from mismeasure.inference.slices import Slices, Split, borrow_slices, fit_slices
 from mismeasure.inference.target import Target
 
 DEPTH = 6.0  # the grid grows until the log weight has fallen this far
+CELL_POINTS = 11
 COARSEST = 1.6
 MOST_POINTS = (200, 1500, 6000, 30_000, 100_000)  # by the number of axes
 WORTH_BORROWING = 20_000  # the cost of a wave's stencils, below which a further batch would cost more than it saves
@@ -169,7 +170,29 @@ def on_grid(target: Target, joint: Slices, joint_shape: Shape, held: Array) -> t
         quantiles[column], cells[:, k] = axis.marginal(index[:, k], weights)
     evidence = float(logsumexp(log_weights))
     strain = shape.strain if is_whole and worth[~slices.settled].sum() < 5e-3 else shape.strain + np.inf
-    return Approximation(weights, slices.mean, bases, shape.skew, quantiles, evidence, held, cells), strain
+    approximation = Approximation(weights, slices.mean, bases, shape.skew, quantiles, evidence, held, cells)
+    _fill_gaps(approximation, slices.tangents(held), steps)
+    return approximation, strain
+
+
+def _fill_gaps(approximation: Approximation, tangents: Array, steps: Array) -> None:
+    """A coordinate that follows the grid closely would have a comb for its marginal. Spread each slice over its cell,
+    then restore the mean and variance, which the comb has right."""
+    weights, means, held = approximation.weights, approximation.means, approximation.gridded
+    sds = np.linalg.norm(approximation.bases, axis=2)
+    is_comb = weights @ np.abs(tangents * steps).max(2) > 1.5 * weights @ sds
+    columns = np.flatnonzero(is_comb & sds.any(0))
+    if len(columns):
+        chosen = np.repeat(np.arange(len(weights)), CELL_POINTS)
+        lattice = np.outer(np.arange(len(chosen)), 2 * np.arange(len(held)) + 1) % CELL_POINTS
+        moves = approximation.within_cells(chosen, (lattice + 0.5) / CELL_POINTS) - means[chosen][:, held]
+        means, sds, shares = means[:, columns], sds[:, columns], weights[chosen] / CELL_POINTS
+        spread = means[chosen] + np.einsum("gdk,gk->gd", tangents[:, columns][chosen], moves)
+        quantiles = mixture_quantiles(shares, spread, sds[chosen], approximation.skew[columns]).T
+        variance = weights @ (sds**2 + (means - weights @ means) ** 2)
+        quantiles -= PROBIT_WEIGHTS @ quantiles
+        quantiles *= np.sqrt(variance / (PROBIT_WEIGHTS @ quantiles**2))
+        approximation.quantiles[columns] = (quantiles + weights @ means).T
 
 
 def _probe_across(target: Target, slices: Slices, weights: Array, heaviest: int) -> Shape:

@@ -72,8 +72,8 @@ def _expand(target: Target, mode: Mode) -> tuple[Slices, Shape]:
 
 def _most_strained(joint: Slices, shape: Shape) -> Array:
     """The two probes that found the greatest strain."""
-    row = joint.basis[0, shape.strain.argmax()]
-    return joint.mean + np.outer([PROBE, -PROBE], joint.basis[0] @ row / np.linalg.norm(row))
+    direction = _directions(joint, shape.strain.argmax(keepdims=True))[0]
+    return joint.mean + np.outer([PROBE, -PROBE], joint.basis[0] @ direction)
 
 
 def _with_no_parameters(target: Target) -> tuple[Approximation, Record]:
@@ -118,10 +118,15 @@ def _checks(target: Target, rule: str, strain: Array, held: Array | None = None)
     return record | {"most_strained": names[strain.argmax()]} | gridded
 
 
+def _directions(joint: Slices, columns: Array) -> Array:
+    """Unit vectors whose products are the coordinates' correlations."""
+    return joint.basis[0, columns] / np.linalg.norm(joint.basis[0, columns], axis=1, keepdims=True)
+
+
 def _strained_apart(joint: Slices, strain: Array) -> bool:
     """Whether the two most strained coordinates both fail, and too independently for one to explain the other."""
     pair = np.argsort(strain)[-2:]
-    directions = joint.basis[0, pair] / np.linalg.norm(joint.basis[0, pair], axis=1, keepdims=True)
+    directions = _directions(joint, pair)
     return bool(len(pair) == 2 and strain[pair[0]] > 1.2 and abs(directions[0] @ directions[1]) < 0.25)
 
 
@@ -146,6 +151,8 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
     checks, worst = _checks(target, "expansion", strain), int(shape.strain.argmax())
     while not checks["verified"] and (axis := _next_axis(target, strain, held)) is not None:
         held = np.append(held, axis)
+        if np.linalg.cond(_directions(joint, held)) > 10:
+            break  # a grid along these axes would be nearly all empty
         if len(held) == 1 and _strained_apart(joint, strain * target.coordinates.is_hyper) and len(strain) <= 6:
             continue  # one axis would not be enough
         beat("integrating on a grid")
