@@ -9,6 +9,7 @@ import pandas as pd
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, suggest
+from mismeasure.study import limits
 from mismeasure.study.cells import (
     Cells,
     Coded,
@@ -73,6 +74,8 @@ class Frame(ABC):
         values = self._parse(name, cells, ignore) if isinstance(cells, Coded) else cells
         values = values if ignore is None else np.where(ignore, np.nan, values)
         self.refuse(np.isinf(values), f"Column {name!r} is infinite", "Correct those cells, or leave them empty.")
+        fault = f"Column {name!r} is over {limits.MAGNITUDE:g} in size"
+        self.refuse(np.abs(values) > limits.MAGNITUDE, fault, "Rescale it, or empty the cells that mean missing.")
         return values
 
     def _parse(self, name: str, cells: Coded, ignore: Array | None) -> Array:

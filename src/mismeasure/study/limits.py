@@ -15,6 +15,7 @@ BASELINE_PIECES = 100
 DIFFERENTIAL_LEVELS = 10
 SEPARATE_READINGS = 30  # censored or binary readings of one true value, which no sufficient statistic replaces
 DEGREE = 10
+MAGNITUDE = 1e30  # of a cell; products of a few such numbers still have finite squares
 
 
 def within(count: float, limit: int, what: str, remedy: str = "") -> None:

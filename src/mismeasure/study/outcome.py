@@ -85,9 +85,21 @@ def _law(builder: Builder, specification: Specification, response: Response, sca
         builder.parameter("shape", partial(Parameter, "shape", DEFAULT_SHAPE, "shape"), "shape")
         if builder.is_zero("shape"):
             raise ModelError("'shape' must be above zero.")
+        if "shape" not in builder.stated:
+            _refuse_events_at_the_end(response)
         return _Law(WeibullLikelihood(event=response.event, entry=response.entry), response.y, {"shape": "shape"})
     sigma = builder.spread("sigma", scale.unit, if_zero="The outcome needs some scatter about its regression.")
     return _Law(GaussianLikelihood(), _latent_outcome(builder, specification) or response.y, {"sigma": sigma})
+
+
+def _refuse_events_at_the_end(response: Response) -> None:
+    """The Weibull likelihood then grows without bound in its shape."""
+    times = response.y[response.seen & (response.event == 1)]
+    if len(times) > 1 and times.min() == response.y[response.seen].max():
+        raise DataError(
+            f"Every event is at the last time, {times[0]:g}, so 'shape' cannot be estimated. If the data say only "
+            "whether the event had happened by then, use family='binomial'."
+        )
 
 
 def _latent_outcome(builder: Builder, specification: Specification) -> str | None:

@@ -1,0 +1,69 @@
+"""Mistakes that need a whole fit to show."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mismeasure as mm
+from mismeasure.results import storage
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=90)
+    return pd.DataFrame({"w": rng.normal(x, 0.5), "y": rng.normal(x), "d": x > 0, "g": list("abc") * 30, "one": 1})
+
+
+@pytest.mark.parametrize(
+    ("formula", "columns", "options", "message"),
+    [
+        ("y ~ x", {"x": np.nan}, {"missing": "model"}, "'x' has no measurement in any row"),
+        ("y ~ x", {"x": np.nan}, {"missing": "drop"}, "No row is left"),
+        ("y ~ x", {"x": "<0.2"}, {"errors": {"x": mm.Censored()}}, "below its limit wherever"),
+        ("y ~ x", {"x": [1e37, *range(89)]}, {}, r"'x' is over 1e\+30 in size in 1 row"),
+        ("y ~ x", {}, {"errors": {"x": mm.Classical("w")}, "priors": {"x~error_sd": 3}}, "larger than the whole"),
+        ("d ~ w", {}, {"family": "binomial", "trials": 1.5}, "not a whole number"),
+        ("d ~ w", {"k": [np.nan] + [2] * 89}, {"family": "binomial", "trials": "k"}, "empty: 'k' in 1 row"),
+        ("d ~ w", {"k": [np.nan] + [2] * 89}, {"family": "poisson", "offset": "k"}, "empty: 'k' in 1 row"),
+        ("Surv(one, d) ~ w", {}, {"family": "weibull"}, "Every event is at the last time, 1,"),
+    ],
+)
+def test_refusals(data, formula, columns, options, message):
+    with pytest.raises(mm.DataError, match=message):
+        mm.fit(formula, data.assign(**columns), **options)
+
+
+@pytest.mark.parametrize("levels", ["abc", "ab"])
+def test_an_unseen_level_at_prediction(data, levels):
+    fit = mm.fit("y ~ x + g", data[data.g.isin(list(levels))], errors={"x": mm.Classical("w", sd=0.5)})
+    with pytest.raises(mm.DataError, match=r"'g' has the unknown level 'k' in 1 row of the new data \(1\)"):
+        fit.predict({"w": [0, 0], "g": ["a", "k"]})
+
+
+def test_a_pickle_is_not_loaded(tmp_path):
+    class Toucher:
+        def __reduce__(self):
+            return (tmp_path / "made").touch, ()
+
+    (tmp_path / "fit.nc").write_bytes(pickle.dumps(Toucher()))
+    with pytest.raises(mm.DataError, match="not a file that mismeasure saved"):
+        mm.load(tmp_path / "fit.nc")
+    assert not (tmp_path / "made").exists()
+
+
+def test_an_interrupted_save_leaves_the_old_fit_whole(data, tmp_path, monkeypatch):
+    class Interrupted(storage.netcdf_file):
+        def _write_var_data(self, name):
+            super()._write_var_data(name)
+            raise KeyboardInterrupt
+
+    old, path = mm.fit("y ~ w", data), tmp_path / "fit.nc"
+    old.save(path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(storage, "netcdf_file", Interrupted)
+        mm.fit("y ~ g", data).save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    pd.testing.assert_frame_equal(mm.load(path).summary(), old.summary())
