@@ -1,0 +1,171 @@
+"""Studies of every error kind and family, simulated from parameters that are named as `summary()` names them.
+
+The formulas here are written from the manual and share no code with the package.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+import mismeasure as mm
+
+FAMILIES = ("gaussian", "binomial", "poisson", "weibull", "cox")
+TERMS = {"x:z": lambda x, z: x * z, "I(x ** 2)": lambda x, _: x**2}
+Columns = dict[str, np.ndarray]
+Measured = tuple[np.ndarray, Columns, Any]  # the true values, what is recorded of them, and the entry of `errors`
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the investigator chooses. `share` of the rows have the replicate, the validation or the value itself."""
+
+    kind: str
+    family: str
+    rows: int
+    share: float = 0.5
+    groups: int = 0
+    trials: int = 1
+    limit: float = -0.5
+    term: str = ""  # one of TERMS, added to the outcome's formula
+
+
+class Simulation:
+    """One data set. `value` gives a parameter by name, and `truth` collects those that were asked for."""
+
+    def __init__(self, plan: Plan, value: Callable[[str], float], rng: np.random.Generator) -> None:
+        self.plan, self.value, self.rng = plan, value, rng
+        self.truth: dict[str, float] = {}
+        self.z = rng.normal(size=plan.rows)
+        self.chosen = np.arange(plan.rows) >= plan.rows * (1 - plan.share)
+        self.x, columns, error = KINDS[plan.kind](self)
+        formula, predictor = "x + z", self["x"] * self.x + self["z"] * self.z
+        if plan.term:
+            formula += f" + {plan.term}"
+            predictor = predictor + self[plan.term] * TERMS[plan.term](self.x, self.z)
+        if plan.groups:
+            columns["g"] = np.arange(plan.rows) % plan.groups
+            formula += " + (1 | g)"
+            predictor = predictor + rng.normal(0, self["sd(g)"], plan.groups)[columns["g"]]
+        response, outcome = self.outcome(predictor)
+        self.arguments = {
+            "formula": f"{response} ~ {formula}",
+            "data": columns | outcome | {"z": self.z},
+            "family": plan.family,
+            "errors": {"x": error},
+        } | ({"trials": plan.trials} if plan.family == "binomial" else {})
+
+    def __getitem__(self, name: str) -> float:
+        if name not in self.truth:
+            self.truth[name] = float(self.value(name))
+        return self.truth[name]
+
+    def outcome(self, predictor: np.ndarray) -> tuple[str, Columns]:
+        plan, rng, predictor = self.plan, self.rng, predictor + self["Intercept"]
+        if plan.family == "gaussian":
+            return "y", {"y": rng.normal(predictor, self["sigma"])}
+        if plan.family == "binomial":
+            return "y", {"y": rng.binomial(plan.trials, expit(predictor))}
+        if plan.family == "poisson":
+            return "y", {"y": rng.poisson(np.exp(predictor))}
+        time = (rng.standard_exponential(plan.rows) * np.exp(-predictor)) ** (1 / self["shape"])
+        end = rng.uniform(0.5, 1.5, plan.rows)
+        return "Surv(t, d)", {"t": np.minimum(time, end), "d": time < end}
+
+    def continuous(self) -> np.ndarray:
+        return self.rng.normal(self["x~Intercept"] + self["x~z"] * self.z, self["x~sigma"])
+
+    def binary(self) -> np.ndarray:
+        return self.rng.binomial(1, expit(self["x~Intercept"] + self["x~z"] * self.z)).astype(float)
+
+    def reading(self, x: np.ndarray) -> np.ndarray:
+        return self.rng.normal(x, self["x~error_sd"])
+
+    def biased(self, name: str, x: np.ndarray) -> np.ndarray:
+        mean = self[f"{name}~Intercept"] + self[f"{name}~x"] * x + self[f"{name}~z"] * self.z
+        return self.rng.normal(mean, self[f"{name}~sigma"])
+
+    def partly(self, values: np.ndarray) -> np.ndarray:
+        return np.where(self.chosen, values, np.nan)
+
+
+def replicates(s: Simulation) -> Measured:
+    x = s.continuous()
+    return x, {"w1": s.reading(x), "w2": s.partly(s.reading(x))}, mm.Classical(["w1", "w2"])
+
+
+def known_error(s: Simulation) -> Measured:
+    x, sd = s.continuous(), s.value("x~error_sd")
+    return x, {"w": s.rng.normal(x, sd)}, mm.Classical("w", sd=sd)
+
+
+def validation(s: Simulation) -> Measured:
+    x = s.continuous()
+    return x, {"w": s.reading(x), "gold": s.partly(x)}, mm.Classical("w", validation="gold")
+
+
+def surrogate(s: Simulation) -> Measured:
+    x = s.continuous()
+    columns = {"w1": s.partly(s.reading(x)), "w2": s.partly(s.reading(x)), "q": s.biased("q", x)}
+    return x, columns, mm.Classical(["w1", "w2"], surrogates="q")
+
+
+def berkson(s: Simulation) -> Measured:
+    dose = s.rng.normal(0.3 * s.z, 1.0)
+    x = s.rng.normal(dose, s["x~berkson_sd"])
+    return x, {"w": dose, "gold": s.partly(x)}, mm.Berkson("w", validation="gold")
+
+
+def known_berkson(s: Simulation) -> Measured:
+    dose, sd = s.rng.normal(0.3 * s.z, 1.0), s.value("x~berkson_sd")
+    return s.rng.normal(dose, sd), {"w": dose}, mm.Berkson("w", sd=sd)
+
+
+def mixture(s: Simulation) -> Measured:
+    level, sd = s.continuous(), s.value("x~berkson_sd")
+    columns = {"w1": s.reading(level), "w2": s.partly(s.reading(level))}
+    return s.rng.normal(level, sd), columns, mm.Mixture(["w1", "w2"], berkson_sd=sd)
+
+
+def instrumented(s: Simulation) -> Measured:
+    level = s.continuous()
+    x = s.rng.normal(level, s["x~berkson_sd"])
+    columns = {"w": s.reading(level), "m": s.biased("m", level), "q": s.biased("q", x)}
+    return x, columns, mm.Mixture("w", instruments="m", surrogates="q")
+
+
+def shared(s: Simulation) -> Measured:
+    site = np.arange(s.plan.rows) // 4
+    x = s.rng.normal(s["x~Intercept"], s["x~sigma"], site[-1] + 1)
+    columns = {"site": site, "w1": s.reading(x)[site], "w2": s.reading(x)[site]}
+    return x[site], columns, mm.Classical(["w1", "w2"], by="site", given="")
+
+
+def censored(s: Simulation) -> Measured:
+    x = s.continuous()
+    below = x < s.plan.limit
+    return x, {"x": np.where(below, np.nan, x), "below": below}, mm.Censored(s.plan.limit, flag="below")
+
+
+def missing(s: Simulation) -> Measured:
+    x = s.continuous()
+    return x, {"x": s.partly(x)}, mm.Missing()
+
+
+def missing_binary(s: Simulation) -> Measured:
+    x = s.binary()
+    return x, {"x": s.partly(x)}, mm.Missing()
+
+
+def misclassified(s: Simulation) -> Measured:
+    x = s.binary()
+    test = s.rng.binomial(1, np.where(x == 1, s["x~sensitivity"], 1 - s["x~specificity"]))
+    return x, {"w": test, "gold": s.partly(x)}, mm.Misclassified("w", validation="gold")
+
+
+CLASSICAL = (replicates, known_error, validation, surrogate, shared)
+OTHERS = (berkson, known_berkson, mixture, instrumented, censored, missing, missing_binary, misclassified)
+KINDS = {kind.__name__: kind for kind in CLASSICAL + OTHERS}
+BINARY = ("missing_binary", "misclassified")
