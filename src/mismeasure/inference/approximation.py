@@ -36,8 +36,8 @@ def scatter_root(rows: Array) -> Array:
 
 
 def spread_over(bases: Array, wanted: Array, order: int) -> tuple[Array, Array]:
-    """Each coordinate's unit direction u_j in whitened space, and the c_j for which the tensor sum_j c_j u_j^order takes
-    the `wanted` values along them.
+    """Each coordinate's unit direction u_j in whitened space, and the c_j for which the tensor sum_j c_j u_j^order
+    takes the `wanted` values along them.
 
     Corrections made there, and not coordinate by coordinate, keep the near-exact cancellation between an intercept and
     the slopes of covariates that are far from zero.
@@ -74,10 +74,10 @@ def mixture_quantiles(weights: Array, means: Array, sds: Array, skew: Array) -> 
 class Approximation:
     """A mixture over design points, in the target's coordinates.
 
-    Component g is `means[g] + bases[g] @ normal`, with the normal bent so that each coordinate has its `skew`. Importance samples are
-    components with no spread. For the coordinates in `gridded`, a component stands for a cell of the grid, and
-    `cells[g, k]` holds the marginal probabilities at which that cell starts and ends. `quantiles` tabulates each
-    marginal at `PROBITS`. `log_evidence` is the log of the posterior's normalising constant.
+    Component g is `means[g] + bases[g] @ normal`, with the normal bent so that each coordinate has its `skew`.
+    Importance samples are components with no spread. For the coordinates in `gridded`, a component stands for a cell
+    of the grid, and `cells[g, k]` holds the marginal probabilities at which that cell starts and ends. `quantiles`
+    tabulates each marginal at `PROBITS`. `log_evidence` is the log of the posterior's normalising constant.
     """
 
     weights: Array

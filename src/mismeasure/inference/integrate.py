@@ -7,26 +7,22 @@ from typing import Any
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.exceptions import ConvergenceError, ModelError, suggest
+from mismeasure.exceptions import ModelError, suggest
 from mismeasure.inference import importance
 from mismeasure.inference.approximation import PROBITS, Approximation
-from mismeasure.inference.chains import run_chains
 from mismeasure.inference.composite import on_design
 from mismeasure.inference.expansion import PROBE, Shape, expanded, probe
 from mismeasure.inference.grid import MOST_POINTS, on_grid
 from mismeasure.inference.mode import Mode, find_mode
+from mismeasure.inference.sampling import MOST_DRAWS, by_sampling, can_sample
 from mismeasure.inference.slices import Slices, fit_slices
-from mismeasure.inference.target import Target
+from mismeasure.inference.target import PATIENCE, QUICK, Target
 from mismeasure.progress import beat
 
 INT_STRATEGIES = ("auto", "grid", "ccd", "eb")
 MOST_GRIDDED = len(MOST_POINTS)
 MOST_PARAMETERS = 1500
 GRID_POINTS = (10, 50, 250)  # about this many have a stencil of their own, in one, two and three dimensions
-QUICK, PATIENCE = 5e7, 8e9  # in units of `Target.cost`: about two seconds' work, and five minutes'
-MOST_DRAWS = 24_000
-LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 80_000, 400_000  # evaluations
-LEAST_EFFECTIVE = 500
 
 Record = dict[str, Any]
 
@@ -50,13 +46,7 @@ def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation
     joint, shape = _expand(target, mode)
     if 1 < shape.strain.max() < 3 and target.refine(_most_strained(joint, shape), joint.basis[0]):
         joint, shape = _expand(target, mode)  # the strain may have been only the error of the quadrature
-    while True:
-        approximation, checks = _apply(target, joint, shape, int_strategy)
-        # The nodes were chosen at the mode. A posterior that reaches far from it may need more.
-        if checks["rule"] == "expansion" or not target.refine(
-            _outskirts(target, approximation), joint.basis[0], slack=4
-        ):
-            break
+    approximation, checks = _apply(target, joint, shape, int_strategy)
     record |= checks | {"quadrature": {kind: getattr(target.resolution, kind) for kind in target.kinds}}
     return approximation, record | {"evaluations": target.evaluations}
 
@@ -84,13 +74,13 @@ def _with_no_parameters(target: Target) -> tuple[Approximation, Record]:
     return approximation, {"rule": "none", "verified": True}
 
 
-def _outskirts(target: Target, approximation: Approximation) -> Array:
-    """Design points at which each hyperparameter is at its 5% and 95% quantiles."""
-    means, chosen = approximation.means, {0}
-    for column in np.flatnonzero(target.coordinates.is_hyper):
-        order = np.argsort(means[:, column])
-        chosen |= set(order[np.searchsorted(np.cumsum(approximation.weights[order]), [0.05, 0.95])])
-    return means[sorted(chosen - {0} or chosen)]
+def _on_fine_grid(target: Target, joint: Slices, shape: Shape, held: Array) -> tuple[Approximation, Array]:
+    """The units' nodes were chosen at the mode. A grid that reaches far from it may need more."""
+    beat("integrating on a grid")
+    while True:
+        approximation, strain = on_grid(target, joint, shape, held)
+        if not target.refine_at_edges(approximation, joint.basis[0]):
+            return approximation, strain
 
 
 def _apply(target: Target, joint: Slices, shape: Shape, int_strategy: str) -> tuple[Approximation, Record]:
@@ -107,7 +97,7 @@ def _apply(target: Target, joint: Slices, shape: Shape, int_strategy: str) -> tu
         raise ModelError(
             f'A grid takes at most {MOST_GRIDDED} hyperparameters, and this model has {len(hypers)}. Use "auto".'
         )
-    approximation, strain = on_grid(target, joint, shape, hypers)
+    approximation, strain = _on_fine_grid(target, joint, shape, hypers)
     return approximation, _checks(target, "grid", strain, hypers)
 
 
@@ -130,15 +120,19 @@ def _strained_apart(joint: Slices, strain: Array) -> bool:
     return bool(len(pair) == 2 and strain[pair[0]] > 1.2 and abs(directions[0] @ directions[1]) < 0.25)
 
 
-def _next_axis(target: Target, strain: Array, held: Array) -> int | None:
+def _next_axis(target: Target, joint: Slices, strain: Array, held: Array) -> int | None:
     """The coordinate to add to the grid, if a larger grid is affordable and could take up the strain.
 
-    A hyperparameter comes first: it strains the coefficients that depend on it, and seldom the other way round.
+    A hyperparameter comes first: it strains the coefficients that depend on it, and seldom the other way round. Where
+    several are strained beyond measure, the likeliest cause is an sd or a probability that is barely determined.
     """
-    is_hyper = target.coordinates.is_hyper
-    room, score = len(GRID_POINTS) - len(held), np.minimum(strain, 1e3) * np.where(is_hyper, 1.0, 0.3)
+    coordinates, room = target.coordinates, len(GRID_POINTS) - len(held)
+    vagueness = (coordinates.is_log | coordinates.is_logit) * np.linalg.norm(joint.basis[0], axis=1)
+    score = np.where(strain < 10, strain, 10 * (1 + vagueness)) * np.where(coordinates.is_hyper, 1.0, 0.3)
     score[held] = 0.0
-    if not room or np.isinf(strain).all() or (not is_hyper[score.argmax()] and (strain > 1).sum() > room + 1):
+    if not room or (len(held) and np.isinf(strain).all()):
+        return None
+    if (room == 1 or not coordinates.is_hyper[score.argmax()]) and (strain > 1.15).sum() > room + 1:
         return None
     evaluations = GRID_POINTS[len(held)] * 2 * len(strain)
     limit = PATIENCE if evaluations < 2 * importance.EFFECTIVE else QUICK
@@ -149,58 +143,21 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
     """The expansion if it holds; else a grid over the few coordinates that strain it; else sampling."""
     approximation, strain, held = whole, shape.strain, np.empty(0, int)
     checks, worst = _checks(target, "expansion", strain), int(shape.strain.argmax())
-    while not checks["verified"] and (axis := _next_axis(target, strain, held)) is not None:
+    while not checks["verified"] and (axis := _next_axis(target, joint, strain, held)) is not None:
         held = np.append(held, axis)
         if np.linalg.cond(_directions(joint, held)) > 10:
             break  # a grid along these axes would be nearly all empty
         if len(held) == 1 and _strained_apart(joint, strain * target.coordinates.is_hyper) and len(strain) <= 6:
             continue  # one axis would not be enough
-        beat("integrating on a grid")
-        approximation, strain = on_grid(target, joint, shape, held)
+        approximation, strain = _on_fine_grid(target, joint, shape, held)
         checks = _checks(target, "grid", strain, held)
     if checks["verified"]:
         return approximation, checks
-    most = int(PATIENCE / (target.cost + 1))
-    if most < importance.EFFECTIVE:
+    if not can_sample(target):
         warnings.warn(
             f"The posterior of {checks['most_strained']!r} is far from Gaussian, and this model is too large to check "
             "by sampling in reasonable time. Its interval is unverified.",
             stacklevel=2,
         )
         return approximation, checks
-    return _by_sampling(target, approximation, most, worst)
-
-
-def _by_sampling(target: Target, start: Approximation, most: int, worst: int) -> tuple[Approximation, Record]:
-    beat("importance sampling")
-    sampler = importance.Sampler(target, start)
-    is_sound, checks = sampler.run(min(most, MOST_DRAWS))
-    # Uneven weights hint at a part of the posterior that no proposal reached. Chains find those, where they are cheap.
-    is_doubtful = checks["effective"] < 0.25 * sampler.count and LEAST_FOR_CHAINS * target.cost < QUICK
-    if (is_sound and not is_doubtful) or (most < LEAST_FOR_CHAINS and checks["effective"] > LEAST_EFFECTIVE):
-        sample = importance.weighted_sample(sampler.points, sampler.weights, sampler.log_evidence, worst)
-        return sample, {"rule": "importance", "verified": is_sound, "draws": sampler.count} | checks
-    effective = np.full(target.coordinates.size, checks["effective"])
-    if most >= LEAST_FOR_CHAINS:
-        beat("running chains")
-        points, effective = run_chains(target, sampler.cloud(4096), importance.EFFECTIVE, min(most, MOST_FOR_CHAINS))
-        worst = int(effective.argmin())
-    if effective[worst] < LEAST_EFFECTIVE:
-        raise ConvergenceError(
-            f"The posterior is too irregular to integrate, above all in {target.coordinates.names[worst]!r}, where the "
-            f"draws were worth {effective[worst]:.0f} independent ones. The data say little about it: fix it, or give "
-            "it a prior."
-        )
-    sample = importance.weighted_sample(points, np.full(len(points), 1 / len(points)), sampler.log_evidence, worst)
-    return sample, {"rule": "chains", "verified": True, "draws": len(points), "effective": float(effective[worst])}
-
-
-def log_evidence(target: Target, approximation: Approximation, record: Record) -> float:
-    """An expansion leaves an error of order 1 / n in the normalising constant, and chains do not give it. A sample from
-    a proposal that is fitted to the posterior mends both."""
-    count = {"expansion": 1024, "chains": 16384}.get(record["rule"])
-    if count is None or count * target.cost > PATIENCE * (0.01 if record["rule"] == "expansion" else 1):
-        return approximation.log_evidence
-    sampler = importance.Sampler(target, approximation)
-    sampler.extend(count)
-    return sampler.log_evidence
+    return by_sampling(target, approximation, worst)

@@ -8,6 +8,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference import rules, units
+from mismeasure.inference.approximation import Approximation
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.layout import lay_out
 from mismeasure.inference.plan import is_gaussian, make_plan
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from mismeasure.inference.field import LaplaceField, Modes
 
 STRATEGIES = ("units", "laplace")
+QUICK, PATIENCE = 5e7, 8e9  # in units of `Target.cost`: about two seconds' work, and five minutes'
 SLIGHT = 0.12  # in posterior standard deviations
 QUADRATURE_SHIFT = 0.015  # in posterior standard deviations: how far finer quadrature may move the mode
 QUADRATURE_LOG = 0.02  # and how far it may move the log density, for each thousand units
@@ -144,6 +146,12 @@ class Target:
                     break
                 log, slopes = current = fine_log, fine_slopes
         return self.resolution != start
+
+    def refine_at_edges(self, approximation: Approximation, basis: Array) -> bool:
+        """`refine` at the design points where each hyperparameter is at its 5% and 95% quantiles."""
+        orders = np.argsort(approximation.means[:, self.coordinates.is_hyper], axis=0).T
+        edges = [order[np.searchsorted(np.cumsum(approximation.weights[order]), [0.05, 0.95])] for order in orders]
+        return bool(edges) and self.refine(approximation.means[np.unique(edges)], basis, slack=4)
 
     def modes(self, points: Array, scalars: Array) -> Iterator[tuple[Array, "Modes"]]:
         """The field's modes at points that are known to be possible."""

@@ -10,8 +10,9 @@ import pandas as pd
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.inference.approximation import PROBIT_WEIGHTS, Approximation
-from mismeasure.inference.integrate import Record, integrate, log_evidence
+from mismeasure.inference.integrate import Record, integrate
 from mismeasure.inference.latents import draw_latents, latent_moments
+from mismeasure.inference.sampling import log_evidence
 from mismeasure.inference.target import Target
 from mismeasure.inference.threads import single_blas_thread
 from mismeasure.model.description import Model
@@ -86,7 +87,7 @@ class Posterior:
     @cached_property
     def log_marginal_likelihood(self) -> float:
         with single_blas_thread(), job("Marginal likelihood"):
-            return log_evidence(self.target, self.approximation, self.record)
+            return log_evidence(self.target, self.approximation, self.record["rule"])
 
 
 def infer(model: Model, int_strategy: str = "auto", strategy: str = "units") -> Posterior:
