@@ -10,7 +10,7 @@ import numpy as np
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import ModelError
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import BetaPrior, PCPrecision
+from mismeasure.model.priors import BetaPrior, PCPrecision, Prior
 from mismeasure.study.builder import Builder
 
 SOBOL_POWER = 14  # 2^14 points give the share of valid matrices to about 0.001
@@ -44,7 +44,7 @@ def _valid_share(parameters: list[Parameter], size: int) -> float:
     points = qmc.Sobol(len(parameters), rng=np.random.default_rng(0)).random_base2(SOBOL_POWER)
     matrices = np.tile(np.eye(size), (len(points), 1, 1))
     for (i, j), parameter, levels in zip(combinations(range(size), 2), parameters, points.T):
-        matrices[:, j, i] = parameter.prior_quantile(levels) if parameter.is_free else parameter.prior
+        matrices[:, j, i] = parameter.prior_quantile(levels) if isinstance(parameter.prior, Prior) else parameter.prior
     return float(np.mean(np.linalg.eigvalsh(matrices, UPLO="L")[:, 0] > 0))
 
 

@@ -188,8 +188,8 @@ class _Identification:
                     f"{names[0]!r} and {names[1]!r} sum to at most {total:.3g}, so the test would be no better than a "
                     "coin. Their sum must exceed 1; if the readings are coded the other way round, swap 0 and 1."
                 )
-            if not any(parameter.is_free for parameter in parameters):
-                self._refuse_contradicted(variable, level, *(np.float64(p.prior) for p in parameters))
+            if len(known := [p.prior for p in parameters if not isinstance(p.prior, Prior)]) == len(parameters):
+                self._refuse_contradicted(variable, level, *known)
 
     @staticmethod
     def _refuse_contradicted(variable: Variable, level: int, sensitivity: float, specificity: float) -> None:

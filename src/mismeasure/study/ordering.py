@@ -2,18 +2,13 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-from scipy.special import fdtrc
-
 from mismeasure.exceptions import ModelError
-from mismeasure.study.builder import combine
+from mismeasure.study.clustering import is_clustered
 from mismeasure.study.expressions import FUNCTIONS, Call, Special
 from mismeasure.study.formula import Factor, Grouped, Product, Terms, names_in, parse_terms
 from mismeasure.study.frames import Collapsed
 from mismeasure.study.specification import Specification
 from mismeasure.study.variables import Variable
-
-CLUSTERED = 1e-3  # the p-value below which measurements are taken to differ between groups
 
 
 def exposure_terms(specification: Specification, variables: Mapping[str, Variable]) -> dict[str, Terms]:
@@ -64,26 +59,8 @@ def _default(variable: Variable, earlier: list[Variable], specification: Specifi
     ]
     # A stated x~sigma is the whole spread about the fixed terms, and leaves none for a random effect.
     groups = () if f"{variable.name}~sigma" in specification.priors else terms.groups
-    shared = dict.fromkeys(group.columns for group in groups if _is_clustered(variable, group.columns))
+    shared = dict.fromkeys(group.columns for group in groups if is_clustered(variable, group.columns))
     return Terms(((), *sorted([*exact, *true], key=len)), tuple(Grouped(((),), columns) for columns in shared))
-
-
-def _is_clustered(variable: Variable, columns: tuple[str, ...]) -> bool:
-    """Whether the measurements differ between groups, by a one-way analysis of variance.
-
-    Beside a random effect the slope is learnt within groups, where such measurements are less reliable than overall.
-    An exposure model without the groups would then correct too little.
-    """
-    frame, measured = variable.sheet.frame, variable.evidence.is_informed
-    if isinstance(frame, Collapsed) and not all(map(frame.is_constant, columns)):
-        return False
-    values = variable.guesses[variable.name][measured]
-    _, group, sizes = np.unique(combine(frame, columns).codes[measured], return_inverse=True, return_counts=True)
-    within = np.sum((values - (np.bincount(group, values) / sizes)[group]) ** 2)
-    between, degrees = len(values) * values.var() - within, (len(sizes) - 1, len(values) - len(sizes))
-    if min(degrees) == 0 or within <= 1e-12 * between:
-        return False
-    return bool(fdtrc(*degrees, between / degrees[0] / (within / degrees[1])) < CLUSTERED)
 
 
 def _on_own_scale(variable: Variable) -> Product:
