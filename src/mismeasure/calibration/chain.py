@@ -44,6 +44,12 @@ def tie_methods(
     return _reparented(ties, against)
 
 
+def rough_true(ties: Mapping[str, Tie], readings: pd.DataFrame) -> pd.Series:
+    """Each reading with its method's rough line undone."""
+    intercepts = readings["method"].map({name: tie.intercept for name, tie in ties.items()})
+    return (readings["value"] - intercepts) / readings["method"].map({name: tie.slope for name, tie in ties.items()})
+
+
 def _line_of(method: str, share: Mapping[str, str]) -> list[str]:
     return [share.get(name, name) for name in (f"{method}~Intercept", f"{method}~slope")]
 

@@ -9,8 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from mismeasure.arrays import Array
-from mismeasure.calibration.chain import Tie
+from mismeasure.calibration.chain import Tie, rough_true
 from mismeasure.calibration.laws import LawWriter
 from mismeasure.calibration.readings import number
 from mismeasure.calibration.scheme import LEVEL, TRUE_SD, Scheme
@@ -32,16 +31,11 @@ def compile_model(
 def _substudy(writer: LawWriter, ties: Mapping[str, Tie], study: str, readings: pd.DataFrame) -> list[Table]:
     scheme, anchor = writer.scheme, writer.scheme.anchors[study]
     readings = readings.assign(unit=number(readings, "subject"))
-    guess = ties[anchor].intercept + ties[anchor].slope * _rough_true_values(ties, readings)
+    true = rough_true(ties, readings).groupby(readings["unit"]).mean().to_numpy()
+    guess = ties[anchor].intercept + ties[anchor].slope * true
     latent, sd = Latent(f"value[{study}]", guess, scheme.methods[anchor].spread), scheme.shared(TRUE_SD(study))
     if anchor != scheme.reference:
         slope = str(writer.line(scheme.reference, anchor)[1])
         sd = writer.derive(f"spread[{study}]", [sd, slope], lambda true, slope: true * np.abs(slope))
     law = gaussian_law(latent, sd, scheme.shared(LEVEL(study)))
     return subject_tables(latent, law, readings, writer.laws(anchor, readings), writer.occasion_sd)
-
-
-def _rough_true_values(ties: Mapping[str, Tie], readings: pd.DataFrame) -> Array:
-    intercepts = readings["method"].map({name: tie.intercept for name, tie in ties.items()})
-    slopes = readings["method"].map({name: tie.slope for name, tie in ties.items()})
-    return ((readings["value"] - intercepts) / slopes).groupby(readings["unit"]).mean().to_numpy()

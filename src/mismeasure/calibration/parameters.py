@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from mismeasure.calibration.chain import Tie
+from mismeasure.calibration.chain import Tie, rough_true
 from mismeasure.calibration.scheme import LEVEL, OCCASION_SD, TRUE_SD, Scheme
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.components.base import spread_parameter
@@ -41,6 +42,15 @@ def _spread(name: str, scale: float, start: float) -> Parameter:
     return replace(spread_parameter(name, None, scale), start=start * scale)
 
 
+def _rough_error(method: str, ties: Mapping[str, Tie], readings: pd.DataFrame) -> float:
+    """The sd of a method's readings about their subjects' means, with every method put on its scale; or zero."""
+    true = rough_true(ties, readings)
+    subjects = true.groupby([readings["study"], readings["subject"]])
+    count = subjects.transform("size")
+    squares = ((true - subjects.transform("mean")) ** 2 * count / (count - 1))[readings["method"] == method]
+    return float(np.nan_to_num(abs(ties[method].slope) * squares.mean() ** 0.5))
+
+
 def _of_method(scheme: Scheme, method: str, ties: Mapping[str, Tie], readings: pd.DataFrame) -> Iterator[Parameter]:
     instrument = scheme.methods[method]
     centre, unit = float(readings["value"][readings["method"] == method].mean()), instrument.spread
@@ -61,9 +71,9 @@ def _of_method(scheme: Scheme, method: str, ties: Mapping[str, Tie], readings: p
             yield _spread(f"{method}~reader_sd", MINOR * unit, 0.5)
     if instrument.has_subject_effects:
         yield _spread(f"{method}~subject_sd", MINOR * unit, 0.5)
-    yield _spread(f"{method}~error_sd", unit, ROUGH_ERROR)
+    yield _spread(f"{method}~error_sd", unit, _rough_error(method, ties, readings) / unit or ROUGH_ERROR)
     if instrument.typical is not None:
-        yield Parameter(f"{method}~power", DEFAULT_POWER, start=0.5)
+        yield Parameter(f"{method}~power", DEFAULT_POWER, start=1.0)
 
 
 def _of_substudies(scheme: Scheme, ties: Mapping[str, Tie], readings: pd.DataFrame) -> Iterator[Parameter]:
