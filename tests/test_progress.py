@@ -1,4 +1,5 @@
 import io
+import time
 
 import pytest
 from described import study
@@ -23,6 +24,15 @@ def test_a_long_fit_shows_its_stage_on_a_terminal_only(monkeypatch, stream, show
     monkeypatch.setattr("sys.stderr", screen := stream())
     infer(study("poisson", rows=200))
     assert ("Fitting: finding the mode" in screen.getvalue()) == shown
+
+
+def test_the_line_is_redrawn(monkeypatch):
+    monkeypatch.setattr("sys.stderr", screen := Terminal())
+    with progress.job("Fitting"):
+        progress.beat("first")
+        time.sleep(0.3)
+        progress.beat("second")
+    assert "Fitting: second [00:00]" in screen.getvalue()
 
 
 def test_only_the_outermost_job_shows(monkeypatch):

@@ -21,7 +21,7 @@ class Job:
         self.done += count
         if time.monotonic() < self._due:
             return
-        line = self._line = self._line or self._open()
+        line = self._line = self._open() if self._line is None else self._line
         line.n = self.done
         line.set_description_str(f"{self.label}: {self.stage}" if self.stage and self.total is None else self.label)
         self._due = time.monotonic() + 0.25

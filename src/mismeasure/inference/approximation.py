@@ -125,13 +125,14 @@ class Approximation:
         choice = rng.permutation((np.arange(count) + rng.random()) / count)
         return self.transform(choice, rng.standard_normal((count, self.means.shape[1])))
 
-    def support(self, count: int) -> Array:
+    def support(self, count: int, is_rough: bool = False) -> Array:
         """Equally weighted points with the posterior's mean and covariance, over which to average smooth functions.
 
-        A single component needs only the corners of a simplex. A mixture gets about `count` points, spread evenly.
+        A single component needs only the corners of a simplex. A mixture, or a function that `is_rough`, gets about
+        `count` points, spread evenly.
         """
         size = self.means.shape[1]
-        if len(self.weights) == 1:
+        if len(self.weights) == 1 and not (is_rough and self.bases.size):
             rank = self.bases.shape[2]
             corners = np.cos(np.pi * np.outer(np.arange(rank + 1) + 0.5, np.arange(1, rank + 1)) / (rank + 1))
             return self.means + np.sqrt(2) * corners @ self.bases[0].T

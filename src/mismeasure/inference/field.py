@@ -70,7 +70,9 @@ class LaplaceField:
         size = min(max(BATCH_NODES // self.structure.size, 1), 256)
         for first in range(0, len(points), size):
             batch = slice(first, first + size)
-            modes = self._newton(scalars[batch], self._nearest(points[batch]), Request(resolution, sites=True))
+            modes = self._newton(
+                scalars[batch], self._nearest(points[batch]), Request(resolution, sites=True, nudged=True)
+            )
             found = np.flatnonzero(np.isfinite(modes.log))
             if len(found):
                 self._remember(points[batch][found], modes.field[found])
@@ -153,7 +155,7 @@ class LaplaceField:
         differences along the columns of a square root of V. Its gradient in the sites, t, acts through the mode's own
         movement: with s = H^-1 A't, that adds the derivative of the scores along A s, less s' dQ u.
         """
-        structure, request = self.structure, Request(resolution, parameters=True, sites=True)
+        structure, request = self.structure, Request(resolution, parameters=True, sites=True, nudged=True)
         covariance = np.array([factor.selected_inverse() for factor in modes.factors])
         root = cholesky([list(row) for row in structure.site_covariance(covariance)])
         size, count = len(root), len(covariance)

@@ -31,14 +31,14 @@ def _unknown(latent: Latent) -> Array:
     return np.ones(len(latent.guess), bool) if latent.known is None else np.isnan(latent.known)
 
 
-def _bounded(latent: Latent) -> Numeric:
+def is_bounded(latent: Latent) -> Numeric:
     return sum(np.isfinite(bound) for bound in (latent.lower, latent.upper) if bound is not None) > 0
 
 
 def patterns(rows: Rows, supplied: frozenset[str]) -> Iterator[Array]:
     """The positions of each pattern's rows, rising."""
     digits = [
-        _unknown(v) * (1 + _bounded(v))
+        _unknown(v) * (1 + is_bounded(v))
         for v in rows.latents
         if v.name not in supplied and any(part is not None for part in (v.known, v.lower, v.upper))
     ]

@@ -147,7 +147,11 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
         held = np.append(held, axis)
         if np.linalg.cond(_directions(joint, held)) > 10:
             break  # a grid along these axes would be nearly all empty
-        if len(held) == 1 and _strained_apart(joint, strain * target.coordinates.is_hyper) and len(strain) <= 6:
+        if (
+            len(held) == 1
+            and _strained_apart(joint, np.where(target.coordinates.is_hyper, strain, 0))
+            and len(strain) <= 6
+        ):
             continue  # one axis would not be enough
         approximation, strain = _on_fine_grid(target, joint, shape, held)
         checks = _checks(target, "grid", strain, held)

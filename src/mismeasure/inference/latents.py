@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from mismeasure.arrays import Array
+from mismeasure.arrays import Array, Numeric
 from mismeasure.inference import units
-from mismeasure.inference.request import Request
+from mismeasure.inference.group import is_bounded
+from mismeasure.inference.request import Request, Resolution
 from mismeasure.inference.target import Target
 
 
@@ -21,14 +22,31 @@ def latent_moments(target: Target, name: str, points: Array, weights: Array) -> 
         return _field_moments(target, name, points, scalars, weights)
 
 
+def curved_entries(target: Target, name: str) -> Numeric:
+    """Which entries of a latent are unbounded and enter some term non-linearly, and so may have two modes."""
+    for rows in target.plan.tables:
+        aliases = {name, *(link.name for link in rows.links if link.source == name)}
+        if any(aliases & term.curved for equation in rows.equations for term in equation.terms):
+            latents = (v for table in target.model.tables for v in table.latents if v.name == name)
+            return next((np.logical_not(is_bounded(v)) for v in latents if not v.binary), False)
+    return False
+
+
+def _for_moments(target: Target, name: str) -> Resolution:
+    """A fourth moment costs a rule four degrees of exactness, which two more nodes restore. A second mode too slight to
+    matter to the likelihood can still make most of a variance, so a value that may have one gets many more."""
+    levels = Resolution(*map(max, target.resolution, Resolution(predictor=2, row=3, cluster=2)))
+    groups = [member.group for piece in target.alone + target.linked for member in piece.members]
+    while np.any(curved_entries(target, name)) and 1 < max(group.row_nodes(levels) for group in groups) < 40:
+        levels = levels._replace(row=levels.row + 1)
+    return levels
+
+
 def _add_unit_moments(
     target: Target, name: str, table: str, points: Array, scalars: Array, weights: Array, into: Array
 ) -> None:
     """A unit that reads the field is averaged over its sites' Gaussian, by a rule of degree three or more."""
-    # The fourth moment costs the rule four degrees of exactness, which two more nodes restore.
-    resolution = target.resolution._replace(predictor=max(target.resolution.predictor, 2))
-    resolution = resolution._replace(cluster=max(resolution.cluster, 2), row=max(resolution.row, 3))
-    request = Request(resolution, moments=frozenset([name]))
+    request = Request(_for_moments(target, name), moments=frozenset([name]))
     units.add_moments(target.alone, scalars, None, weights, request, table, into)
     if not target.field or not any(table in m.group.rows.origin for piece in target.linked for m in piece.members):
         return

@@ -68,10 +68,12 @@ class Piece:
             return log, [Outcome(group, prepared[0], means)]
 
         def given(nodes: Array, request: Request) -> tuple[Array, list[Outcome]]:
+            """Nodes with a shift axis of length one are evaluated at the first shift alone."""
             log, values = self._fill_known(nodes)
             outcomes = []
             for member, ready, supplied in zip(self.members, prepared, outside):
-                supplied = supplied | {name: member.unit.gather(values[j]) for name, j in member.shared.items()}
+                supplied = {name: shifts[: nodes.shape[-3]] for name, shifts in supplied.items()}
+                supplied |= {name: member.unit.gather(values[j]) for name, j in member.shared.items()}
                 part, means = member.group.integrate(ready, supplied, (*log.shape[:-1], member.group.size), request)
                 member.unit.add(part, log)
                 outcomes.append(Outcome(member.group, ready, means))
@@ -93,7 +95,9 @@ class Piece:
         self, given: Callable[[Array, Request], tuple[Array, list[Outcome]]], shape: tuple[int, ...], request: Request
     ) -> tuple[Array, list[Outcome]]:
         size, level, value_only = len(self.latents), request.resolution.cluster, request.value_only
-        centre, root = _find_modes(lambda nodes: given(nodes, value_only)[0], self.latents, shape, self.is_gaussian)
+        searched = (1, *shape[1:]) if request.nudged and not self.is_gaussian else shape
+        centre, root = _find_modes(lambda nodes: given(nodes, value_only)[0], self.latents, searched, self.is_gaussian)
+        centre = np.broadcast_to(centre, (*shape, size))
         if self.is_gaussian and request.rng is None and not request.moments:
             rule = rules.gaussian_rule(size, bool(request.order)).aligned(len(shape))
         elif request.rng is None:

@@ -24,6 +24,7 @@ class Request:
     sites: bool = False
     moments: frozenset[str] = frozenset()
     rng: np.random.Generator | None = None
+    nudged: bool = False  # whether the sites' shifts are all so small that one set of nodes serves them
 
     @property
     def order(self) -> int:

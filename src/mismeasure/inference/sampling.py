@@ -50,11 +50,12 @@ def by_sampling(target: Target, start: Approximation, worst: int) -> tuple[Appro
     return sample, {"rule": "chains", "verified": True, "draws": len(points), "effective": float(effective[worst])}
 
 
-def log_evidence(target: Target, approximation: Approximation, rule: str) -> float:
-    """An expansion leaves an error of order 1 / n in the normalising constant, and chains do not give it. A sample from
+def log_evidence(target: Target, approximation: Approximation, record: dict[str, Any]) -> float:
+    """Expansions leave an error of order 1 / n in the normalising constant, and chains do not give it. A sample from
     a proposal that is fitted to the posterior mends both."""
-    count = {"expansion": 1024, "chains": 16384}.get(rule)
-    if count is None or count * target.cost > PATIENCE * (0.01 if rule == "expansion" else 1):
+    is_expanded = record["rule"] == "expansion" or (record["rule"] == "grid" and record["strain"] > 0.1)
+    count = 2048 if is_expanded else 16384 * (record["rule"] == "chains")
+    if not count or count * target.cost > (QUICK if is_expanded else PATIENCE):
         return approximation.log_evidence
     sampler = importance.Sampler(target, approximation)
     sampler.extend(count)

@@ -134,8 +134,9 @@ class Target:
                 finer = coarse._replace(**{kind: getattr(coarse, kind) + 1})
                 if max(finer) == len(rules.NODES) or max(p.most_nodes(finer) for p in pieces) > rules.MOST_NODES:
                     raise ConvergenceError(
-                        "The integral over the true values does not settle, even on the finest rule. The outcome "
-                        "depends on them too sharply: simplify the non-linear terms, or tighten their priors."
+                        "The integral over the true values or random effects does not settle, even on the finest rule. "
+                        "The data pin them too sharply for their spread: give the sds and slopes tighter priors, or "
+                        "simplify any non-linear terms."
                     )
                 self.resolution = finer
                 fine_log, fine_slopes = self.evaluate(points)

@@ -11,7 +11,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.inference.approximation import PROBIT_WEIGHTS, Approximation
 from mismeasure.inference.integrate import Record, integrate
-from mismeasure.inference.latents import draw_latents, latent_moments
+from mismeasure.inference.latents import curved_entries, draw_latents, latent_moments
 from mismeasure.inference.sampling import log_evidence
 from mismeasure.inference.target import Target
 from mismeasure.inference.threads import single_blas_thread
@@ -60,9 +60,10 @@ class Posterior:
         if name not in names:
             raise ModelError(f"The model has no latent {name!r}. {suggest(name, names)}")
         with single_blas_thread(), job(f"Summarising {name}"):
-            points = self.approximation.support(256 if self.approximation.is_sample else 64)
+            curved = curved_entries(self.target, name)
+            points = self.approximation.support(256 if self.approximation.is_sample else 64, np.any(curved))
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
-            return summarise_moments(centre, moments, transform)
+            return summarise_moments(centre, moments, transform, curved)
 
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """Joint draws of every parameter, fixed and derived ones too."""
@@ -87,7 +88,7 @@ class Posterior:
     @cached_property
     def log_marginal_likelihood(self) -> float:
         with single_blas_thread(), job("Marginal likelihood"):
-            return log_evidence(self.target, self.approximation, self.record["rule"])
+            return log_evidence(self.target, self.approximation, self.record)
 
 
 def infer(model: Model, int_strategy: str = "auto", strategy: str = "units") -> Posterior:
