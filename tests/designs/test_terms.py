@@ -74,16 +74,12 @@ def test_spline(rng):
     check(model, f"y ~ {term}", d, priors, {"x": x}, errors={"x": mm.Classical("w", sd=0.5)})
 
 
-FOUR_MOMENTS = pytest.mark.xfail(reason="A true value's quantiles come from four moments, which miss a second mode.")
-
-
-@pytest.mark.parametrize("with_values", [False, pytest.param(True, marks=FOUR_MOMENTS)])
 @pytest.mark.parametrize(
     ("term", "shape"),
     [("I(x ** 2)", np.square), ("maximum(x, 0)", lambda x: np.maximum(x, 0))],
     ids=["square", "hinge"],
 )
-def test_a_precise_outcome_of_a_curve(rng, term, shape, with_values):
+def test_a_precise_outcome_of_a_curve(rng, term, shape):
     """The square gives many a true value two modes."""
     truth, (x, width) = rng.normal(size=N), nodes(count=500)
     d = Columns(y=rng.normal(0.2 + shape(truth), 0.4), w=rng.normal(truth, 0.7))
@@ -92,4 +88,4 @@ def test_a_precise_outcome_of_a_curve(rng, term, shape, with_values):
         return width + normal(x, 0, 1) + normal(d.w, x, 0.7) + normal(d.y, 0.2 + p[term] * shape(x), p["sigma"])
 
     priors = EXPOSURE | {term: WIDE, "sigma": SPREAD}
-    check(model, f"y ~ {term}", d, priors, {"x": x} if with_values else {}, errors={"x": mm.Classical("w", sd=0.7)})
+    check(model, f"y ~ {term}", d, priors, {"x": x}, errors={"x": mm.Classical("w", sd=0.7)})

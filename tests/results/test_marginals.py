@@ -37,15 +37,6 @@ def test_exponential_of_a_value(law):
     np.testing.assert_allclose(summarise_moments(np.zeros(1), moments(law), "exp")[0], expected, atol=0.1 * sd)
 
 
-@pytest.mark.parametrize("lean", [0.0, 0.7])
-def test_two_modes(lean):
-    x = np.linspace(-4, 4, 4001)
-    mass = np.exp(-3 * (x * x - 1.5) ** 2 + lean * x)
-    mass /= mass.sum()
-    table = summarise_moments(np.zeros(1), np.array([[mass @ x**k] for k in range(1, 5)]), curved=True)
-    np.testing.assert_allclose(table[0, [2, 4]], np.interp([0.025, 0.975], mass.cumsum(), x), atol=0.02)
-
-
 def test_a_known_value_has_no_spread():
     table = summarise_moments(np.array([1.0, 1.0]), np.array([[0.0, 0.3**k] for k in range(1, 5)]))
     np.testing.assert_allclose(table, [[1, 0, 1, 1, 1], [1.3, 0, 1.3, 1.3, 1.3]])

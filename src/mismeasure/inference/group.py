@@ -31,14 +31,14 @@ def _unknown(latent: Latent) -> Array:
     return np.ones(len(latent.guess), bool) if latent.known is None else np.isnan(latent.known)
 
 
-def is_bounded(latent: Latent) -> Numeric:
+def _bounded(latent: Latent) -> Numeric:
     return sum(np.isfinite(bound) for bound in (latent.lower, latent.upper) if bound is not None) > 0
 
 
 def patterns(rows: Rows, supplied: frozenset[str]) -> Iterator[Array]:
     """The positions of each pattern's rows, rising."""
     digits = [
-        _unknown(v) * (1 + is_bounded(v))
+        _unknown(v) * (1 + _bounded(v))
         for v in rows.latents
         if v.name not in supplied and any(part is not None for part in (v.known, v.lower, v.upper))
     ]
@@ -220,5 +220,7 @@ def _mix(
     log, shares = rules.normalise(np.broadcast_to(log + log_weights, wide))
     if request.rng is None:
         return log, {key: rules.average(shares, mean) for key, mean in means.items()}
+    if request.atoms in nodes:
+        return log, {("atoms", request.atoms): rules.pick_evenly(shares, nodes[request.atoms], request.rng)}
     chosen = dict(zip(nodes, rules.pick(shares, list(nodes.values()), request.rng)))
     return log, inner(prepared, {**values, **chosen}, shape, request)[1]

@@ -1,12 +1,17 @@
 """The posterior of the latent values, given points of the parameters."""
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from mismeasure.arrays import Array, Numeric
+from mismeasure.arrays import Array
 from mismeasure.inference import units
-from mismeasure.inference.group import is_bounded
 from mismeasure.inference.request import Request, Resolution
 from mismeasure.inference.target import Target
+
+if TYPE_CHECKING:
+    from mismeasure.inference.field import Modes
 
 
 def latent_moments(target: Target, name: str, points: Array, weights: Array) -> tuple[Array, Array]:
@@ -22,31 +27,48 @@ def latent_moments(target: Target, name: str, points: Array, weights: Array) -> 
         return _field_moments(target, name, points, scalars, weights)
 
 
-def curved_entries(target: Target, name: str) -> Numeric:
-    """Which entries of a latent are unbounded and enter some term non-linearly, and so may have two modes."""
-    for rows in target.plan.tables:
-        aliases = {name, *(link.name for link in rows.links if link.source == name)}
-        if any(aliases & term.curved for equation in rows.equations for term in equation.terms):
-            latents = (v for table in target.model.tables for v in table.latents if v.name == name)
-            return next((np.logical_not(is_bounded(v)) for v in latents if not v.binary), False)
-    return False
+def is_curved(target: Target, name: str) -> bool:
+    """Whether a row's own latent enters some term non-linearly, and so may have two modes."""
+    equations = (equation for rows in target.plan.tables for equation in rows.equations)
+    return any(name in term.curved for equation in equations for term in equation.terms)
 
 
-def _for_moments(target: Target, name: str) -> Resolution:
-    """A fourth moment costs a rule four degrees of exactness, which two more nodes restore. A second mode too slight to
-    matter to the likelihood can still make most of a variance, so a value that may have one gets many more."""
-    levels = Resolution(*map(max, target.resolution, Resolution(predictor=2, row=3, cluster=2)))
-    groups = [member.group for piece in target.alone + target.linked for member in piece.members]
-    while np.any(curved_entries(target, name)) and 1 < max(group.row_nodes(levels) for group in groups) < 40:
-        levels = levels._replace(row=levels.row + 1)
-    return levels
+def node_quantiles(target: Target, name: str, points: Array, probabilities: Array) -> Iterator[tuple[Array, Array]]:
+    """For the rows in which a latent is on quadrature nodes: their positions, and its quantiles as (row, probability),
+    from evenly spread draws of those nodes at each of the equally weighted points."""
+    table = next(table.name for table in target.model.tables if any(v.name == name for v in table.latents))
+    scalars, rng = target.coordinates.values(points), np.random.default_rng(0)
+    request = Request(target.resolution, rng=rng, atoms=name)
+    with np.errstate(all="ignore"):
+        sites = [_draw_field(target, modes, rng)[1] for _, modes in target.modes(points, scalars)]
+        for piece in target.alone + target.linked:
+            if any(name in member.group.on_nodes for member in piece.members):
+                own_sites = np.concatenate(sites, axis=1) if piece in target.linked else None
+                batches = [outcomes for *_, outcomes in units.run([piece], scalars, own_sites, request)]
+                for outcomes in (column for column in zip(*batches) if ("atoms", name) in column[0].means):
+                    group = outcomes[0].group
+                    atoms = np.concatenate(
+                        [outcome.means["atoms", name].reshape(-1, group.size) for outcome in outcomes]
+                    )
+                    ranks = np.minimum(probabilities * len(atoms), len(atoms) - 1).astype(int)
+                    yield group.rows.origin[table], np.sort(atoms.T)[:, ranks]
+
+
+def _draw_field(target: Target, modes: "Modes", rng: np.random.Generator) -> tuple[Array, Array]:
+    """A draw of the field about each mode, and its values at the sites."""
+    assert target.field is not None
+    noise = np.array([factor.sample(rng, 1)[:, 0] for factor in modes.factors])
+    values = modes.field + target.field.spread(modes, target.resolution).skew + noise
+    return values, target.field.structure.at_sites(values)[None]
 
 
 def _add_unit_moments(
     target: Target, name: str, table: str, points: Array, scalars: Array, weights: Array, into: Array
 ) -> None:
     """A unit that reads the field is averaged over its sites' Gaussian, by a rule of degree three or more."""
-    request = Request(_for_moments(target, name), moments=frozenset([name]))
+    # A fourth moment costs a rule four degrees of exactness, which two more nodes restore.
+    levels = Resolution(*map(max, target.resolution, Resolution(predictor=2, row=3, cluster=2)))
+    request = Request(levels, moments=frozenset([name]))
     units.add_moments(target.alone, scalars, None, weights, request, table, into)
     if not target.field or not any(table in m.group.rows.origin for piece in target.linked for m in piece.members):
         return
@@ -91,9 +113,8 @@ def draw_latents(target: Target, points: Array, rng: np.random.Generator) -> dic
         collect(target.alone, np.arange(len(points)), None)
         for at, modes in target.modes(points, scalars):
             assert target.field is not None
-            noise = np.array([factor.sample(rng, 1)[:, 0] for factor in modes.factors])
-            values = modes.field + target.field.spread(modes, target.resolution).skew + noise
+            values, sites = _draw_field(target, modes, rng)
             for field, start in target.field.structure.fields:
                 draws[field.name][at] = values[:, start : start + field.size]
-            collect(target.linked, at, target.field.structure.at_sites(values)[None])
+            collect(target.linked, at, sites)
     return draws

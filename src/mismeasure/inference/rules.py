@@ -13,6 +13,7 @@ from mismeasure.model.priors import LOG_TWO_PI
 NODES = (3, 5, 7, 9, 13, 19, 29, 45, 71, 111, 175, 275, 431)  # in one dimension, at each level of resolution
 MOST_NODES = 8192
 DRAW_NODES = 48
+ATOMS = 32
 
 
 @dataclass(frozen=True)
@@ -126,3 +127,12 @@ def pick(shares: Array, nodes: list[Array], rng: np.random.Generator) -> list[Ar
     """Each array of `nodes` at one node, drawn by its share."""
     chosen = np.minimum((shares.cumsum(0) < rng.random(shares.shape[1:])).sum(0), len(shares) - 1)[None]
     return [np.take_along_axis(np.broadcast_to(values, shares.shape), chosen, 0)[0] for values in nodes]
+
+
+def pick_evenly(shares: Array, nodes: Array, rng: np.random.Generator) -> Array:
+    """`ATOMS` draws of the nodes by their shares, one from each equal step of probability, along a new first axis."""
+    edges = np.floor(ATOMS * np.nan_to_num(shares).cumsum(0) + rng.random(shares.shape[1:])).clip(0, ATOMS).astype(int)
+    edges[-1] = ATOMS
+    counts = np.moveaxis(np.diff(edges, axis=0, prepend=0), 0, -1)
+    picked = np.repeat(np.moveaxis(np.broadcast_to(nodes, shares.shape), 0, -1), counts.ravel())
+    return np.moveaxis(picked.reshape(*shares.shape[1:], ATOMS), -1, 0)

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.special import betaincinv, ndtr
 
-from mismeasure.arrays import Array, Numeric
+from mismeasure.arrays import Array
 from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, REPORTED
-from mismeasure.inference.rules import normalise
 
 COLUMNS = ("mean", "sd", "q2.5", "q50", "q97.5")
 MILD_SKEW, MILD_KURTOSIS = 0.35, 0.5  # within these, the Cornish-Fisher series is good to 0.01 standard deviations
@@ -17,31 +16,34 @@ def summarise(values: Array, weights: Array, quantiles: Array) -> Array:
     return np.column_stack([mean, np.sqrt((values - mean[:, None]) ** 2 @ weights), quantiles[:, REPORTED]])
 
 
-def summarise_moments(centre: Array, moments: Array, transform: str | None = None, curved: Numeric = False) -> Array:
-    """The five `COLUMNS`, from four moments about `centre`; or those of the exponential, if `transform` is "exp".
-
-    Entries marked `curved` may have two modes, which Pearson's family would take for two hard edges.
-    """
+def _standardise(moments: Array) -> tuple[Array, Array, Array]:
+    """The sd, skewness and excess kurtosis, from four moments about some centre."""
     first, second, third, fourth = moments
     square = first * first
     variance = second - square
     is_known = variance <= 1e-13 * second
+    is_plain = variance <= 1e-6 * second  # rounding has then swamped the higher moments
     variance = np.where(is_known, 1.0, variance)
     sd = np.sqrt(variance)
     skew = (third - first * (3 * second - 2 * square)) / (variance * sd)
     kurtosis = (fourth - 4 * first * third + square * (6 * second - 3 * square)) / (variance * variance) - 3
-    is_plain = is_known | (variance < 1e-6 * second)  # rounding has then swamped the higher moments
-    skew, kurtosis, sd = np.where(is_plain, 0.0, skew), np.where(is_plain, 0.0, kurtosis), np.where(is_known, 0.0, sd)
+    return np.where(is_known, 0.0, sd), np.where(is_plain, 0.0, skew), np.where(is_plain, 0.0, kurtosis)
+
+
+def has_strong_shape(moments: Array) -> bool:
+    _, skew, kurtosis = _standardise(moments)
+    return bool(((np.abs(skew) > 2 * MILD_SKEW) | (np.abs(kurtosis) > 2 * MILD_KURTOSIS)).any())
+
+
+def summarise_moments(centre: Array, moments: Array, transform: str | None = None) -> Array:
+    """The five `COLUMNS`, from four moments about `centre`; or those of the exponential, if `transform` is "exp"."""
+    first, (sd, skew, kurtosis) = moments[0], _standardise(moments)
     scores = PROBITS[REPORTED] if transform is None else PROBITS
-    standard = standard_quantiles(skew, kurtosis, scores)
-    flat = np.flatnonzero(curved & (kurtosis < skew * skew - 0.4))
-    for rows in np.array_split(flat, len(flat) // 2000 + 1) if len(flat) else ():
-        standard[rows] = _most_entropy(skew[rows], kurtosis[rows], ndtr(scores))
-    quantiles = (centre + first)[:, None] + sd[:, None] * standard
+    quantiles = (centre + first)[:, None] + sd[:, None] * standard_quantiles(skew, kurtosis, scores)
     if transform is None:
         return np.column_stack([centre + first, sd, quantiles])
     table = summarise(np.exp(quantiles), PROBIT_WEIGHTS, np.exp(quantiles))
-    table[is_known, 1] = 0.0
+    table[sd == 0, 1] = 0.0
     return table
 
 
@@ -88,26 +90,3 @@ def _open_pearson(skew: Array, kurtosis: Array, probabilities: Array) -> Array:
     wanted = np.where(skew < 0, 1 - probabilities, probabilities) * mass[:, -1:]
     found = np.array([np.interp(*row) for row in zip(wanted, mass, x[:, 1:])]).reshape(wanted.shape)
     return np.where(skew < 0, -found, found)
-
-
-def _most_entropy(skew: Array, kurtosis: Array, probabilities: Array) -> Array:
-    """Quantiles of exp(quartic) with these moments, whose coefficients minimise the convex log Z - a . moments."""
-    x = np.sinh(np.linspace(-3, 3, 301))
-    powers, widths = x[:, None] ** np.arange(9), np.gradient(x)
-    wanted = np.column_stack([0 * skew, 1 + 0 * skew, skew, np.maximum(kurtosis, skew * skew - 1.98) + 3])
-    coefficients, orders = np.tile([0.0, -0.3, 0.0, -0.02], (len(skew), 1)), np.arange(1, 5)
-    best, previous = np.full(len(skew), np.inf), coefficients
-    for _ in range(100):
-        log_total, mass = normalise(powers[:, 1:5] @ coefficients.T + np.log(widths)[:, None])
-        loss, moments = log_total - (coefficients * wanted).sum(1), mass.T @ powers
-        covariance = moments[:, orders[:, None] + orders] - moments[:, 1:5, None] * moments[:, None, 1:5]
-        miss, improved = wanted - moments[:, 1:5], (loss <= best + 1e-9)[:, None]
-        if np.abs(miss).max() < 1e-3:
-            break
-        step = np.linalg.solve(covariance + 1e-9 * np.eye(4), miss[..., None])[..., 0]
-        coefficients, previous = (
-            np.where(improved, coefficients + step, 0.5 * (coefficients + previous)),
-            np.where(improved, coefficients, previous),
-        )
-        best = np.minimum(best, loss)
-    return np.array([np.interp(probabilities, cdf, x) for cdf in (mass.cumsum(0) - 0.5 * mass).T])

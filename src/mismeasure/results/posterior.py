@@ -6,18 +6,19 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, suggest
-from mismeasure.inference.approximation import PROBIT_WEIGHTS, Approximation
+from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, REPORTED, Approximation
 from mismeasure.inference.integrate import Record, integrate
-from mismeasure.inference.latents import curved_entries, draw_latents, latent_moments
+from mismeasure.inference.latents import draw_latents, is_curved, latent_moments, node_quantiles
 from mismeasure.inference.sampling import log_evidence
 from mismeasure.inference.target import Target
 from mismeasure.inference.threads import single_blas_thread
 from mismeasure.model.description import Model
 from mismeasure.progress import job
-from mismeasure.results.marginals import COLUMNS, summarise, summarise_moments
+from mismeasure.results.marginals import COLUMNS, has_strong_shape, summarise, summarise_moments
 
 _COLUMNS = pd.Index(COLUMNS)
 
@@ -60,10 +61,14 @@ class Posterior:
         if name not in names:
             raise ModelError(f"The model has no latent {name!r}. {suggest(name, names)}")
         with single_blas_thread(), job(f"Summarising {name}"):
-            curved = curved_entries(self.target, name)
-            points = self.approximation.support(256 if self.approximation.is_sample else 64, np.any(curved))
+            curved = is_curved(self.target, name)
+            points = self.approximation.support(256 if self.approximation.is_sample else 64, curved)
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
-            return summarise_moments(centre, moments, transform, curved)
+            table = summarise_moments(centre, moments, transform)
+            if curved and has_strong_shape(moments):  # four moments cannot describe a second mode
+                for rows, quantiles in node_quantiles(self.target, name, points, ndtr(PROBITS[REPORTED])):
+                    table[rows, 2:] = quantiles if transform is None else np.exp(quantiles)
+            return table
 
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """Joint draws of every parameter, fixed and derived ones too."""
