@@ -62,7 +62,7 @@ def _expand(target: Target, mode: Mode) -> tuple[Slices, Shape]:
 
 def _most_strained(joint: Slices, shape: Shape) -> Array:
     """The two probes that found the greatest strain."""
-    direction = _directions(joint, shape.strain.argmax(keepdims=True))[0]
+    direction = _directions(joint, np.array([shape.strain.argmax()]))[0]
     return joint.mean + np.outer([PROBE, -PROBE], joint.basis[0] @ direction)
 
 
