@@ -32,7 +32,7 @@ FAR = 5.0
 LEAST_EVENTS = 5  # expected
 EFFECTIVE = 8000  # draws, which leave a Monte Carlo error of 0.03 sd in a Gaussian's 2.5% quantile
 AGREEMENT = 0.25  # sds, in the median and both ends of the 95% interval of every parameter
-REFEREE_COST = 8000  # of one evaluation; chains on a larger model take minutes
+REFEREE_COST = 2500  # of one evaluation; chains on a larger model take minutes
 
 
 def draw_study(seed: int) -> Simulation:
