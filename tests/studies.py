@@ -41,6 +41,8 @@ def cohort(rows=240, seed=0):
     data["monitor"], data["site_y"] = level + rng.normal(0, 0.3, 12)[site], level + rng.normal(0, 0.8, rows)
     data["y1"], data["y2"] = data.y.to_numpy() + rng.normal(0, 0.5, (2, rows))
     data["low"] = data.y < -1
+    data["visit"] = np.arange(rows) % 3
+    data["slope_y"] = data.y + 2 * own + data.visit * rng.normal(size=rows)[person]
     return data.set_axis([f"r{k}" for k in range(rows)])
 
 
@@ -70,6 +72,7 @@ def arguments(name, rows=240):
         "external": ("y ~ x", "gaussian", {"x": mm.Classical(["w1", "w2"], external=cohort(90, 1))}),
         "shared": ("site_y ~ x", "gaussian", {"x": mm.Classical("monitor", sd=0.3, by="site")}),
         "clustered": ("visit_y ~ x + z + (1 | id)", "gaussian", REPLICATES),
+        "slopes": ("slope_y ~ z + (1 + visit | id)", "gaussian", {}),
         "clustered_binary": ("visit_case ~ z + (1 | id)", "binomial", {}),
         "exposure_groups": ("y ~ x + z", "gaussian", {"x": mm.Classical(["w1", "w2"], given="z + (1 | site)")}),
         "iid": ("area_y ~ z", "gaussian", {}, {"effects": {"site": mm.IID()}}),
@@ -83,7 +86,7 @@ def arguments(name, rows=240):
 
 NAMES = """gaussian logistic trials poisson weibull cox berkson mixture surrogate censored missing dropped misclassified
 differential long external shared clustered clustered_binary exposure_groups iid spatial noisy_outcome censored_outcome
-plain""".split()  # noqa: SIM905
+slopes plain""".split()  # noqa: SIM905
 
 
 @cache

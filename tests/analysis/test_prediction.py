@@ -162,3 +162,12 @@ def test_survival_curves_are_refused_where_they_mean_nothing():
         fitted("cox").survival(NEW.assign(arm="a"), [5])
     with pytest.raises(mm.DataError, match="negative"):
         fitted("weibull").survival(NEW, -1)
+
+
+def test_fewer_draws_under_a_tight_budget_give_nearly_the_same_figures(monkeypatch):
+    fit = fitted("censored")
+    full = fit.predict(scale="link")
+    monkeypatch.setattr("mismeasure.analysis.forecast.ROW_BUDGET", 1)
+    thinned = fit.predict(scale="link")
+    assert not thinned.equals(full) and fit.predict(scale="link", draws=1024).equals(full)
+    assert_close(thinned[["mean", "sd"]], full[["mean", "sd"]], 0.1)

@@ -82,7 +82,7 @@ def test_the_page_in_a_narrow_browser(folder, tmp_path):
     assert (seen["injected"], seen["overflow"], len(seen["widths"])) == (0, 0, 5) and min(seen["widths"]) > 300
 
 
-@pytest.mark.parametrize("name", ["cox", "missing", "noisy_outcome", "plain"])
+@pytest.mark.parametrize("name", ["cox", "missing", "noisy_outcome", "slopes"])
 def test_other_studies_have_a_report(name, tmp_path):
     fitted(name).report(tmp_path / "fit.html")
     page = Elements((tmp_path / "fit.html").read_text("utf-8"))

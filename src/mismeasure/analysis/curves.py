@@ -44,10 +44,11 @@ class Contrasts:
     def steps(self, name: str | None, is_ratio: bool, per: Any, fold: Any, start: Any, at: Any) -> pd.DataFrame:
         """One row for a step in a number, or for each level of a factor against its reference."""
         study, measure = self.sampled.study, self.measure(is_ratio)
-        if name is None and (start is not None or not covariate_names(study)):
+        every = [one for one in covariate_names(study) if one not in study.specification.effects]
+        if name is None and (start is not None or not every):
             raise ModelError("Name the covariate, as in fit.ratio('age', per=10).")
         weights, labels = [np.empty((0, len(outcome_design(study))))], list[str]()
-        for one in covariate_names(study) if name is None else [name]:
+        for one in every if name is None else [name]:
             rows, texts = self._step(one, per, fold, start, at, name is None)
             weights, labels = [*weights, rows], labels + texts
         table = self._summarise(np.concatenate(weights), np.exp if is_ratio else np.asarray)

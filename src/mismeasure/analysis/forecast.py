@@ -8,6 +8,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.coordinates import Coordinates
+from mismeasure.inference.request import Request
 from mismeasure.inference.rows import BoundEquation
 from mismeasure.inference.target import Target
 from mismeasure.model.description import Equation, Model, Table
@@ -21,7 +22,8 @@ from mismeasure.study.outcome import OUTCOME
 from mismeasure.study.study import Study
 
 BLOCK_ENTRIES = 250_000
-LATENT_BUDGET = 4e7  # in units of `Target.cost`
+ROW_BUDGET = 2.5e8  # entries of the unit integrals, over all rows and draws
+LATENT_BUDGET = 1e7  # in units of `Target.cost`
 
 
 class Block(NamedTuple):
@@ -41,6 +43,7 @@ class Sampled:
         self.study, self.posterior = study, posterior
         work = posterior.target.cost if study.builder.rows.links else 0
         self.points = even_points(posterior, count or affordable(work, LATENT_BUDGET))
+        self.is_flexible = count is None
         self._shared: dict[str, Array] = {}
 
     def shared(self, source: str) -> Array:
@@ -58,6 +61,14 @@ class Forecast:
     points: Array
     table: Table
     shared: Mapping[str, Array]
+
+    def thinned(self) -> "Forecast":
+        """With only the first draws, which are as evenly spread, if the rows are many and need quadrature."""
+        rows = bind_unlinked(self.table, Coordinates(self.posterior.model))
+        request = Request(self.posterior.target.resolution, rng=np.random.default_rng(0))
+        groups = groups_of(rows, frozenset(link.name for link in self.table.links), rows.size)
+        count = affordable(sum(group.width(request) for _, group in groups), ROW_BUDGET)
+        return replace(self, points=self.points[:count], shared={name: v[:count] for name, v in self.shared.items()})
 
     def blocks(self, source: Callable[[slice], Any]) -> Iterator[Block]:
         """A row's true values are drawn given its measurements. `source` gives the generator for a batch of draws."""

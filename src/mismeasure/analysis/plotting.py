@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mismeasure.analysis.arguments import computing
 from mismeasure.analysis.contrasts import Covariate, covariate_names, outcome_design
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
@@ -57,26 +58,32 @@ def estimates(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
 @checked_options
 def marginals(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
     free = fit.posterior.target.coordinates.names
-    default = [name for name in free if name not in baseline_names(fit.study)]
+    default = [name for name in free if name not in baseline_names(fit.study)] or list(free)
     if len(default) > MOST_PANELS:
         default.sort(key=lambda name: fit.study.builder.parameters[name].kind == "coefficient")
     return plot_marginals({name: densities(fit, name) for name in _chosen(names, free, default, "parameter")}, figure)
 
 
 def densities(fit: "Fit", name: str) -> pd.DataFrame:
-    """The posterior's is phi(z) / q'(z) for its quantile q at the normal score z. A centred prior is shown with the
-    other parameters at their posterior means."""
-    posterior, parameters = fit.posterior, fit.study.builder.parameters
+    """The posterior's is phi(z) / q'(z) for its quantile q at the normal score z."""
+    posterior = fit.posterior
     quantiles = posterior.quantiles[posterior.target.coordinates.names.index(name)]
     if quantiles[0] == quantiles[-1]:
         raise ModelError(f"{name!r} was held at its mode, so it has no marginal to plot.")
     scores = np.linspace(-3.2, 3.2, 161)
     values, slopes = _smoothed(quantiles, scores, 0.45 if posterior.approximation.is_sample else 0.25)
     values, slopes = np.clip(values, quantiles[0], quantiles[-1]), np.where(slopes > 0, slopes, np.nan)
-    means = {p.name: p.prior for p in parameters.values()} | fit.summary()["mean"].to_dict()
-    shift = sum(weight * means[other] for other, weight in parameters[name].centring.items())
-    columns = {"posterior": np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi) / slopes}
-    return pd.DataFrame(columns | {"prior": np.exp(parameters[name].log_prior(values + shift))}, values)
+    density = np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi) / slopes
+    return pd.DataFrame({"posterior": density, "prior": _prior_density(fit, name, values)}, values)
+
+
+def _prior_density(fit: "Fit", name: str, values: Array) -> Array:
+    """A centred prior is shown with the other parameters at their posterior means."""
+    coordinates, parameter = fit.posterior.target.coordinates, fit.study.builder.parameters[name]
+    points = np.where(np.array(coordinates.names) == name, values[:, None], fit.summary()["mean"].to_numpy())
+    with computing():
+        scalars = dict(zip(coordinates.labels, coordinates.complete(points).T))
+        return np.exp(parameter.log_prior(values + sum(w * scalars[other] for other, w in parameter.centring.items())))
 
 
 def _smoothed(quantiles: Array, scores: Array, width: float) -> tuple[Array, Array]:

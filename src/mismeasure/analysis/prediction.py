@@ -13,6 +13,7 @@ from mismeasure.analysis.forecast import Block, Forecast, Sampled, shared_values
 from mismeasure.analysis.withholding import read_given_outcome, withhold
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
+from mismeasure.model.description import Table
 from mismeasure.model.likelihoods import CoxLikelihood
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.sampling import Noise, summarise_draws
@@ -110,18 +111,22 @@ def _times(study: Study, times: Any) -> Array:
 
 
 def predicting(sampled: Sampled, new: Any, readings: Mapping[str, Any] | None, groups: str) -> Predicting:
-    study, are_new = sampled.study, one_of(groups, ("fitted", "new"), "`groups` option") == "new"
+    are_new = one_of(groups, ("fitted", "new"), "`groups` option") == "new"
+    study, table, shared = _rows_to_predict(sampled, new, readings, are_new)
+    forecast = Forecast(sampled.posterior, sampled.points, table, shared)
+    return Predicting(sampled, study, forecast.thinned() if sampled.is_flexible else forecast)
+
+
+def _rows_to_predict(sampled: Sampled, new: Any, readings: Any, are_new: bool) -> tuple[Study, Table, dict[str, Array]]:
+    study = sampled.study
     if new is None and not are_new and readings is None and not read_given_outcome(study):
-        table = withhold(study, study.response.seen).tables[0]
         shared = {name: sampled.shared(name) for name in study.builder.rows.links}
-        return Predicting(sampled, study, Forecast(sampled.posterior, sampled.points, table, shared))
+        return study, withhold(study, study.response.seen).tables[0], shared
     if new is None:
         raise ModelError("Give the rows to predict: here the fit's own cannot be used as they stand.")
     _check_readings(study, readings)
     replayed = study.replay(_Usable(study, Source(new, "the new data"), readings or {}, are_new), readings)
-    shared = shared_values(sampled, replayed, are_new)
-    forecast = Forecast(sampled.posterior, sampled.points, replayed.builder.rows.table(), shared)
-    return Predicting(sampled, replayed, forecast)
+    return replayed, replayed.builder.rows.table(), shared_values(sampled, replayed, are_new)
 
 
 def _check_readings(study: Study, readings: Any) -> None:

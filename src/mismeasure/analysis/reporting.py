@@ -30,7 +30,7 @@ def write_report(fit: "Fit", sections: list[Section], path: PathLike) -> None:
 def _results(fit: "Fit") -> Iterator[Markup]:
     study, has_parameters = fit.study, not fit.summary().empty
     if has_parameters:
-        yield markup.image(fit.plot("estimates", figure=Figure()), "The estimates with their 95% intervals")
+        yield from _pictured(fit, "estimates", "The estimates at a glance", "Each row has its own scale.")
     if names := [name for name in covariate_names(study) if name not in study.specification.effects]:
         yield from _effects(fit, names)
     if study.variables:
