@@ -10,10 +10,10 @@ from scipy.special import logsumexp
 from mismeasure.analysis.withholding import read_given_outcome, withhold
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
+from mismeasure.inference.psis import smooth
 from mismeasure.inference.target import Target
 from mismeasure.results.pointwise import Pointwise
 from mismeasure.results.posterior import Posterior, infer
-from mismeasure.results.psis import smooth
 from mismeasure.results.sampling import affordable, batches, even_points
 from mismeasure.study.study import Study
 

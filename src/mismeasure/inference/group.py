@@ -109,7 +109,9 @@ class Group:
         others = [k for k in linear if not self.equations[k].is_gaussian]
         self._guides = [k for k in linear if k not in others[1:]]
         dropped = [self.equations[k] for k in touching if k not in self._guides]
-        self._is_rough = bool(dropped) and not self.is_bounded
+        # Passes of the rule make up for what the guide left out: several if that has one mode, which may be sharp.
+        self._is_unimodal = len(linear) == len(touching)
+        self._passes = 0 if self.is_bounded or not dropped else 3 if self._is_unimodal else 1
         lawless = {equation.response for equation in dropped}
         self._anchors = [(unknown[n].guess, (n in lawless) * unknown[n].scale ** -2.0) for n in self._guided]
 
@@ -157,11 +159,11 @@ class Group:
         guide = Conditional(guides, values, self._guided, levels.predictor, 2, self._anchors)
         mean, covariance = guide.mean[:size], guide.covariance[:size]
         rule = rules.rule(size, levels.row, self.size, self.is_bounded).aligned(len(shape))
-        if self._is_rough:
+        for _ in range(self._passes):
             nodes, log_weights = place(rule, mean, covariance, self.bounds)
             inner = {**values, **dict(zip(self.on_nodes, nodes))}
             log = self._innermost(prepared, inner, shape, request.value_only)[0]
-            mean, covariance = recentre(rules.normalise(log + log_weights)[1], nodes, covariance)
+            mean, covariance = recentre(rules.normalise(log + log_weights)[1], nodes, covariance, self._is_unimodal)
         if request.rng is not None:
             rule = rules.random_rule(
                 size, rules.count_draw_nodes(size, levels.row, self.is_bounded), shape, request.rng

@@ -8,6 +8,7 @@ from scipy.special import gammaincinv, gammaln, logsumexp, ndtr, ndtri
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import PROBITS, Approximation
 from mismeasure.inference.chart import Chart
+from mismeasure.inference.psis import smooth
 from mismeasure.inference.rules import normalise, sobol
 from mismeasure.inference.target import Target
 
@@ -58,15 +59,7 @@ def effective_size(weights: Array) -> float:
 
 
 def pareto_shape(weights: Array) -> float:
-    """The shape of a generalised Pareto law fitted to the largest weights (Zhang and Stephens, 2009)."""
-    count = int(min(0.2 * len(weights), 3 * np.sqrt(len(weights))))
-    top = np.sort(weights)[-count - 1 :]
-    excess = np.maximum(top[1:] - top[0], 1e-12 * top[-1])
-    grid = 30 + int(np.sqrt(count))
-    rates = 1 / excess[-1] + (1 - np.sqrt(grid / (np.arange(grid) + 0.5))) / (3 * excess[count // 4])
-    shapes = np.log1p(-rates[:, None] * excess).mean(1)
-    profile = count * (np.log(-rates / shapes) - shapes - 1)
-    return float(np.log1p(-(normalise(profile)[1] @ rates) * excess).mean())
+    return float(smooth(np.log(np.sort(weights) + 1e-300)[None])[1][0])
 
 
 def _tempered(log_weights: Array, wanted: float) -> Array:

@@ -47,13 +47,13 @@ def _truncate(node: Array, low: Array | None, high: Array | None) -> tuple[Array
     return sign * ndtri_exp(log_top + log_share), log_top + log_kept
 
 
-def recentre(shares: Array, values: list[Array], covariance: Matrix) -> tuple[list[Numeric], Matrix]:
+def recentre(shares: Array, values: list[Array], covariance: Matrix, is_unimodal: bool) -> tuple[list[Numeric], Matrix]:
     """The mean and covariance that a first pass found, widened by its nodes' gap, which could hide a peak.
 
-    An integrand that needed many nodes may have a slight second mode far off, so the rule must still reach that far.
+    Any other integrand that needed many nodes may have a slight second mode far off, so the rule must still reach that far.
     """
     mean, count = [average(shares, value) for value in values], len(shares) ** (1 / len(values))
-    gap = max(4 / count**2, 0.25 * (count > 20))
+    gap = max(4 / count**2, 0.25 * (count > 20 and not is_unimodal))
     moves = [value - centre for value, centre in zip(values, mean)]
     widened = [
         [average(shares, move * moves[j]) + gap * covariance[i][j] for j in range(i + 1)]
