@@ -50,7 +50,7 @@ def _truncate(node: Array, low: Array | None, high: Array | None) -> tuple[Array
 def recentre(shares: Array, values: list[Array], covariance: Matrix, is_unimodal: bool) -> tuple[list[Numeric], Matrix]:
     """The mean and covariance that a first pass found, widened by its nodes' gap, which could hide a peak.
 
-    Any other integrand that needed many nodes may have a slight second mode far off, so the rule must still reach that far.
+    Unless it `is_unimodal`, an integrand that needed many nodes may have a slight mode far off, to be kept in reach.
     """
     mean, count = [average(shares, value) for value in values], len(shares) ** (1 / len(values))
     gap = max(4 / count**2, 0.25 * (count > 20 and not is_unimodal))
