@@ -44,7 +44,11 @@ def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation
     beat("measuring the posterior's shape")
     record: Record = {"iterations": mode.iterations, "last_step": mode.decrement}
     joint, shape = _expand(target, mode)
-    if 1 < shape.strain.max() < 3 and target.refine(_most_strained(joint, shape), joint.basis[0]):
+    if (
+        1 < shape.strain.max() < 3
+        and "row" in target.kinds
+        and target.refine(_most_strained(joint, shape), joint.basis[0])
+    ):
         joint, shape = _expand(target, mode)  # the strain may have been only the error of the quadrature
     approximation, checks = _apply(target, joint, shape, int_strategy)
     record |= checks | {"quadrature": {kind: getattr(target.resolution, kind) for kind in target.kinds}}

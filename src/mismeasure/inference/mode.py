@@ -10,6 +10,7 @@ from mismeasure.inference.start import starting_point
 from mismeasure.inference.target import Target
 
 DIFFERENCE = 0.05  # in standard deviations
+CHEAP = 4000  # a Hessian that costs less than this is lost in the overhead of a call, and is measured at each step
 LONGEST_LOG_STEP = 1.5
 MOST_ITERATIONS = 300
 
@@ -44,19 +45,25 @@ class _Search:
     def decrement(self) -> float:
         return float(np.linalg.norm(self.slope @ self.basis))
 
+    def _around(self, point: Array, whole: bool) -> tuple[Array, Array]:
+        """The evaluation at a point and, if `whole`, a short way along each axis from it."""
+        return self.target.evaluate(np.vstack([point, point + DIFFERENCE * self.basis.T]) if whole else point[None])
+
+    def _whiten(self, log: Array, slopes: Array) -> bool:
+        """Whiten the basis by the Hessian that `_around` measured. False if the basis proves far too long for that."""
+        self.log, self.slope, self.age = log[0], slopes[0], 0
+        if not np.isfinite(log).all():
+            self.basis = self.basis * np.where(np.isfinite(log[1:]), 1.0, 0.05)
+            return False
+        hessian = (slopes[0] - slopes[1:]) @ self.basis / DIFFERENCE
+        values, vectors = np.linalg.eigh(0.5 * (hessian + hessian.T))
+        self.is_concave = bool((values > 0).all())
+        self.basis = self.basis @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-3))
+        return bool(values.max(initial=0.0) < 400)
+
     def refresh(self) -> None:
-        """Whiten by the Hessian here, again if the basis that it was measured in proves far too long."""
         for _ in range(8):
-            log, slopes = self.target.evaluate(np.vstack([self.point, self.point + DIFFERENCE * self.basis.T]))
-            self.log, self.slope, self.age = log[0], slopes[0], 0
-            if not np.isfinite(log).all():
-                self.basis = self.basis * np.where(np.isfinite(log[1:]), 1.0, 0.05)
-                continue
-            hessian = (slopes[0] - slopes[1:]) @ self.basis / DIFFERENCE
-            values, vectors = np.linalg.eigh(0.5 * (hessian + hessian.T))
-            self.is_concave = bool((values > 0).all())
-            self.basis = self.basis @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-3))
-            if values.max(initial=0.0) < 400:
+            if self._whiten(*self._around(self.point, whole=True)):
                 break
 
     def advance(self) -> bool:
@@ -65,9 +72,10 @@ class _Search:
         step, promise = self.basis @ direction, direction @ direction
         longest = np.abs(step[coordinates.is_log | coordinates.is_logit]).max(initial=0.0)
         length = min(1.0, LONGEST_LOG_STEP / max(longest, 1e-300))
+        is_cheap = self.target.cost * len(step) < CHEAP
         for _ in range(12):
-            (log,), (slope,) = self.target.evaluate((self.point + length * step)[None])
-            gain = log - self.log
+            logs, slopes = self._around(self.point + length * step, is_cheap)
+            slope, gain = slopes[0], logs[0] - self.log
             # Close to the mode, quadrature error can outweigh the gain, so there a smaller gradient is enough.
             if gain > 1e-4 * length * promise or (
                 gain > -0.05 and np.linalg.norm(slope @ self.basis) < 0.7 * promise**0.5
@@ -77,6 +85,11 @@ class _Search:
             self.age += 2
         else:
             return False
+        self.point = self.point + length * step
+        if is_cheap:
+            if not self._whiten(logs, slopes):
+                self.refresh()
+            return True
         move, change = length * direction, (self.slope - slope) @ self.basis
         curvature = move @ change
         if curvature > 0.05 * (move @ move):
@@ -85,7 +98,7 @@ class _Search:
             )
         else:
             self.age += 4
-        self.point, self.log, self.slope, self.age = self.point + length * step, log, slope, self.age + 1
+        self.log, self.slope, self.age = logs[0], slope, self.age + 1
         return True
 
     def refine(self) -> bool:

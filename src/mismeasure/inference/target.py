@@ -127,26 +127,36 @@ class Target:
         """
         start, pieces = self.resolution, self.alone + self.linked
         allowed = slack * QUADRATURE_LOG * max(sum(piece.size for piece in pieces) / 1000, 1)
-        for kind in self.kinds:
+        # All kinds at once first, as they usually pass together; then each kind, for as long as it fails.
+        for kinds in [self.kinds] * (len(self.kinds) > 1) + [[kind] for kind in self.kinds]:
             log, slopes = current = current or self.evaluate(points)
             while True:
                 coarse = self.resolution
-                finer = coarse._replace(**{kind: getattr(coarse, kind) + 1})
-                if max(finer) == len(rules.NODES) or max(p.most_nodes(finer) for p in pieces) > rules.MOST_NODES:
-                    raise ConvergenceError(
-                        "The integral over the true values or random effects does not settle, even on the finest rule. "
-                        "The data pin them too sharply for their spread: give the sds and slopes tighter priors, or "
-                        "simplify any non-linear terms."
-                    )
-                self.resolution = finer
+                self.resolution = self._finer(kinds)
                 fine_log, fine_slopes = self.evaluate(points)
                 both = np.isfinite(log) & np.isfinite(fine_log)
                 shift = np.linalg.norm((fine_slopes - slopes)[both] @ basis, axis=1) / np.sqrt(1 + basis.shape[1] / 8)
-                if (shift < slack * QUADRATURE_SHIFT).all() and (np.abs(fine_log[both] - log[both]) < allowed).all():
+                holds = (shift < slack * QUADRATURE_SHIFT).all() and (abs(fine_log[both] - log[both]) < allowed).all()
+                if holds or len(kinds) > 1:
                     self.resolution = coarse
                     break
                 log, slopes = current = fine_log, fine_slopes
+            if holds and kinds == self.kinds:
+                break
         return self.resolution != start
+
+    def _finer(self, kinds: list[str]) -> Resolution:
+        finer = self.resolution._replace(**{kind: getattr(self.resolution, kind) + 1 for kind in kinds})
+        if (
+            max(finer) == len(rules.NODES)
+            or max(p.most_nodes(finer) for p in self.alone + self.linked) > rules.MOST_NODES
+        ):
+            raise ConvergenceError(
+                "The integral over the true values or random effects does not settle, even on the finest rule. The "
+                "data pin them too sharply for their spread: give the sds and slopes tighter priors, or simplify any "
+                "non-linear terms."
+            )
+        return finer
 
     def refine_at_edges(self, approximation: Approximation, basis: Array) -> bool:
         """`refine` at the design points where each hyperparameter is at its 5% and 95% quantiles."""

@@ -62,7 +62,7 @@ class Posterior:
             raise ModelError(f"The model has no latent {name!r}. {suggest(name, names)}")
         with single_blas_thread(), job(f"Summarising {name}"):
             curved = is_curved(self.target, name)
-            points = self.approximation.support(256 if self.approximation.is_sample else 64, curved)
+            points = self.approximation.support(256 if self.approximation.is_sample else 48, curved)
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
             table = summarise_moments(centre, moments, transform)
             if curved and has_strong_shape(moments):  # four moments cannot describe a second mode

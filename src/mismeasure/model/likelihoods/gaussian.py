@@ -52,7 +52,7 @@ class GaussianLikelihood(Likelihood):
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
         """`statistics["square"]` is the mean of precision * (y - eta)^2, which the engine has in closed form."""
         square, sigma = statistics["square"], state["sigma"]
-        count, scatter = (np.broadcast_to(state[key], square.shape[-1]).sum() for key in ("count", "scatter"))
+        count, scatter = (state[key].sum() * square.shape[-1] / len(state[key]) for key in ("count", "scatter"))
         return {"sigma": (square.sum(-1, keepdims=True) + scatter / sigma**2 - count) / sigma}
 
     def inverse_link(self, eta: Array) -> Array:
