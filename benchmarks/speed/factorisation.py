@@ -13,11 +13,16 @@ MOST_INVERSE = 3
 TIMES = ("analyse", "solve", "factorise", "CHOLMOD", "selected inverse")
 
 
+def is_fair() -> bool:
+    """Beating CHOLMOD counts only if it has an optimised BLAS."""
+    return bool(find_spec("sksparse")) and not cholesky.cholmod_blas().startswith("no ")
+
+
 def measure(graph: str) -> Row:
     row = cholesky.measure(cholesky.precision(cholesky.GRAPHS[graph]()))
     faster, inverse = row["CHOLMOD"] / row["factorise"], row["selected inverse"] / row["factorise"]
     row |= {"times faster": faster, "target": 2 if graph in TWICE else 1, "inverse / factorise": inverse}
-    return row | ({"met": faster >= row["target"] and inverse <= MOST_INVERSE} if find_spec("sksparse") else {})
+    return row | ({"met": faster >= row["target"] and inverse <= MOST_INVERSE} if is_fair() else {})
 
 
 def footer(rows: dict[str, Row]) -> str:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-LEAST_SIZE = 100
+LEAST_SIZE = 500
 
 
 @dataclass(frozen=True)
