@@ -44,6 +44,10 @@ class Surface:
         self._centre, self._radius = (high + low) / 2, RIM * (high - low) / 2
         self.coordinates = Axes(len(at), self.names, np.zeros(len(at), bool), self.is_between)
 
+    @property
+    def cost(self) -> float:
+        return self.target.cost
+
     def holding(self, values: Mapping[str, float]) -> "Surface":
         """The same likelihood with more parameters held. Names that the model lacks are passed over."""
         return Surface(self.target, self.guess, {**self.held, **values})
