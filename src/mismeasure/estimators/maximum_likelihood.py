@@ -38,7 +38,7 @@ REMEDY = (
 class Maximum:
     """`root @ root.T` is the inverse of the observed information in the surface's coordinates.
 
-    A parameter `on_bound` has a row of zeros there, so the others' errors are those with it held at the bound.
+    A parameter `on_bound`, or too near one for a curvature, has a row of zeros: the others' errors take it as known.
     `basis` is the optimiser's own square root, which has full rank.
     """
 
@@ -60,8 +60,10 @@ class Maximum:
 
     @property
     def estimates(self) -> Array:
+        """Exactly on a bound where the optimiser cannot tell them from it."""
         low, high = self.surface.low, self.surface.high
-        return np.where(self.on_bound, np.where(self.values - low < high - self.values, low, high), self.values)
+        is_there = self.surface.to_bound(self.point) < 3 * TOLERANCE * np.linalg.norm(self.basis, axis=1)
+        return np.where(is_there, np.where(self.values - low < high - self.values, low, high), self.values)
 
     @cached_property
     def covariance(self) -> Array:

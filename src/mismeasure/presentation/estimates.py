@@ -14,7 +14,7 @@ def method_sections(study: Study, method: Method, estimate: Estimate) -> list[Se
     rows = [["", "estimate", "se", "95% interval"], *([str(name), *_cells(row)] for name, row in table.iterrows())]
     notes = [f"The outcome's regression has {estimate.rows:,} rows.", *estimate.notes]
     if on_bound := list(table.index[table["sd"].isna()]):
-        notes.append(f"On a bound, so with no standard error: {', '.join(on_bound)}.")
+        notes.append(f"On or beside a bound, so with no standard error: {', '.join(on_bound)}.")
     if method.name != "mi" and any(study.builder.parameters[name].is_free for name in study.builder.stated):
         notes.append("This method reads no prior; only a number fixes a parameter.")
     meaning = FAMILIES[study.specification.family][1]
