@@ -3,8 +3,10 @@ import time
 
 import pytest
 from described import study
+from joblib import parallel_config
 
 from mismeasure import progress
+from mismeasure.estimators.parallel import in_parallel
 from mismeasure.results.posterior import infer
 
 
@@ -42,6 +44,15 @@ def test_only_the_outermost_job_shows(monkeypatch):
         infer(study("poisson", rows=200))
     assert "1/2" in screen.getvalue()
     assert "Fitting" not in screen.getvalue()
+
+
+@pytest.mark.parametrize("backend", ["sequential", "threading"])
+def test_repeated_fits_fill_a_bar(monkeypatch, backend):
+    monkeypatch.setattr("sys.stderr", screen := Terminal())
+    with parallel_config(backend=backend, n_jobs=2):
+        assert in_parallel(abs, [-1, -2, -3]) == [1, 2, 3]
+    assert "Refitting" in screen.getvalue()
+    assert "/3" in screen.getvalue()
 
 
 def test_an_interrupt_stops_a_fit_and_leaves_no_job_behind(monkeypatch):

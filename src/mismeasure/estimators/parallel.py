@@ -8,6 +8,7 @@ import numpy as np
 
 from mismeasure.estimators.method import at_least
 from mismeasure.inference.threads import single_blas_thread
+from mismeasure.progress import job
 
 Result = TypeVar("Result")
 
@@ -23,12 +24,20 @@ def in_parallel(task: Callable[[Any], Result], items: Iterable[Any]) -> list[Res
     """`task` on each item, in order, on whatever `joblib.parallel_config` has chosen."""
     from joblib import Parallel, delayed
 
-    # Dask scatters large arguments to one worker and cannot recover them if it dies, so data travel in the function.
-    return list(Parallel()(map(delayed(partial(_alone, task)), items)))
+    items = list(items)
+    with job("Refitting", len(items)) as bar:
+
+        class Reporting(Parallel):
+            def print_progress(self) -> None:
+                """joblib calls this after each batch, on every back end."""
+                bar.advance(self.n_completed_tasks - bar.done)
+
+        # Dask scatters large arguments to one worker and cannot recover them if it dies, so data go in the function.
+        return list(Reporting()(map(delayed(partial(_alone, task)), items)))
 
 
 def _alone(task: Callable[[Any], Result], item: Any) -> Result:
     from joblib import parallel_config
 
-    with parallel_config(backend="sequential"), single_blas_thread():
+    with parallel_config(backend="sequential"), single_blas_thread(), job("Task", quiet=True):
         return task(item)
