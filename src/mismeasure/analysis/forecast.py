@@ -17,6 +17,7 @@ from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.rowwise import bind_equation, bind_unlinked, draw_rows, groups_of, predictor
 from mismeasure.results.sampling import affordable, even_points, marginal_latents
+from mismeasure.results.shared import fitted_latents
 from mismeasure.study.cells import Coded, recode
 from mismeasure.study.outcome import OUTCOME
 from mismeasure.study.study import Study
@@ -48,8 +49,7 @@ class Sampled:
 
     def shared(self, source: str) -> Array:
         if not self._shared:
-            posterior, sources = self.posterior, self.study.builder.rows.links
-            self._shared = marginal_latents(posterior, posterior.target, self.points, sources, "fit")
+            self._shared = fitted_latents(self.posterior, self.points, list(self.study.builder.rows.links))
         return self._shared[source]
 
 

@@ -87,7 +87,7 @@ def outcome_labels(study: Study) -> pd.Index:
 
 def leave_one_out(study: Study, posterior: Posterior, draws: int | None, refits: int) -> Loo:
     pointwise, count = pointwise_of(study, posterior), draws or affordable(posterior.target.cost, BUDGET, most=2048)
-    logs = pointwise.log_densities(even_points(posterior, count))
+    logs = pointwise.interpolated(even_points(posterior, count))
     parts = [_importance(logs[:, rows]) for rows in batches(logs.shape[1], count, 250_000)]
     elpd, fitted, shape, share = np.concatenate(parts, axis=1)
     # The shape ignores scale, so among many rows some exceed the limit by chance with weights that hardly vary.
@@ -96,7 +96,7 @@ def leave_one_out(study: Study, posterior: Posterior, draws: int | None, refits:
     refitted[np.argsort(np.where(doubtful, share, np.inf))[: min(refits, doubtful.sum())]] = True
     for row in np.flatnonzero(refitted):
         without = infer(withhold(study, np.arange(len(pointwise.seen)) == np.flatnonzero(pointwise.seen)[row]))
-        elpd[row] = logsumexp(pointwise.log_densities(even_points(without, count))[:, row]) - np.log(count)
+        elpd[row] = logsumexp(pointwise.interpolated(even_points(without, count))[:, row]) - np.log(count)
     columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": shape, "refitted": refitted}
     scored = (study.specification.formula.response.name, *(f"the readings of {x}" for x in read_given_outcome(study)))
     return Loo(pd.DataFrame(columns | {"doubtful": doubtful & ~refitted}, outcome_labels(study)), scored)

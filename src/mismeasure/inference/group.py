@@ -112,6 +112,7 @@ class Group:
         # Passes of the rule make up for what the guide left out: several if that has one mode, which may be sharp.
         self._is_unimodal = len(linear) == len(touching)
         self._passes = 0 if self.is_bounded or not dropped else 3 if self._is_unimodal else 1
+        self._is_guide_exact = len(self.on_nodes) == 1 and not dropped and not others
         lawless = {equation.response for equation in dropped}
         self._anchors = [(unknown[n].guess, (n in lawless) * unknown[n].scale ** -2.0) for n in self._guided]
 
@@ -127,9 +128,14 @@ class Group:
         levels, nodes = request.resolution, self.row_nodes(request.resolution)
         line = rules.NODES[levels.predictor] if self.is_blurred else 1
         if request.rng is not None:
-            nodes = rules.count_draw_nodes(len(self.on_nodes), levels.row, self.is_bounded) if self.on_nodes else 1
-            line = line if self.on_nodes else 12 * line
+            nodes, line = self._draw_nodes(request), line if self.on_nodes else 12 * line
         return self.size * 2 ** len(self.binary) * nodes * max(line / 4, 1)
+
+    def _draw_nodes(self, request: Request) -> int:
+        if not self.on_nodes or (self._is_guide_exact and not request.atoms):
+            return 1
+        is_fine = bool(request.atoms) or not self._is_unimodal
+        return rules.count_draw_nodes(len(self.on_nodes), request.resolution.row, self.is_bounded, is_fine)
 
     def prepare(self, scalars: Array) -> list[Prepared]:
         return [equation.prepare(scalars) for equation in self.equations]
@@ -165,9 +171,7 @@ class Group:
             log = self._innermost(prepared, inner, shape, request.value_only)[0]
             mean, covariance = recentre(rules.normalise(log + log_weights)[1], nodes, covariance, self._is_unimodal)
         if request.rng is not None:
-            rule = rules.random_rule(
-                size, rules.count_draw_nodes(size, levels.row, self.is_bounded), shape, request.rng
-            )
+            rule = rules.random_rule(size, self._draw_nodes(request), shape, request.rng)
         nodes, log_weights = place(rule, mean, covariance, self.bounds)
         return _mix(self._innermost, prepared, values, dict(zip(self.on_nodes, nodes)), log_weights, shape, request)
 

@@ -40,7 +40,7 @@ def node_quantiles(target: Target, name: str, points: Array, probabilities: Arra
     scalars, rng = target.coordinates.values(points), np.random.default_rng(0)
     request = Request(target.resolution, rng=rng, atoms=name)
     with np.errstate(all="ignore"):
-        sites = [_draw_field(target, modes, rng)[1] for _, modes in target.modes(points, scalars)]
+        sites = [draw_field(target, modes, rng)[1] for _, modes in target.modes(points, scalars)]
         for piece in target.alone + target.linked:
             if any(name in member.group.on_nodes for member in piece.members):
                 own_sites = np.concatenate(sites, axis=1) if piece in target.linked else None
@@ -54,12 +54,12 @@ def node_quantiles(target: Target, name: str, points: Array, probabilities: Arra
                     yield group.rows.origin[table], np.sort(atoms.T)[:, ranks]
 
 
-def _draw_field(target: Target, modes: "Modes", rng: np.random.Generator) -> tuple[Array, Array]:
-    """A draw of the field about each mode, and its values at the sites."""
+def draw_field(target: Target, modes: "Modes", rng: np.random.Generator, count: int = 1) -> tuple[Array, Array]:
+    """Draws of the field about each mode, and their values at the sites, as (draw, mode, entry)."""
     assert target.field is not None
-    noise = np.array([factor.sample(rng, 1)[:, 0] for factor in modes.factors])
+    noise = np.stack([factor.sample(rng, count).T for factor in modes.factors], axis=1)
     values = modes.field + target.field.spread(modes, target.resolution).skew + noise
-    return values, target.field.structure.at_sites(values)[None]
+    return values, np.array([target.field.structure.at_sites(draw) for draw in values])
 
 
 def _add_unit_moments(
@@ -113,8 +113,8 @@ def draw_latents(target: Target, points: Array, rng: np.random.Generator) -> dic
         collect(target.alone, np.arange(len(points)), None)
         for at, modes in target.modes(points, scalars):
             assert target.field is not None
-            values, sites = _draw_field(target, modes, rng)
+            values, sites = draw_field(target, modes, rng)
             for field, start in target.field.structure.fields:
-                draws[field.name][at] = values[:, start : start + field.size]
+                draws[field.name][at] = values[0, :, start : start + field.size]
             collect(target.linked, at, sites)
     return draws

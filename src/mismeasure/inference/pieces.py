@@ -51,11 +51,19 @@ class Piece:
         return max(own, *(member.group.row_nodes(resolution) for member in self.members))
 
     def width(self, request: Request) -> float:
-        count = rules.count_nodes if request.rng is None else rules.count_draw_nodes
-        nodes = count(len(self.latents), request.resolution.cluster, False) if self.latents else 1
-        if self.is_gaussian and request.rng is None and not request.moments:
+        nodes = rules.count_nodes(len(self.latents), request.resolution.cluster, False) if self.latents else 1
+        if self.is_gaussian and not request.moments:
             nodes = _stencil(len(self.latents))[0].shape[1]
+        if self.latents and request.rng is not None:
+            nodes = max(nodes, self._draw_nodes(request))
         return nodes * sum(m.group.width(request.value_only if self.latents else request) for m in self.members)
+
+    def _draw_nodes(self, request: Request) -> int:
+        if self.is_gaussian and request.picks is None:
+            return 1
+        is_curved = any(term.curved for m in self.members for e in m.group.equations for term in e.terms)
+        is_fine = is_curved or (request.picks is not None and len(request.picks) > 1)
+        return rules.count_draw_nodes(len(self.latents), request.resolution.cluster, False, is_fine)
 
     def integrate(self, scalars: Array, sites: Array | None, request: Request) -> tuple[Array, list[Outcome]]:
         """Each unit's log integral, and the members' posterior means. `sites` may have an axis before the batch."""
@@ -103,11 +111,15 @@ class Piece:
         elif request.rng is None:
             rule = rules.rule(size, level, self.size).aligned(len(shape))
         else:
-            rule = rules.random_rule(size, rules.count_draw_nodes(size, level, False), shape, request.rng)
+            rule = rules.random_rule(size, self._draw_nodes(request), shape, request.rng)
         nodes = _spread(centre, root, rule.nodes)
         log, outcomes = given(nodes, request if request.rng is None else value_only)
         log, shares = rules.normalise(log + rule.log_weights)
         log += np.log(np.abs(root[..., 0, 0] if size == 1 else np.linalg.det(root)))
+        if request.picks is not None:
+            values = self._fill_known(np.array(rules.pick_at(shares, list(nodes), request.picks)))[1]
+            outcomes[0].means.update({("picked", v.name): value for v, value in zip(self.latents, values)})
+            return log, outcomes[:1]
         if request.rng is not None:
             return log, given(np.array(rules.pick(shares, list(nodes), request.rng)), request)[1]
         for member, outcome in zip(self.members, outcomes):

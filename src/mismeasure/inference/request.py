@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mismeasure.arrays import Array
+
 
 class Resolution(NamedTuple):
     """The level of each kind of quadrature: an index into `rules.NODES`."""
@@ -25,6 +27,7 @@ class Request:
     moments: frozenset[str] = frozenset()
     rng: np.random.Generator | None = None
     atoms: str = ""  # with `rng`: a latent of which to return many draws, where it is on nodes, and nothing else
+    picks: Array | None = None  # with `rng`: uniform numbers, each to draw the clusters' values and nothing else
     nudged: bool = False  # whether the sites' shifts are all so small that one set of nodes serves them
 
     @property

@@ -12,7 +12,7 @@ from mismeasure.model.priors import LOG_TWO_PI
 
 NODES = (3, 5, 7, 9, 13, 19, 29, 45, 71, 111, 175, 275, 431)  # in one dimension, at each level of resolution
 MOST_NODES = 8192
-DRAW_NODES = 48
+DRAW_NODES, LINE_DRAW_NODES = 48, 16
 ATOMS = 32
 
 
@@ -95,15 +95,36 @@ def _unit_shifted_rule(dimension: int, count: int, units: int) -> Rule:
     return _shifted_rule(sobol(dimension, count).T, shifts, 1.0)
 
 
-def count_draw_nodes(dimension: int, level: int, bounded: bool) -> int:
+def count_draw_nodes(dimension: int, level: int, bounded: bool, is_fine: bool = False) -> int:
+    """A line needs few, unless it `is_fine`: several draws come from the one rule, or there may be two modes."""
+    if dimension == 1 and not is_fine:
+        return max(LINE_DRAW_NODES, 3 * NODES[level])
     wanted = max(DRAW_NODES * dimension, 3 * count_nodes(dimension, level, bounded))
     return min(1 << (wanted - 1).bit_length(), MOST_NODES)
 
 
 def random_rule(dimension: int, count: int, shape: tuple[int, ...], rng: np.random.Generator) -> Rule:
-    """A rule shifted at random for each integral: a node picked by its weight is a draw from the integrand."""
-    points = (np.arange(count) / count)[None] if dimension == 1 else sobol(dimension, count).T
-    return _shifted_rule(points, rng.random((dimension, *shape)), 1 + 0.6 / dimension)
+    """A rule shifted at random for each integral: a node picked by its weight is a draw from the integrand.
+
+    A single node serves an integrand that is exactly standard normal.
+    """
+    if count == 1:
+        normal = rng.standard_normal((dimension, *shape))[:, None]
+        return Rule(normal, 0.5 * (normal**2 + LOG_TWO_PI).sum(0))
+    shifts = rng.random((dimension, *shape))
+    if dimension == 1:
+        return _shifted_line(count, shifts[0])
+    return _shifted_rule(sobol(dimension, count).T, shifts, 1 + 0.6 / dimension)
+
+
+def _shifted_line(count: int, shifts: Array) -> Rule:
+    """The trapezoid rule in x = asinh(t / 1.5), moved by each integral's own share of one spacing."""
+    reach = math.asinh((6 + 0.5 * math.sqrt(count)) / 1.5)
+    even, spacing = np.linspace(-reach, reach, count, endpoint=False, retstep=True)
+    # By the addition formulas, one matrix product gives sinh or cosh at every node.
+    fixed, moved = 1.5 * np.column_stack([np.sinh(even), np.cosh(even)]), spacing * shifts.ravel()
+    own, shape = np.array([np.cosh(moved), np.sinh(moved)]), (count, *shifts.shape)
+    return Rule((fixed @ own).reshape(1, *shape), np.log((spacing * fixed[:, ::-1]) @ own).reshape(shape))
 
 
 def normalise(log_terms: Array) -> tuple[Array, Array]:
@@ -125,8 +146,16 @@ def average(shares: Array, values: Array) -> Array:
 
 def pick(shares: Array, nodes: list[Array], rng: np.random.Generator) -> list[Array]:
     """Each array of `nodes` at one node, drawn by its share."""
-    chosen = np.minimum((shares.cumsum(0) < rng.random(shares.shape[1:])).sum(0), len(shares) - 1)[None]
-    return [np.take_along_axis(np.broadcast_to(values, shares.shape), chosen, 0)[0] for values in nodes]
+    return [values[0] for values in pick_at(shares, nodes, rng.random(shares.shape[1:])[None])]
+
+
+def pick_at(shares: Array, nodes: list[Array], uniform: Array) -> list[Array]:
+    """Each array of `nodes` where the running sum of the shares passes `uniform`, whose first axis is the draws."""
+    below, chosen = np.zeros(shares.shape[1:]), np.zeros((len(uniform), *shares.shape[1:]), np.int16)
+    for share in shares[:-1]:
+        below += share
+        chosen += below < uniform
+    return [np.take_along_axis(np.broadcast_to(values, shares.shape), chosen, 0) for values in nodes]
 
 
 def pick_evenly(shares: Array, nodes: Array, rng: np.random.Generator) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import logsumexp
@@ -18,10 +19,12 @@ from mismeasure.inference.rows import Rows
 from mismeasure.inference.target import Target
 from mismeasure.model.description import Field, Latent, Model
 from mismeasure.model.priors import LOG_TWO_PI
+from mismeasure.results.interpolation import interpolate
 from mismeasure.results.rowwise import groups_of
 from mismeasure.results.sampling import batches
 
 SMALL_UNIT = 12  # rows; a larger cluster's values are close to Gaussian, and one pass for each row would be slow
+ERROR = 0.02  # allowed at one point in a row's interpolated log density, and times sqrt(n) in the sum of n rows'
 STEP = 0.01  # in posterior standard deviations
 
 
@@ -37,18 +40,30 @@ class Pointwise:
 
     def log_densities(self, points: Array) -> Array:
         """As (point, row), for the rows that are `seen`."""
-        target = Target(self.model)
         into = np.zeros((len(points), len(self.seen)), np.float32 if len(points) * len(self.seen) > 1e7 else float)
         with np.errstate(all="ignore"):
-            ranks = None if target.field else self._ranks(target)
-            if ranks is not None and ranks.max() < SMALL_UNIT:
-                self._exactly(target, points, ranks, into)
-            else:
-                _Cavities(self).fill(points, into)
+            self._fill(points, into)
         into = into if self.seen.all() else into[:, self.seen]
         if not np.isfinite(into.sum(1)).all():
             raise ConvergenceError("The density of a left-out row could not be computed at a draw of the parameters.")
         return into
+
+    def interpolated(self, points: Array) -> Array:
+        """`log_densities` at many evenly spread points, from the integrals at as few of them as will do."""
+
+        def is_close(_: Array, errors: Array) -> bool:
+            return max((errors**2).mean(0).max(), (errors.sum(1) ** 2).mean() / errors.shape[1]) < ERROR**2
+
+        return interpolate(self.log_densities, points, Coordinates(self.model), is_close)
+
+    @cached_property
+    def _fill(self) -> Callable[[Array, Array], None]:
+        target = Target(self.model)
+        ranks = None if target.field else self._ranks(target)
+        if ranks is None or ranks.max() >= SMALL_UNIT:
+            return _Cavities(self).fill
+        left_out = [ranks == rank for rank in range(ranks.max() + 1)]
+        return partial(self._exactly, target, [(Target(self.withheld(chosen)), chosen) for chosen in left_out])
 
     def _ranks(self, target: Target) -> Array:
         """Each row's number among the seen rows of its unit, or -1."""
@@ -63,11 +78,11 @@ class Pointwise:
         ranks[rows] = np.arange(len(rows)) - np.searchsorted(unit[rows], unit[rows])
         return ranks
 
-    def _exactly(self, target: Target, points: Array, ranks: Array, into: Array) -> None:
+    def _exactly(self, target: Target, passes: list[tuple[Target, Array]], points: Array, into: Array) -> None:
         """A unit's integral over its integral without the row. One pass leaves a row out of every unit at once."""
         self._add_units(target, points, self.seen, 1.0, into)
-        for rank in range(ranks.max() + 1):
-            self._add_units(Target(self.withheld(ranks == rank)), points, ranks == rank, -1.0, into)
+        for without, chosen in passes:
+            self._add_units(without, points, chosen, -1.0, into)
 
     def _add_units(self, target: Target, points: Array, chosen: Array, sign: float, into: Array) -> None:
         scalars = target.coordinates.values(points)

@@ -11,12 +11,11 @@ from scipy.special import ndtri
 from mismeasure.arrays import Array
 from mismeasure.inference.latents import draw_latents
 from mismeasure.inference.request import Request
-from mismeasure.inference.rules import count_draw_nodes, sobol
+from mismeasure.inference.rules import sobol
 from mismeasure.inference.target import Target
 from mismeasure.results.posterior import Posterior
 
 OWN_AXES = 3  # of the Sobol sequence, for each user of noise
-LINE_NODES = count_draw_nodes(1, 0, False)
 ENTRIES = 60_000  # in one array of the unit integrals
 LATENT_ENTRIES = 2_000_000
 
@@ -91,15 +90,13 @@ class _Shared:
         return np.reshape([self._noise.column(k)[self._batch] for k in range(first, self._used)], (*shape[:-1], 1))
 
     def random(self, shape: tuple[int, ...]) -> Array:
-        """A rule on a line asks for one shift of its equally spaced nodes. A shift within one spacing gives the same
-        nodes and keeps their order, so that the number which then picks among them stays stratified."""
-        return np.broadcast_to(self._next(shape) / (LINE_NODES if shape[:-2] == (1,) else 1), shape)
+        return np.broadcast_to(self._next(shape), shape)
 
     def standard_normal(self, shape: tuple[int, ...]) -> Array:
         return np.broadcast_to(ndtri(self._next(shape)), shape)
 
 
-def _room(target: Target, count: int, names: Collection[str]) -> tuple[dict[str, Array], int]:
+def room_for(target: Target, count: int, names: Collection[str]) -> tuple[dict[str, Array], int]:
     sizes = {latent.name: table.rows for table in target.model.tables for latent in table.latents}
     sizes |= {field.name: field.size for field in target.model.fields}
     kind = {name: np.float32 if count * sizes[name] > 10 * LATENT_ENTRIES else np.float64 for name in names}
@@ -108,7 +105,7 @@ def _room(target: Target, count: int, names: Collection[str]) -> tuple[dict[str,
 
 def joint_latents(target: Target, points: Array, names: Collection[str], rng: np.random.Generator) -> dict[str, Array]:
     """A joint draw of the named latents and fields at each point. No others are kept."""
-    draws, width = _room(target, len(points), names)
+    draws, width = room_for(target, len(points), names)
     for batch in batches(len(points), width, LATENT_ENTRIES) if names else ():
         drawn = draw_latents(target, points[batch], rng)
         for name in names:
@@ -125,7 +122,7 @@ def marginal_latents(
     """
     if target.field:
         return joint_latents(target, points, names, np.random.default_rng(zlib.crc32(key.encode())))
-    draws, scalars = _room(target, len(points), names)[0], target.coordinates.values(points)
+    draws, scalars = room_for(target, len(points), names)[0], target.coordinates.values(points)
     homes = {latent.name: table.name for table in target.model.tables for latent in table.latents}
     for piece in target.alone:
         if not any(latent.name in names for member in piece.members for latent in member.group.rows.latents):
