@@ -10,7 +10,8 @@ from scipy.special import ndtri
 from mismeasure.arrays import Array
 from mismeasure.model.priors import LOG_TWO_PI
 
-NODES = (3, 5, 7, 9, 13, 19, 29, 45, 71, 111, 175, 275, 431)  # in one dimension, at each level of resolution
+# In one dimension, at each level of resolution. The last few are for large counts that give a value two sharp modes.
+NODES = (3, 5, 7, 9, 13, 19, 29, 45, 71, 111, 175, 275, 431, 681, 1075, 1701, 2689, 4249, 6713)
 MOST_NODES = 8192
 DRAW_NODES, LINE_DRAW_NODES = 48, 16
 ATOMS = 32
