@@ -12,6 +12,7 @@ from mismeasure.inference.conditional import Conditional, Means, Values
 from mismeasure.inference.placement import Bounds, place, recentre
 from mismeasure.inference.request import Request, Resolution
 from mismeasure.inference.rows import BoundEquation, Prepared, Rows
+from mismeasure.inference.small_matrices import total
 from mismeasure.model.description import Latent
 
 MOST_BINARY = 10
@@ -139,6 +140,17 @@ class Group:
 
     def prepare(self, scalars: Array) -> list[Prepared]:
         return [equation.prepare(scalars) for equation in self.equations]
+
+    def steepness(self, prepared: list[Prepared], name: str) -> Numeric:
+        """Roughly how many units of a log or logit predictor one unit of a variable is worth."""
+        return total(
+            [
+                np.abs(coefficient) * term.typical_weight
+                for equation, ready in zip(self.equations, prepared)
+                for term, coefficient in zip(equation.terms, ready.coefficients)
+                if name in term.plain and equation.likelihood.largest_step < np.inf
+            ]
+        )
 
     def integrate(
         self, prepared: list[Prepared], supplied: Values, shape: tuple[int, ...], request: Request

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import combinations
 
 import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference import rules
+from mismeasure.inference.cluster_modes import find_modes, spread, stencil
 from mismeasure.inference.group import Group, Outcome
 from mismeasure.inference.request import Request, Resolution
+from mismeasure.inference.rows import Prepared
 from mismeasure.inference.scatter import Scatter
 from mismeasure.model.description import Latent
 from mismeasure.model.priors import LOG_TWO_PI
@@ -53,7 +53,7 @@ class Piece:
     def width(self, request: Request) -> float:
         nodes = rules.count_nodes(len(self.latents), request.resolution.cluster, False) if self.latents else 1
         if self.is_gaussian and not request.moments:
-            nodes = _stencil(len(self.latents))[0].shape[1]
+            nodes = stencil(len(self.latents))[0].shape[1]
         if self.latents and request.rng is not None:
             nodes = max(nodes, self._draw_nodes(request))
         return nodes * sum(m.group.width(request.value_only if self.latents else request) for m in self.members)
@@ -75,11 +75,13 @@ class Piece:
             log, means = group.integrate(prepared[0], outside[0], (*batch, self.size), request)
             return log, [Outcome(group, prepared[0], means)]
 
-        def given(nodes: Array, request: Request) -> tuple[Array, list[Outcome]]:
+        def given(
+            nodes: Array, request: Request, members: Sequence[Member] = self.members
+        ) -> tuple[Array, list[Outcome]]:
             """Nodes with a shift axis of length one are evaluated at the first shift alone."""
             log, values = self._fill_known(nodes)
             outcomes = []
-            for member, ready, supplied in zip(self.members, prepared, outside):
+            for member, ready, supplied in zip(members, prepared, outside):
                 supplied = {name: shifts[: nodes.shape[-3]] for name, shifts in supplied.items()}
                 supplied |= {name: member.unit.gather(values[j]) for name, j in member.shared.items()}
                 part, means = member.group.integrate(ready, supplied, (*log.shape[:-1], member.group.size), request)
@@ -87,7 +89,26 @@ class Piece:
                 outcomes.append(Outcome(member.group, ready, means))
             return log, outcomes
 
-        return self._over_clusters(given, (*batch, self.size), request)
+        shape, value_only = (*batch, self.size), request.value_only
+        searched = (1, *shape[1:]) if request.nudged and not self.is_gaussian else shape
+        centre = np.broadcast_to(np.stack([v.guess for v in self.latents], -1), (*searched, len(self.latents)))
+        spreads = np.array([latent.scale for latent in self.latents])
+        scales = 1 / np.maximum(1 / spreads, self._steepness(prepared))
+        if (
+            scales < 0.5 * spreads
+        ).any():  # a guess could lie far up an exponential wall: start from the values' own law
+            own = [member for member in self.members if self.latents[0].name in member.shared]  # these come first
+            centre = find_modes(lambda nodes: given(nodes, value_only, own)[0], centre, spreads, False)[0]
+        centre, root = find_modes(lambda nodes: given(nodes, value_only)[0], centre, scales, self.is_gaussian)
+        return self._over_clusters(given, np.broadcast_to(centre, (*shape, len(self.latents))), root, request)
+
+    def _steepness(self, prepared: list[list[Prepared]]) -> Array:
+        """How fast each shared value moves a log or logit predictor, as (batch, 1, value)."""
+        slopes = [np.zeros((1, 1)) for _ in self.latents]
+        for member, ready in zip(self.members, prepared):
+            for name, j in member.shared.items():
+                slopes[j] = np.maximum(slopes[j], member.group.steepness(ready, name))
+        return np.stack(np.broadcast_arrays(*slopes), -1)
 
     def _fill_known(self, nodes: Array) -> tuple[Array, list[Array]]:
         """Where a value is known its axis is idle, and gets a density that integrates to one."""
@@ -100,19 +121,25 @@ class Piece:
         return log, values
 
     def _over_clusters(
-        self, given: Callable[[Array, Request], tuple[Array, list[Outcome]]], shape: tuple[int, ...], request: Request
+        self,
+        given: Callable[[Array, Request], tuple[Array, list[Outcome]]],
+        centre: Array,
+        root: Array,
+        request: Request,
     ) -> tuple[Array, list[Outcome]]:
-        size, level, value_only = len(self.latents), request.resolution.cluster, request.value_only
-        searched = (1, *shape[1:]) if request.nudged and not self.is_gaussian else shape
-        centre, root = _find_modes(lambda nodes: given(nodes, value_only)[0], self.latents, searched, self.is_gaussian)
-        centre = np.broadcast_to(centre, (*shape, size))
+        shape, size, level, value_only = (
+            centre.shape[:-1],
+            len(self.latents),
+            request.resolution.cluster,
+            request.value_only,
+        )
         if self.is_gaussian and request.rng is None and not request.moments:
             rule = rules.gaussian_rule(size, bool(request.order)).aligned(len(shape))
         elif request.rng is None:
             rule = rules.rule(size, level, self.size).aligned(len(shape))
         else:
             rule = rules.random_rule(size, self._draw_nodes(request), shape, request.rng)
-        nodes = _spread(centre, root, rule.nodes)
+        nodes = spread(centre, root, rule.nodes)
         log, outcomes = given(nodes, request if request.rng is None else value_only)
         log, shares = rules.normalise(log + rule.log_weights)
         log += np.log(np.abs(root[..., 0, 0] if size == 1 else np.linalg.det(root)))
@@ -126,65 +153,3 @@ class Piece:
             own = member.unit.gather(shares) if outcome.means else shares
             outcome.means.update({key: rules.average(own, mean) for key, mean in outcome.means.items()})
         return log, outcomes
-
-
-def _spread(centre: Array, root: Array, standard: Array) -> Array:
-    """centre + root @ t for each node t, with the axes (value, node, *batch, cluster)."""
-    size = len(standard)
-    return np.array([centre[..., i] + sum(root[..., i, j] * standard[j] for j in range(size)) for i in range(size)])
-
-
-@cache
-def _stencil(size: int) -> tuple[Array, Array]:
-    """Just enough points to fit a quadratic, and the matrix that takes their values to its gradient and Hessian."""
-    eye = np.eye(size)
-    points = np.array([0 * eye[0], *eye, *-eye, *(eye[i] + eye[j] for i, j in combinations(range(size), 2))])
-    squares = 0.5 * (points[:, :, None] * points[:, None]).reshape(len(points), -1)
-    return points.T, np.linalg.pinv(np.column_stack([np.ones(len(points)), points, squares]))[1:].T
-
-
-def _eigen(matrix: Array) -> tuple[Array, Array]:
-    return (matrix[..., 0], np.ones_like(matrix)) if matrix.shape[-1] == 1 else np.linalg.eigh(matrix)
-
-
-def _find_modes(
-    log_density: Callable[[Array], Array], latents: Sequence[Latent], shape: tuple[int, ...], is_gaussian: bool
-) -> tuple[Array, Array]:
-    """Every cluster's mode and a square root of its covariance, by Newton's method on values alone.
-
-    The stencil spans one posterior standard deviation, as last estimated. A step that lowers the density is halved.
-    """
-    size, scales = len(latents), np.array([latent.scale for latent in latents])
-    points, fit = _stencil(size)
-    points = points.reshape(size, -1, *[1] * len(shape))
-    centre = np.broadcast_to(np.stack([latent.guess for latent in latents], -1), (*shape, size))
-    root = np.broadcast_to(np.diag(0.15 * scales), (*shape, size, size))
-    previous, best = centre, np.full(shape, -np.inf)
-    for iteration in range(60):
-        values = np.moveaxis(log_density(_spread(centre, root, points)), 0, -1)
-        terms = (values - values[..., :1]) @ fit
-        usable = np.isfinite(terms).all(-1) & (values[..., 0] > best - 0.5)
-        terms[~usable] = 0.0
-        curvature, axes = _eigen(-terms[..., size:].reshape(*shape, size, size))
-        curvature = curvature.clip(1e-4 if is_gaussian else 0.1 if iteration else 0.01, 1e8)
-        standard = (axes * terms[..., :size, None]).sum(-2) / np.sqrt(curvature)
-        turned = (root[..., None] * axes[..., None, :, :]).sum(-2) / np.sqrt(curvature)[..., None, :]
-        step = (turned * standard[..., None, :]).sum(-1)
-        if not is_gaussian:
-            step /= np.maximum((np.abs(step) / scales).max(-1, keepdims=True) / (2 + iteration), 1)
-        centre, previous = (
-            np.where(usable[..., None], centre + step, 0.5 * (centre + previous)),
-            np.where(usable[..., None], centre, previous),
-        )
-        # Either the stencil fitted the posterior, or it and the step were too short for the curvature to change: the
-        # error of the mode is about (step^2 / 2 + stencil^2 / 6) / scale.
-        fitted = (np.abs(standard) < 0.6) & (curvature > 0.3) & (curvature < 4)
-        miss = (0.5 * step**2 + (root * root).sum(-1) / 6) / scales
-        short = (miss < 0.4 * np.abs(turned).max(-1)) & (np.abs(step) < 0.5 * scales) & (curvature > 0.01)
-        exact = is_gaussian & (curvature > 1e-4) & (curvature < 1e6) & (np.abs(standard) < 1e3)
-        settled = usable & (fitted.all(-1) | short.all(-1) | exact.all(-1))
-        root = np.where(usable[..., None, None], turned, 0.5 * root)
-        best = np.where(usable, values[..., 0], best)
-        if (settled | ((iteration >= 8) & np.isinf(best))).all():
-            break
-    return centre, root

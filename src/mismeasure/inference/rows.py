@@ -36,6 +36,10 @@ class BoundTerm:
         repeated = {name for name in self.plain if self.plain.count(name) > 1}
         return frozenset(repeated.union(*(f.variables for f in self.functions)))
 
+    @cached_property
+    def typical_weight(self) -> float:
+        return 1.0 if self.weight is None else float(np.abs(self.weight).mean())
+
     def multiplier(self, values: Mapping[str, Numeric]) -> Numeric:
         """The weight times the factors, leaving out any plain factor that `values` lacks."""
         product: Numeric = 1.0 if self.weight is None else self.weight
