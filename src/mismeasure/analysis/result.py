@@ -21,6 +21,7 @@ from mismeasure.presentation.checks import Checks
 from mismeasure.presentation.display import notebook
 from mismeasure.presentation.printout import Section, printout, sections
 from mismeasure.results.atomic import PathLike
+from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.study.naive import naive_values
 from mismeasure.study.specification import one_of
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LEAST_DRAWS, MOST_DRAWS = 64, 65_536
-COLUMNS = pd.Index(["mean", "sd", "q2.5", "q50", "q97.5"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +56,7 @@ class Fit:
         variable = variables[name]
         figures = self.posterior.latent(name, "exp" if variable.error.transform == "log" else None)
         if variable.levels:
-            figures = variable.natural(figures) - variable.natural(np.zeros(1)) * (COLUMNS == "sd")
+            figures = variable.natural(figures) - variable.natural(np.zeros(1)) * (np.array(COLUMNS) == "sd")
         table = np.full((rows.source.rows, len(COLUMNS)), np.nan)
         table[rows.kept] = figures[variable.sheet.codes]
         return pd.DataFrame(table, rows.source.labels, COLUMNS, copy=False)

@@ -12,8 +12,7 @@ from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.components.base import spread_parameter
 from mismeasure.model.likelihoods.power import DEFAULT_POWER, ROUGH_ERROR
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import GaussianPrior, Prior
-from mismeasure.study.coefficients import LEVEL_SD, SLOPE_SD
+from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior, Prior
 
 MINOR = 1 / 3  # of the readings' spread: the scale of reader, subject and occasion effects
 

@@ -10,9 +10,8 @@ import pandas as pd
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.assembly.builder import Compiled
 from mismeasure.model.latent_gaussian import LatentGaussianModel
+from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior, infer
-
-COLUMNS = ["mean", "sd", "q2.5", "q50", "q97.5"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,11 +7,10 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.model.likelihoods import CoxLikelihood
-from mismeasure.model.priors import GaussianPrior
+from mismeasure.model.priors import LEVEL_SD, GaussianPrior
 from mismeasure.study import limits
 from mismeasure.study.builder import combine
 from mismeasure.study.cells import recode
-from mismeasure.study.coefficients import LEVEL_SD
 from mismeasure.study.frames import Frame
 from mismeasure.study.response import Response
 from mismeasure.study.specification import Specification

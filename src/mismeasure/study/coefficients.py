@@ -14,11 +14,9 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import GaussianPrior
+from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior
 from mismeasure.study.design import Design
 
-SLOPE_SD = 2.5  # of the change in the predictor, in its units, for one sd of a column
-LEVEL_SD = 5.0  # of the predictor at the means of the columns
 COLLINEAR = 1e-11  # of a column's length: what rounding could leave of one that the others explain
 
 

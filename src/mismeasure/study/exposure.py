@@ -12,9 +12,9 @@ from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.description import Latent, Scalar, Term
 from mismeasure.model.likelihoods import BinomialLikelihood, GaussianLikelihood, Likelihood
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import GaussianPrior
+from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior
 from mismeasure.study.builder import Builder, Sheet
-from mismeasure.study.coefficients import LEVEL_SD, SLOPE_SD, Scale
+from mismeasure.study.coefficients import Scale
 from mismeasure.study.effects import random_terms
 from mismeasure.study.evidence import Evidence, known_precision
 from mismeasure.study.formula import Terms, names_in

@@ -12,10 +12,10 @@ from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.description import Latent, Scalar, Term
 from mismeasure.model.likelihoods import BinomialLikelihood, GaussianLikelihood, ReplicatesLikelihood
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import BetaPrior, GaussianPrior
+from mismeasure.model.priors import SLOPE_SD, BetaPrior, GaussianPrior
 from mismeasure.study import limits
 from mismeasure.study.builder import Builder
-from mismeasure.study.coefficients import SLOPE_SD, Scale
+from mismeasure.study.coefficients import Scale
 from mismeasure.study.design import INTERCEPT, Column
 from mismeasure.study.effects import random_terms
 from mismeasure.study.evidence import Readings

@@ -11,9 +11,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.model.components.base import as_numbers
 from mismeasure.model.likelihoods.base import refuse_rows
-from mismeasure.model.priors import GaussianPrior, Prior
-
-WIDTH = 2.5  # of the default prior on the effect of one sd of a covariate, in units of the predictor's scale
+from mismeasure.model.priors import SLOPE_SD, GaussianPrior, Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,4 +64,4 @@ class FixedEffects:
 
 def slope_prior(scale: float, spread: float) -> Prior:
     """The default for the coefficient of a covariate with this spread, in a predictor with this scale."""
-    return GaussianPrior(0.0, WIDTH * scale / spread)
+    return GaussianPrior(0.0, SLOPE_SD * scale / spread)

@@ -7,9 +7,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import GaussianPrior, Prior
-
-WIDTH = 5.0  # of the default prior, in units of the predictor's scale
+from mismeasure.model.priors import LEVEL_SD, GaussianPrior, Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,5 +30,5 @@ class Intercept:
     def parameter(self, centre: float, scale: float, means: Mapping[str, float]) -> Parameter:
         """`centre` and `scale` describe the predictor, and `means` holds each other coefficient's column mean."""
         if self.prior is None:
-            return Parameter(self.name, GaussianPrior(centre, WIDTH * scale), "coefficient", dict(means))
+            return Parameter(self.name, GaussianPrior(centre, LEVEL_SD * scale), "coefficient", dict(means))
         return Parameter(self.name, self.prior, "coefficient")
