@@ -64,3 +64,28 @@ def test_every_row_is_accounted_for(data, missing):
     assert sum(study.rows.dropped.values()) == (~kept).sum()
     assert ("q" in study.variables) == (missing == "model")
     np.testing.assert_array_equal(study.response.seen, data.y[kept].notna())
+
+
+@pytest.mark.parametrize("listed", [np.array, pd.Index])
+def test_names_of_columns_may_come_as_an_array(listed):
+    assert repr(mm.Classical(listed(["w1", "w2"]))) == repr(mm.Classical(["w1", "w2"]))
+
+
+def test_values_in_place_of_a_name_are_refused_with_the_remedy(data):
+    with pytest.raises(mm.ModelError, match="by its name in the data"):
+        mm.Classical("w1", sd=data.w2)
+
+
+def test_a_single_value_in_a_dict_fills_its_column(data):
+    fit = mm.fit("d ~ w1 + g", data, family="binomial", missing="drop")
+    expected = fit.predict({"w1": [0.5, 1.0], "g": ["b", "b"]})
+    pd.testing.assert_frame_equal(fit.predict({"w1": [0.5, 1.0], "g": "b"}), expected)
+    pd.testing.assert_frame_equal(fit.predict({"w1": 0.5, "g": "b"}), expected.head(1))
+
+
+def test_naming_the_axes_of_a_result_changes_nothing_else(data):
+    fit = mm.fit("d ~ x", data, family="binomial", errors={"x": mm.Classical(["w1", "w2"])})
+    fit.summary().columns.name = "figure"
+    fit.true_values("x").index.name = "person"
+    assert fit.summary().columns.name is None
+    assert data.index.name is None

@@ -52,7 +52,7 @@ class Posterior:
         row = {name: k for k, name in enumerate(self.target.coordinates.names)}
         names = list(row if names is None else names)
         return pd.DataFrame(
-            self._table[[row[name] for name in names]], index=pd.Index(names, dtype=object), columns=_COLUMNS
+            self._table[[row[name] for name in names]], index=pd.Index(names, dtype=object), columns=_COLUMNS.copy()
         )
 
     def latent(self, name: str, transform: str | None = None) -> Array:

@@ -8,6 +8,9 @@ from functools import wraps
 from numbers import Real
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.priors import Prior
 
@@ -90,9 +93,11 @@ class ErrorModel:
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:
-            raise ModelError(
-                f"{self.kind.title()}: `{self._keyword(name)}` must be {wanted}, not {getattr(self, name)!r}."
-            )
+            value = getattr(self, name)
+            fault = f"{value!r}."
+            if isinstance(value, pd.Series | np.ndarray):
+                fault = f"{type(value).__name__} values. A column is given by its name in the data."
+            raise ModelError(f"{self.kind.title()}: `{self._keyword(name)}` must be {wanted}, not {fault}")
 
     def _keyword(self, name: str) -> str:
         return "sd" if (self.kind, name) == ("berkson", "berkson_sd") else name
@@ -119,12 +124,14 @@ def _within(value: object, low: float = -math.inf, high: float = math.inf) -> bo
 
 
 def _columns(value: Columns, option: str) -> tuple[str, ...]:
-    names = () if value is None else tuple(value) if isinstance(value, list | tuple | Mapping) else (value,)
+    # A set has no first reading, and a pandas column holds values where names are wanted.
+    is_listed = isinstance(value, list | tuple | Mapping | pd.Index | np.ndarray) and pd.api.types.is_list_like(value)
+    names = () if value is None else tuple(value) if is_listed else (value,)
     if not all(isinstance(name, str) for name in names):
         raise ModelError(
             f"`{option}` takes the name of a column or a list of names, not {type(value).__name__} values."
         )
-    return names
+    return tuple(map(str, names))
 
 
 def _indirect(value: Indirect, option: str) -> dict[str, str | None]:

@@ -147,7 +147,8 @@ class Source(Frame):
         else:
             data = _through_narwhals(data, title)
             names, labels = data.columns, pd.RangeIndex(len(data))
-        super().__init__([*names, *self._extra], labels, title)
+        # Results are built on these labels, and naming their index must not rename the user's.
+        super().__init__([*names, *self._extra], labels.copy(), title)
         self._data = data
         if not self.rows:
             raise DataError(f"There are no rows in {title}.")
@@ -158,6 +159,8 @@ class Source(Frame):
         if isinstance(self._data, Frame) and name not in self._extra:
             return self._data.cells(name)
         values = self._extra[name] if name in self._extra else self._data[name]
+        if isinstance(self._data, Mapping) and name not in self._extra and pd.api.types.is_scalar(values):
+            values = [values] * self.rows
         try:
             cells = read_cells(values if name in self._extra or self._is_native else _narwhals_column(values))
         except (TypeError, ValueError, OverflowError) as error:
@@ -173,12 +176,12 @@ class Source(Frame):
 
 
 def _labels_of(columns: Mapping[str, Any], title: str) -> pd.Index:
-    """Columns are matched by position, so pandas columns must not say otherwise."""
+    """Columns are matched by position, so pandas columns must not say otherwise. Single values alone make one row."""
     indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
     if any(not index.equals(indexes[0]) for index in indexes[1:]):
         raise DataError(f"The columns of {title} have different indexes. Align them in one DataFrame.")
     lengths = [len(values) for values in columns.values() if pd.api.types.is_list_like(values)]
-    return indexes[0] if indexes else pd.RangeIndex(max(lengths, default=0))
+    return indexes[0] if indexes else pd.RangeIndex(max(lengths, default=min(len(columns), 1)))
 
 
 def _through_narwhals(data: Any, title: str) -> Any:
