@@ -10,6 +10,7 @@ import mismeasure
 from mismeasure.command.inputs import add_study_arguments, read_study
 from mismeasure.command.output import print_json, records
 from mismeasure.exceptions import ModelError, suggest
+from mismeasure.results.atomic import replacing
 
 PICTURES = ("png", "pdf", "svg")
 
@@ -44,4 +45,5 @@ def run(arguments: Namespace) -> None:
     if arguments.plot:
         from matplotlib.figure import Figure
 
-        comparison.plot(figure=Figure()).savefig(arguments.plot, dpi=150)
+        with replacing(arguments.plot) as draft:
+            comparison.plot(figure=Figure()).savefig(draft, format=kind, dpi=150)

@@ -140,7 +140,10 @@ def find_mode(target: Target, start: tuple[Array, Array] | None = None, toleranc
         else:
             break
     moving = np.abs(search.basis @ (search.slope @ search.basis)) / np.linalg.norm(search.basis, axis=1)
+    stuck, cause = moving.argmax(), "The data may say too little about it"
+    if target.coordinates.is_log[stuck] and search.point[stuck] < np.log(1e-10):
+        cause = "It falls to zero, so the other terms of its equation fit the data exactly"
     raise ConvergenceError(
-        f"No mode was found: {target.coordinates.names[moving.argmax()]!r} does not settle. The data may say too "
-        "little about it; fix it, or give it a tighter prior."
+        f"No mode was found: {target.coordinates.names[stuck]!r} does not settle. {cause}; fix it, or give it a "
+        "tighter prior."
     )

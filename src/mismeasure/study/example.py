@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import DataError
+from mismeasure.results.atomic import replacing
 
 MODEL = """\
 # A simulated cohort. Blood pressure (mmHg) was read once in everyone, and again in about 40%.
@@ -50,5 +51,6 @@ def write_example(folder: str | os.PathLike[str], *, overwrite: bool = False) ->
             raise DataError(f"{path} exists already. Choose another folder, or ask to `overwrite` it.")
     model.parent.mkdir(parents=True, exist_ok=True)
     for path, content in contents.items():
-        path.write_bytes(content)
+        with replacing(path) as draft:
+            draft.write_bytes(content)
     return model, data
