@@ -62,7 +62,7 @@ class Piece:
         if self.is_gaussian and request.picks is None:
             return 1
         is_curved = any(term.curved for m in self.members for e in m.group.equations for term in e.terms)
-        is_fine = is_curved or (request.picks is not None and len(request.picks) > 1)
+        is_fine = is_curved or request.picks is not None
         return rules.count_draw_nodes(len(self.latents), request.resolution.cluster, False, is_fine)
 
     def integrate(self, scalars: Array, sites: Array | None, request: Request) -> tuple[Array, list[Outcome]]:

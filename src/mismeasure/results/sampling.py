@@ -96,7 +96,7 @@ class _Shared:
         return np.broadcast_to(ndtri(self._next(shape)), shape)
 
 
-def room_for(target: Target, count: int, names: Collection[str]) -> tuple[dict[str, Array], int]:
+def _room(target: Target, count: int, names: Collection[str]) -> tuple[dict[str, Array], int]:
     sizes = {latent.name: table.rows for table in target.model.tables for latent in table.latents}
     sizes |= {field.name: field.size for field in target.model.fields}
     kind = {name: np.float32 if count * sizes[name] > 10 * LATENT_ENTRIES else np.float64 for name in names}
@@ -105,7 +105,7 @@ def room_for(target: Target, count: int, names: Collection[str]) -> tuple[dict[s
 
 def joint_latents(target: Target, points: Array, names: Collection[str], rng: np.random.Generator) -> dict[str, Array]:
     """A joint draw of the named latents and fields at each point. No others are kept."""
-    draws, width = room_for(target, len(points), names)
+    draws, width = _room(target, len(points), names)
     for batch in batches(len(points), width, LATENT_ENTRIES) if names else ():
         drawn = draw_latents(target, points[batch], rng)
         for name in names:
@@ -122,7 +122,7 @@ def marginal_latents(
     """
     if target.field:
         return joint_latents(target, points, names, np.random.default_rng(zlib.crc32(key.encode())))
-    draws, scalars = room_for(target, len(points), names)[0], target.coordinates.values(points)
+    draws, scalars = _room(target, len(points), names)[0], target.coordinates.values(points)
     homes = {latent.name: table.name for table in target.model.tables for latent in table.latents}
     for piece in target.alone:
         if not any(latent.name in names for member in piece.members for latent in member.group.rows.latents):
