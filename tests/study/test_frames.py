@@ -89,3 +89,14 @@ def test_naming_the_axes_of_a_result_changes_nothing_else(data):
     fit.true_values("x").index.name = "person"
     assert fit.summary().columns.name is None
     assert data.index.name is None
+
+
+@pytest.mark.parametrize(("given", "text"), [(["z", "(1 | id)"], "z + (1 | id)"), ("~ z", "z"), ([], "")])
+def test_given_may_be_a_list_or_a_one_sided_formula(given, text):
+    assert mm.Missing(given=given).given == text
+
+
+@pytest.mark.parametrize(("formula", "remedy"), [("d ~ .", "Name each"), ("cbind(d, 1 - d) ~ g", "`trials`")])
+def test_habits_from_r_are_refused_with_the_remedy(data, formula, remedy):
+    with pytest.raises(mm.ModelError, match=remedy):
+        mm.fit(formula, data, family="binomial")

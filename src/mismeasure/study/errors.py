@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import wraps
 from numbers import Real
@@ -141,9 +141,17 @@ def _indirect(value: Indirect, option: str) -> dict[str, str | None]:
     return terms
 
 
+def _terms(value: Any, option: str) -> Any:
+    """Terms as one text, from a list of them or from a one-sided formula such as "~ age"."""
+    if isinstance(value, list | tuple):
+        return " + ".join(_columns(value, option))
+    return value.strip().removeprefix("~").strip() if isinstance(value, str) else value
+
+
 def _build(kind: str, options: dict[str, Any]) -> ErrorModel:
     readers: dict[str, Any] = {
         "measured": _columns,
+        "given": _terms,
         "flag": _columns,
         "method": _columns,
         "reader": _columns,
@@ -181,7 +189,7 @@ def Classical(
     shift: bool = False,
     validation: str | None = None,
     surrogates: Indirect = None,
-    given: str | None = None,
+    given: str | Sequence[str] | None = None,
     by: str | None = None,
     transform: str | None = None,
     precision_weights: str | None = None,
@@ -235,7 +243,7 @@ def Mixture(
     berkson_ratio: float | None = None,
     shift: bool = False,
     validation: str | None = None,
-    given: str | None = None,
+    given: str | Sequence[str] | None = None,
     by: str | None = None,
     transform: str | None = None,
     precision_weights: str | None = None,
@@ -260,7 +268,7 @@ def Censored(
     flag: str | None = None,
     lower: float | str | None = None,
     surrogates: Indirect = None,
-    given: str | None = None,
+    given: str | Sequence[str] | None = None,
     by: str | None = None,
     transform: str | None = None,
 ) -> ErrorModel:
@@ -273,7 +281,11 @@ def Censored(
 
 @checked_options
 def Missing(
-    given: str | None = None, *, surrogates: Indirect = None, by: str | None = None, transform: str | None = None
+    given: str | Sequence[str] | None = None,
+    *,
+    surrogates: Indirect = None,
+    by: str | None = None,
+    transform: str | None = None,
 ) -> ErrorModel:
     """The variable's own column, numeric or binary, is exact where it is not empty, and missing at random."""
     return _build("missing", locals())
@@ -286,7 +298,7 @@ def Misclassified(
     validation: str | None = None,
     sensitivity: Setting = None,
     specificity: Setting = None,
-    given: str | None = None,
+    given: str | Sequence[str] | None = None,
     differential: str | None = None,
     readings: Any = None,
     by: str | None = None,
@@ -304,7 +316,7 @@ def Calibrated(
     method: Columns = None,
     reader: Columns = None,
     validation: str | None = None,
-    given: str | None = None,
+    given: str | Sequence[str] | None = None,
     by: str | None = None,
     transform: str | None = None,
     readings: Any = None,

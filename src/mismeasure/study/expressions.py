@@ -124,6 +124,8 @@ class _Reader(NamedTuple):
 
     def _call(self, node: ast.Call, depth: int) -> Expression:
         name = re.sub(r"^(np|numpy)\.", "", ast.unparse(node.func))
+        if name == "cbind":
+            raise self._refusal("for counts out of a total, put the successes alone on the left and give `trials`.")
         if name not in (known := ("I", *FUNCTIONS, *LEARNED, *ROLES)):
             raise self._refusal(f"{name!r} is not among the functions that a formula may call. {suggest(name, known)}")
         if name in LEARNED and node.args:

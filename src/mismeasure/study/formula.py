@@ -136,6 +136,8 @@ def _expand(text: str, intercept: bool = True) -> tuple[Product, ...]:
                 parse_expression(token.token)
             elif token.kind is token.Kind.OPERATOR and set(token.token) & set("|~"):
                 raise ModelError(f"Cannot read {text[:200]!r}. Add a random effect as a term of its own: + (1 | id).")
+            elif token.token == ".":
+                raise ModelError("A formula cannot hold '.' for all other columns. Name each covariate.")
         tree = parser.get_ast(text)
         _bound(tree)
         terms = [tuple(_factor(f) for f in term.factors if f.expr != "1") for term in parser.get_terms(text).root]
