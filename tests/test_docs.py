@@ -34,7 +34,7 @@ def markdown(page):
 
 def run_shell(code):
     """Set-up lines are left to .ci/run, and the benchmarks, which take minutes, are only looked for."""
-    needs_checkout = re.compile(r"python3 -m venv |pip install |pytest\b|\.ci/run|.*\bbenchmarks/")
+    needs_checkout = re.compile(r"python3 -m venv |pip install |pytest\b|\.ci/run|.*\bbenchmarks[/.]")
     for script in re.findall(r"benchmarks/\w+\.py", code):
         assert (ROOT / script).exists()
     lines = [line for line in code.replace("\\\n", "").splitlines() if not needs_checkout.match(line)]
