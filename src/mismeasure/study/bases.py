@@ -1,5 +1,6 @@
 """Polynomial and spline bases. Each learns from values once, and is then a fixed function on the whole line."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -54,14 +55,17 @@ def bs(
     upper_bound: float | None = None,
 ) -> Basis:
     """B-splines with knots at quantiles. The end polynomials carry on beyond the bounds."""
-    from scipy.interpolate import BSpline
+    from scipy.interpolate import BSpline, PPoly
 
     _require_count("degree", degree, 1, limits.DEGREE)
     least = degree + bool(include_intercept)
     placed = _knots(values, least if df is None and knots is None else df, least, knots, lower_bound, upper_bound)
     padded, size = np.pad(placed, degree, mode="edge"), len(placed) + degree - 1
     first = 0 if include_intercept else 1
-    return Basis({k: Curve(BSpline(padded, np.eye(size)[k], degree)) for k in range(first, size)}, first == 0)
+    # A true value's basis is evaluated at every node, where Taylor series at the knots are quicker than B-splines.
+    splines = BSpline(padded, np.eye(size), degree)
+    series = np.array([splines(placed[:-1], order) / math.factorial(order) for order in range(degree, -1, -1)])
+    return Basis({k: Curve(PPoly(series[..., k], placed)) for k in range(first, size)}, first == 0)
 
 
 def cr(
