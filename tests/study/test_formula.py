@@ -79,3 +79,9 @@ def test_random_text_gives_a_model_or_our_own_error(data):
         except mm.MismeasureError:
             pass
     assert compiled > 30
+
+
+def test_the_log_of_a_true_value_with_negative_readings_points_to_the_transform():
+    data = {"y": [1.0, 2.0, 0.5, 3.0, 2.5], "w": [-1.0, 2.0, 0.5, 3.0, 1.0]}
+    with pytest.raises(mm.ModelError, match="transform='log'"):
+        mm.fit("y ~ log(x)", data, errors={"x": mm.Classical("w", sd=0.3)})

@@ -55,6 +55,8 @@ def finite_matrix(design: Design, sheet: Sheet, seen: Array | None = None) -> Ar
     if not np.isfinite(matrix.sum()):
         for column, values in zip(design, matrix):
             bad = ~np.isfinite(values)
+            if bad.any() and sheet.true:
+                lower(column, 1.0, sheet)  # a true value outside a function's domain has a more telling refusal
             remedy = "Look for an empty cell, a division by zero or the logarithm of a value that is not positive."
             sheet.frame.refuse(bad if seen is None else bad & seen, f"{column.name!r} is not a finite number", remedy)
             values[bad] = 0.0
