@@ -103,11 +103,12 @@ class Approximation:
         """Points from a uniform number and a row of standard normal ones each."""
         chosen = np.minimum(np.searchsorted(np.cumsum(self.weights), choice), len(self.weights) - 1)
         points, rank = self.means[chosen], self.bases.shape[2]
-        for component in np.unique(chosen) if rank else ():
-            rows, basis = chosen == component, self.bases[component]
-            directions, amounts = spread_over(basis, self.skew, 3)
+        used = np.unique(chosen) if rank else np.empty(0, int)
+        for component, directions, amounts in zip(used, *spread_over(self.bases[used], self.skew, 3)):
+            rows = np.flatnonzero(chosen == component)
             white = normal[rows, :rank]
-            points[rows] += (white + ((white @ directions.T) ** 2 - 1) * (amounts / 6) @ directions) @ basis.T
+            bent = white + ((white @ directions.T) ** 2 - 1) * (amounts / 6) @ directions
+            points[rows] += bent @ self.bases[component].T
         if len(self.gridded):
             held, root = self.means[:, self.gridded], np.sqrt(self.weights)[:, None]
             centred, scale = held - self.weights @ held, held.std(0) + 1e-300

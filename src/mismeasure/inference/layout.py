@@ -14,7 +14,7 @@ from mismeasure.inference.rows import Rows
 from mismeasure.inference.scatter import Scatter
 from mismeasure.model.description import Field, Latent, Link
 
-PIECE_ROWS = 16384
+PIECE_ROWS = 32768
 
 
 @dataclass(frozen=True, eq=False)

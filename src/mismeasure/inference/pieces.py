@@ -89,7 +89,8 @@ class Piece:
                 outcomes.append(Outcome(member.group, ready, means))
             return log, outcomes
 
-        shape, value_only = (*batch, self.size), request.value_only
+        # The search only places the nodes, so a coarser rule serves within it.
+        shape, rough = (*batch, self.size), Request(Resolution(*(max(level - 1, 0) for level in request.resolution)))
         searched = (1, *shape[1:]) if request.nudged and not self.is_gaussian else shape
         centre = np.broadcast_to(np.stack([v.guess for v in self.latents], -1), (*searched, len(self.latents)))
         spreads = np.array([latent.scale for latent in self.latents])
@@ -98,8 +99,8 @@ class Piece:
             scales < 0.5 * spreads
         ).any():  # a guess could lie far up an exponential wall: start from the values' own law
             own = [member for member in self.members if self.latents[0].name in member.shared]  # these come first
-            centre = find_modes(lambda nodes: given(nodes, value_only, own)[0], centre, spreads, False)[0]
-        centre, root = find_modes(lambda nodes: given(nodes, value_only)[0], centre, scales, self.is_gaussian)
+            centre = find_modes(lambda nodes: given(nodes, rough, own)[0], centre, spreads, False)[0]
+        centre, root = find_modes(lambda nodes: given(nodes, rough)[0], centre, scales, self.is_gaussian)
         return self._over_clusters(given, np.broadcast_to(centre, (*shape, len(self.latents))), root, request)
 
     def _steepness(self, prepared: list[list[Prepared]]) -> Array:

@@ -12,7 +12,7 @@ from mismeasure.inference.request import Request
 from mismeasure.inference.threads import in_order
 from mismeasure.progress import beat
 
-BLOCK = 48_000  # entries in one array: enough to hide NumPy's overhead, few enough to stay in cache
+BLOCK = 100_000  # entries in one array: enough to hide NumPy's overhead, few enough to stay in cache
 
 
 @dataclass(frozen=True)
