@@ -10,6 +10,7 @@ from mismeasure.study.study import compile_study
     ("formula", "message"),
     [
         ("y ~ print(z)", "not among the functions"),
+        ("y ~ body mass", "back quotes"),
         ("y ~ I(len(z))", "not among the functions"),
         ("len(y) ~ z", "not among the functions"),
         ("y ~ np.load('absent.npy')", "not among the functions"),

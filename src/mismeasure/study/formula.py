@@ -145,7 +145,8 @@ def _expand(text: str, intercept: bool = True) -> tuple[Product, ...]:
         raise
     except Exception as error:  # formulaic lets errors of many kinds escape from malformed text
         reason = str(error).partition("\n")[0] or type(error).__name__
-        raise ModelError(f"Cannot read the formula at {text.strip()[:200]!r}: {reason}") from None
+        hint = " Put back quotes round a name that has spaces." * ("Missing operator" in reason)
+        raise ModelError(f"Cannot read the formula at {text.strip()[:200]!r}: {reason}{hint}") from None
     limits.within(len(terms), limits.COLUMNS, "terms in a formula")
     limits.within(max(map(len, terms), default=0), limits.FACTORS_IN_A_TERM, "factors in one term")
     return tuple(sorted(terms, key=len))
