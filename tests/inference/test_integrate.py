@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from described import SPREAD, WIDE, gaussian, study
+from described import SPREAD, WIDE, gaussian
 from scipy.special import expit, logsumexp
 
 import mismeasure as mm
@@ -137,13 +137,3 @@ def test_unknown_rules_are_refused():
         infer(regression(8), "cd")
     with pytest.raises(ModelError, match="Did you mean 'laplace'"):
         Target(regression(8), "laplce")
-
-
-def test_threads_do_not_change_the_answer(monkeypatch):
-    model, results = study("binomial", rows=40_000), []
-    for threads in (1, 2):
-        monkeypatch.setattr("mismeasure.inference.threads.thread_count", lambda threads=threads: threads)
-        posterior = infer(model)
-        results.append((posterior.summary().to_numpy(), posterior.latent("x")))
-    for one, two in zip(*results):
-        np.testing.assert_array_equal(one, two)

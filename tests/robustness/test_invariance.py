@@ -97,6 +97,7 @@ def test_frame_library_and_an_empty_replicate_column(convert):
 def test_thread_count(monkeypatch):
     arguments, tables, pools = study("censored", "binomial", rows=20_000), [], []
     pool = threads.ThreadPoolExecutor
+    monkeypatch.setattr("mismeasure.inference.units.BLOCK", 20_000)  # so that a study of this size is worth threads
     monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda count: pools.append(count) or pool(count))
     for count in (1, 3):
         monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
