@@ -14,6 +14,7 @@ LEAPS = 10
 ROUND = 12  # transitions between adaptations or checks
 WARM_ROUNDS = 3
 ACCEPTANCE = 0.8
+RUNAWAY = 60.0
 
 
 class _Chains:
@@ -30,14 +31,18 @@ class _Chains:
         """One trajectory for each chain, with its own step: short ones get into the narrow places."""
         step = self.step * np.exp(self.rng.uniform(-1.5, 0.5, (CHAINS, 1)))
         momentum = self.rng.standard_normal(self.white.shape)
-        energy, white, slopes = 0.5 * (momentum**2).sum(1) - self.log, self.white, self.slopes
+        energy, live = 0.5 * (momentum**2).sum(1) - self.log, np.ones(CHAINS, bool)
+        white, log, slopes = self.white.copy(), self.log.copy(), self.slopes.copy()
         with np.errstate(all="ignore"):
             for _ in range(LEAPS):
-                momentum = momentum + 0.5 * step * slopes
-                white = white + step * momentum
-                log, slopes = self.chart.evaluate(white)
-                momentum = momentum + 0.5 * step * slopes
-            taken = np.log(self.rng.random(CHAINS)) < energy + log - 0.5 * (momentum**2).sum(1)
+                momentum += 0.5 * step * slopes
+                # A runaway is dropped before it reaches points that are slow to evaluate. The reversed trajectory has
+                # the same speeds, so balance holds.
+                live &= np.isfinite(log) & ((momentum**2).sum(1) < 3 * white.shape[1] + RUNAWAY)
+                white[live] += (step * momentum)[live]
+                log[live], slopes[live] = self.chart.evaluate(white[live])
+                momentum += 0.5 * step * slopes
+            taken = live & (np.log(self.rng.random(CHAINS)) < energy + log - 0.5 * (momentum**2).sum(1))
         self.white[taken], self.log[taken], self.slopes[taken] = white[taken], log[taken], slopes[taken]
         return float(taken.mean())
 
