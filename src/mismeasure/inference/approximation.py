@@ -35,6 +35,11 @@ def scatter_root(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r")).T
 
 
+def unit_rows(basis: Array) -> Array:
+    """Each coordinate's own direction in whitened space. Their products are the coordinates' correlations."""
+    return basis / np.maximum(np.linalg.norm(basis, axis=-1, keepdims=True), 1e-300)
+
+
 def spread_over(bases: Array, wanted: Array, order: int) -> tuple[Array, Array]:
     """Each coordinate's unit direction u_j in whitened space, and the c_j for which the tensor sum_j c_j u_j^order
     takes the `wanted` values along them.
@@ -42,7 +47,7 @@ def spread_over(bases: Array, wanted: Array, order: int) -> tuple[Array, Array]:
     Corrections made there, and not coordinate by coordinate, keep the near-exact cancellation between an intercept and
     the slopes of covariates that are far from zero.
     """
-    directions = bases / np.maximum(np.linalg.norm(bases, axis=-1, keepdims=True), 1e-300)
+    directions = unit_rows(bases)
     gram = (directions @ directions.swapaxes(-1, -2)) ** order + 0.02 * np.eye(bases.shape[-2])
     return directions, 1.02 * np.linalg.solve(gram, wanted[:, None])[..., 0]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.inference.approximation import PROBITS, Approximation, mixture_quantiles, stretched
+from mismeasure.inference.approximation import PROBITS, Approximation, mixture_quantiles, stretched, unit_rows
 from mismeasure.inference.rules import normalise
 from mismeasure.inference.slices import Slices
 from mismeasure.inference.target import Target
@@ -52,7 +52,7 @@ def probe(target: Target, slices: Slices, index: int) -> Shape:
     sd = np.linalg.norm(basis, axis=1)
     shape = Shape(np.ones(len(mean)), np.zeros(len(mean)), np.zeros(len(mean)))
     moving = np.flatnonzero(sd)
-    directions = basis[moving] / sd[moving, None]
+    directions = unit_rows(basis[moving])
     if not np.isfinite(slices.log[index]):
         shape.strain[moving] = np.inf
         return shape

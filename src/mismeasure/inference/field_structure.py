@@ -42,7 +42,7 @@ class FieldStructure:
         self.fields = [(s, int(nodes[start])) for s, start in zip(sources, starts) if isinstance(s, Field)]
         self._columns = [[coordinates.column(scalar) for scalar in field.parameters] for field, _ in self.fields]
         self._flat = self.size - sum(field.size - field.flat for field, _ in self.fields)
-        self._connect(sources, dict(zip((s.name for s in sources), starts)), sites, known, nodes)
+        self._connect(sources, dict(zip((s.name for s in sources), starts)), sites, known)
         self._outlets = sites.outlets
         self._assemble()
         self._constrain()
@@ -52,9 +52,7 @@ class FieldStructure:
         values = getattr(source, attribute, None)
         return np.full(source_size(source), default) if values is None else values
 
-    def _connect(
-        self, sources: Sequence[Latent | Field], starts: dict[str, int], sites: Sites, known: Array, nodes: Array
-    ) -> None:
+    def _connect(self, sources: Sequence[Latent | Field], starts: dict[str, int], sites: Sites, known: Array) -> None:
         """The sites' values are A u + offset."""
         count, scale_of = len(known), {source.name: source.scale for source in sources}
         data, columns, lengths = [np.ones(count)], [np.arange(count)], [np.ones(count, int)]

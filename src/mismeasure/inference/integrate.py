@@ -9,7 +9,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.inference import importance
-from mismeasure.inference.approximation import PROBITS, Approximation
+from mismeasure.inference.approximation import PROBITS, Approximation, unit_rows
 from mismeasure.inference.composite import on_design
 from mismeasure.inference.expansion import PROBE, Shape, expanded, probe
 from mismeasure.inference.grid import MOST_POINTS, on_grid
@@ -66,7 +66,7 @@ def _expand(target: Target, mode: Mode) -> tuple[Slices, Shape]:
 
 def _most_strained(joint: Slices, shape: Shape) -> Array:
     """The two probes that found the greatest strain."""
-    direction = _directions(joint, np.array([shape.strain.argmax()]))[0]
+    direction = unit_rows(joint.basis[0, shape.strain.argmax()])
     return joint.mean + np.outer([PROBE, -PROBE], joint.basis[0] @ direction)
 
 
@@ -94,9 +94,8 @@ def _apply(target: Target, joint: Slices, shape: Shape, int_strategy: str) -> tu
     if not len(hypers):
         return whole, _checks(target, "expansion", shape.strain)
     if int_strategy != "grid":
-        return on_design(target, joint, whole, hypers, int_strategy == "ccd"), _checks(
-            target, int_strategy, shape.strain
-        )
+        approximation = on_design(target, joint, whole, hypers, is_composite=int_strategy == "ccd")
+        return approximation, _checks(target, int_strategy, shape.strain)
     if len(hypers) > MOST_GRIDDED:
         raise ModelError(
             f'A grid takes at most {MOST_GRIDDED} hyperparameters, and this model has {len(hypers)}. Use "auto".'
@@ -112,15 +111,10 @@ def _checks(target: Target, rule: str, strain: Array, held: Array | None = None)
     return record | {"most_strained": names[strain.argmax()]} | gridded
 
 
-def _directions(joint: Slices, columns: Array) -> Array:
-    """Unit vectors whose products are the coordinates' correlations."""
-    return joint.basis[0, columns] / np.linalg.norm(joint.basis[0, columns], axis=1, keepdims=True)
-
-
 def _strained_apart(joint: Slices, strain: Array) -> bool:
     """Whether the two most strained coordinates both fail, and too independently for one to explain the other."""
     pair = np.argsort(strain)[-2:]
-    directions = _directions(joint, pair)
+    directions = unit_rows(joint.basis[0, pair])
     return bool(len(pair) == 2 and strain[pair[0]] > 1.2 and abs(directions[0] @ directions[1]) < 0.25)
 
 
@@ -149,7 +143,7 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
     checks, worst = _checks(target, "expansion", strain), int(shape.strain.argmax())
     while not checks["verified"] and (axis := _next_axis(target, joint, strain, held)) is not None:
         held = np.append(held, axis)
-        if np.linalg.cond(_directions(joint, held)) > 10:
+        if np.linalg.cond(unit_rows(joint.basis[0, held])) > 10:
             break  # a grid along these axes would be nearly all empty
         if (
             len(held) == 1

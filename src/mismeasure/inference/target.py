@@ -8,7 +8,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference import rules, units
-from mismeasure.inference.approximation import Approximation
+from mismeasure.inference.approximation import Approximation, unit_rows
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.layout import lay_out
 from mismeasure.inference.plan import is_gaussian, make_plan
@@ -71,8 +71,7 @@ class Target:
         moves.
         """
         if self.corrects and np.linalg.norm(lean @ basis) < SLIGHT:
-            rows = basis[self.coordinates.is_hyper]
-            moves = 2 * rows / np.linalg.norm(rows, axis=1, keepdims=True) @ basis.T
+            moves = 2 * unit_rows(basis[self.coordinates.is_hyper]) @ basis.T
             moves = np.vstack([0 * centre, moves, -moves])
             level = self.survey(centre + moves, gradient=False)[2] - moves @ lean
             if np.ptp(level) < SLIGHT / 2:
