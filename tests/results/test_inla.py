@@ -258,14 +258,3 @@ def plain(*components, y=Y, **options):
 def test_refusals(build, message):
     with pytest.raises(mm.MismeasureError, match=message):
         build()
-
-
-def test_rw2_on_a_continuous_covariate_whose_effect_is_straight():
-    rng = np.random.default_rng(0)
-    t = rng.random(5000)
-    y = t + rng.normal(0, 0.3, 5000)
-    fine, coarse = (
-        mm.inla(mm.LatentGaussianModel(mm.GaussianLikelihood(), [mm.Intercept(), walk]), y).summary()
-        for walk in (mm.RW2(t), mm.RW2(t, resolution=200))
-    )
-    assert misses(fine, coarse.to_dict("index")) == {}

@@ -16,13 +16,14 @@ from mismeasure.model.priors import LOG_TWO_PI
 from mismeasure.sparse import ConstrainedFactor, Pattern, analyse
 
 
-def _row_pairs(matrix: Any, left: Array, right: Array) -> tuple[Array, Array, Array]:
-    """Each stored entry of row left[k] with each of row right[k], as k and the two entries' positions."""
+def _row_products(matrix: Any, left: Array, right: Array) -> tuple[Array, Array, Array, Array]:
+    """Each stored entry of row left[k] with each of row right[k]: their two columns, their product, and k."""
     lengths = np.diff(matrix.indptr)
     counts = lengths[left] * lengths[right]
     pair = np.repeat(np.arange(len(left)), counts)
     first, second = np.divmod(np.arange(len(pair)) - (np.cumsum(counts) - counts)[pair], lengths[right][pair])
-    return pair, matrix.indptr[left][pair] + first, matrix.indptr[right][pair] + second
+    first, second = matrix.indptr[left][pair] + first, matrix.indptr[right][pair] + second
+    return matrix.indices[first], matrix.indices[second], matrix.data[first] * matrix.data[second], pair
 
 
 class FieldStructure:
@@ -33,24 +34,34 @@ class FieldStructure:
 
     def __init__(self, sources: Sequence[Latent | Field], sites: Sites, coordinates: Coordinates) -> None:
         self._coordinates = coordinates
-        known = np.concatenate([self._entries(source, "known", np.nan) for source in sources])
+        known = np.concatenate([self._attribute(source, "known", np.nan) for source in sources])
         unknown = np.isnan(known)
         self.size = int(unknown.sum())
-        self.start = np.concatenate([self._entries(source, "guess", 0.0) for source in sources])[unknown]
+        self.start = np.concatenate([self._attribute(source, "guess", 0.0) for source in sources])[unknown]
         starts = np.cumsum([0, *map(source_size, sources)])
         nodes = np.concatenate([[0], np.cumsum(unknown)])
         self.fields = [(s, int(nodes[start])) for s, start in zip(sources, starts) if isinstance(s, Field)]
         self._columns = [[coordinates.column(scalar) for scalar in field.parameters] for field, _ in self.fields]
         self._flat = self.size - sum(field.size - field.flat for field, _ in self.fields)
+        self._basis = self._join_bases()
         self._connect(sources, dict(zip((s.name for s in sources), starts)), sites, known)
         self._outlets = sites.outlets
         self._assemble()
         self._constrain()
 
     @staticmethod
-    def _entries(source: Latent | Field, attribute: str, default: float) -> Array:
+    def _attribute(source: Latent | Field, attribute: str, default: float) -> Array:
         values = getattr(source, attribute, None)
         return np.full(source_size(source), default) if values is None else values
+
+    def _join_bases(self) -> Any:
+        """The matrix from the nodes to the sources' unknown entries, or None for the identity."""
+        given = [(field.basis, start) for field, start in self.fields if field.basis is not None]
+        blocks, end = [], 0
+        for basis, start in given:
+            blocks += [sparse.eye_array(start - end), basis]
+            end = start + basis.shape[0]
+        return sparse.block_diag([*blocks, sparse.eye_array(self.size - end)], format="csr") if given else None
 
     def _connect(self, sources: Sequence[Latent | Field], starts: dict[str, int], sites: Sites, known: Array) -> None:
         """The sites' values are A u + offset."""
@@ -69,6 +80,8 @@ class FieldStructure:
         reading = outlets[sites.outlets.ravel()]
         self._offset = reading @ np.nan_to_num(known)
         self._projection = reading if self.size == count else reading[:, np.flatnonzero(np.isnan(known))]
+        if self._basis is not None:
+            self._projection = self._projection @ self._basis
         self._transpose = self._projection.T.tocsr()
         self.steps = 1e-5 * np.concatenate([*scales, [1.0]])[sites.outlets]
         size = len(self.steps)
@@ -78,23 +91,26 @@ class FieldStructure:
         """The pattern of H, and the linear maps to its values from the prior's weights and from the blocks of W."""
         size, units = self.steps.shape
         row, column, unit = np.indices((size, size, units)).reshape(3, -1)
-        pair, first, second = _row_pairs(self._projection, row * units + unit, column * units + unit)
-        indices, data = self._projection.indices, self._projection.data
-        parts = [(indices[first], indices[second], data[first] * data[second], pair)]
+        parts = [_row_products(self._projection, row * units + unit, column * units + unit)]
         for field, start in self.fields:
             for matrix in (sparse.coo_array(matrix) for matrix in field.structures):
                 parts.append((matrix.row + start, matrix.col + start, matrix.data, np.full(matrix.nnz, len(parts) - 1)))
-        self._structures = len(parts) - 1
+        self._structures, first, last = len(parts) - 1, len(parts[0][0]), sum(len(part[0]) for part in parts)
+        inputs = self._structures + len(unit)
+        parts[0][3][:] += self._structures
+        if self._basis is not None:  # the entries' variances need these pairs of nodes in the pattern
+            parts.append(_row_products(self._basis, np.arange(self.size), np.arange(self.size)))
+            parts[-1][3][:] += inputs
         rows, columns, values, owner = map(np.concatenate, zip(*parts))
-        is_prior, lower = np.arange(len(rows)) >= len(pair), rows >= columns
-        self.pattern, positions = Pattern.from_entries(self.size, rows[lower], columns[lower])
-        shape = (self.pattern.entries, self._structures + len(unit))
-        inputs = np.where(is_prior, owner, owner + self._structures)
-        self._assembly = sparse.csr_array((values[lower], (positions, inputs[lower])), shape)
-        doubled = values[lower] * (2 - (rows == columns)[lower])
-        self._contraction = sparse.csr_array((doubled, (inputs[lower], positions)), shape[::-1])
-        stacked = (owner[is_prior] * self.size + rows[is_prior], columns[is_prior])
-        self._stack = sparse.csr_array((values[is_prior], stacked), (self._structures * self.size, self.size))
+        stacked = (owner[first:last] * self.size + rows[first:last], columns[first:last])
+        self._stack = sparse.csr_array((values[first:last], stacked), (self._structures * self.size, self.size))
+        rows, columns, values, owner = (part[rows >= columns] for part in (rows, columns, values, owner))
+        self.pattern, positions = Pattern.from_entries(self.size, rows, columns)
+        shape, doubled = (inputs + self.size, self.pattern.entries), values * (2 - (rows == columns))
+        own = owner < inputs
+        self._assembly = sparse.csr_array((values[own], (positions[own], owner[own])), (shape[1], inputs))
+        contraction = sparse.csr_array((doubled, (owner, positions)), shape)
+        self._contraction, self._variances = contraction[:inputs], contraction[inputs:]
 
     def _constrain(self) -> None:
         blocks = [(sparse.csr_array(f.constraints), start) for f, start in self.fields if f.constraints is not None]
@@ -111,8 +127,20 @@ class FieldStructure:
             label = np.unique(label * (outlet.max() + 2) + outlet + 1, return_inverse=True)[1]
         return Scatter(label)
 
+    @cached_property
+    def outlets(self) -> Scatter:
+        """Gathers the sites that read the same value."""
+        return Scatter(self._outlets.ravel() + 1)
+
     def factor(self) -> ConstrainedFactor:
         return ConstrainedFactor(self._analysis, self._constraints, self._pins)
+
+    def entries(self, field: Array) -> Array:
+        """The sources' unknown entries, given the nodes."""
+        return field if self._basis is None else (self._basis @ field.T).T
+
+    def entry_variances(self, covariance: Array) -> Array:
+        return covariance[:, self.pattern.diagonal] if self._basis is None else (self._variances @ covariance.T).T
 
     def at_sites(self, field: Array) -> Array:
         return (self._projection @ field.T).T + self._offset

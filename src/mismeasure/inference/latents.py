@@ -55,11 +55,14 @@ def node_quantiles(target: Target, name: str, points: Array, probabilities: Arra
 
 
 def draw_field(target: Target, modes: "Modes", rng: np.random.Generator, count: int = 1) -> tuple[Array, Array]:
-    """Draws of the field about each mode, and their values at the sites, as (draw, mode, entry)."""
+    """Draws of the field about each mode: its sources' entries and its values at the sites, as (draw, mode, entry)."""
     assert target.field is not None
     noise = np.stack([factor.sample(rng, count).T for factor in modes.factors], axis=1)
     values = modes.field + target.field.spread(modes, target.resolution).skew + noise
-    return values, np.array([target.field.structure.at_sites(draw) for draw in values])
+    structure = target.field.structure
+    return np.array([structure.entries(draw) for draw in values]), np.array(
+        [structure.at_sites(draw) for draw in values]
+    )
 
 
 def _add_unit_moments(
@@ -89,7 +92,8 @@ def _field_moments(target: Target, name: str, points: Array, scalars: Array, wei
     moments = np.zeros((4, nodes.stop - nodes.start))
     for at, modes in target.modes(points, scalars):
         spread = target.field.spread(modes, target.resolution)
-        mean, variance = (modes.field + spread.skew)[:, nodes], spread.covariance[:, structure.pattern.diagonal[nodes]]
+        mean = structure.entries(modes.field + spread.skew)[:, nodes]
+        variance = structure.entry_variances(spread.covariance)[:, nodes]
         square = mean * mean
         fourth = square * (square + 6 * variance) + 3 * variance * variance
         moments += weights[at] @ np.array([mean, square + variance, mean * (square + 3 * variance), fourth])

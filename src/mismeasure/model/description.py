@@ -109,8 +109,9 @@ class Field:
 
     `structures` are symmetric sparse matrices. `weights` and `log_determinant` take floats. The field lives on the
     subspace `constraints @ u = 0` (a sparse matrix, or None), and `log_determinant` is that of Q in an orthonormal
-    basis of the subspace, leaving out the `flat` directions in which Q is still zero. `pins` are nodes, one for each
-    null direction of Q, such that Q is positive definite once they are held at zero.
+    basis of the subspace, leaving out the last `flat` nodes, which have no prior. `pins` are nodes, one for each null
+    direction of Q, such that Q is positive definite once they are held at zero. Given a square sparse `basis`, the
+    values that links read and that are reported are `basis @ u`.
     """
 
     name: str
@@ -122,6 +123,7 @@ class Field:
     pins: tuple[int, ...] = ()
     flat: int = 0
     scale: float = 1.0
+    basis: Any = None
 
     @property
     def size(self) -> int:

@@ -23,7 +23,9 @@ def covariance(component, levels, *values):
     assert field.log_determinant(*values) == pytest.approx(np.log(eigenvalues[field.flat :]).sum(), abs=1e-7)
     free = np.setdiff1d(np.arange(field.size), field.pins)
     assert np.linalg.matrix_rank(precision) == len(free) == np.linalg.matrix_rank(precision[np.ix_(free, free)])
-    root = (basis @ vectors[:, field.flat :] / np.sqrt(eigenvalues[field.flat :]))[block.nodes]
+    curves = basis @ vectors if field.basis is None else field.basis @ basis @ vectors
+    flat, root = curves[:, : field.flat], curves[:, field.flat :] / np.sqrt(eigenvalues[field.flat :])
+    root = (root - flat @ (flat.T @ root))[block.nodes]
     return root @ root.T
 
 

@@ -1,13 +1,13 @@
 """The first-order random walk."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mismeasure.arrays import Array
-from mismeasure.model.components.intrinsic import projected_variances
+from mismeasure.model.components.intrinsic import geometric_mean, projected_variances, scale_parts
+from mismeasure.model.components.structured import Structure
 from mismeasure.model.components.walk import RandomWalk
 
 
@@ -17,13 +17,14 @@ class RW1(RandomWalk):
 
     order = 1
 
-    def innovations(self, gaps: Array) -> Any:
-        return sparse.diags_array(gaps**-0.5) @ self.differences(gaps)
-
-    def moments(self, gaps: Array) -> tuple[Array, float]:
-        """With u held at zero at t = 0, the covariance is min(t_i, t_j)."""
-        size = len(gaps) + 1
+    def along(self, gaps: Array) -> Structure:
+        """With u held at zero at t = 0, an open walk has the covariance min(t_i, t_j)."""
+        root = sparse.diags_array(gaps**-0.5) @ self.differences(gaps)
+        matrix, size = (root.T @ root).tocsr(), root.shape[1]
+        if self.cyclic:
+            return scale_parts(matrix)
         times, row_sums = (np.append(0, np.cumsum(gaps * weight)) for weight in (1, np.arange(size - 1, 0, -1)))
-        basis = np.full((size, 1), size**-0.5)
-        variances = projected_variances(times, basis, row_sums[:, None] * basis)
-        return variances, float(np.log(size) - np.log(gaps).sum())
+        level = np.full((size, 1), size**-0.5)
+        scale = geometric_mean(projected_variances(times, level, row_sums[:, None] * level))
+        total = float(np.log(size) + np.log(scale / gaps).sum())
+        return Structure([scale * matrix], log_determinant=lambda: total, constraints=np.ones((1, size)), pins=(0,))

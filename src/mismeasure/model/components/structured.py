@@ -1,9 +1,9 @@
 """Components whose values are tied together by a sparse precision matrix."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,8 @@ class Structure:
     """The precision at sd = 1: R = sum_k weights(*hyperparameters)[k] * matrices[k], for dense or sparse matrices.
 
     `log_determinant(*hyperparameters)` is that of R; left out, a sparse Cholesky factorisation finds it. `nodes` gives
-    each level's row of R, where that is not its position. `constraints`, `pins` and `flat` are those of `Field`.
+    each level's row of R, where that is not its position. `constraints`, `pins`, `flat` and `basis` are those of
+    `Field`.
     """
 
     matrices: Sequence[Any]
@@ -36,6 +37,7 @@ class Structure:
     constraints: Any = None
     pins: tuple[int, ...] = ()
     flat: int = 0
+    basis: Any = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,36 +78,32 @@ def _field(name: str, structure: Structure, parameters: tuple[str, ...], scale: 
     constraints = None if structure.constraints is None else sparse.csr_array(structure.constraints, dtype=float)
     rank = matrices[0].shape[0] - structure.flat - (0 if constraints is None else constraints.shape[0])
     unit = structure.log_determinant or _by_factorisation(structure, matrices, constraints)
-    least = _least_variance(matrices[0], scale) if structure.flat else 0.0
 
     def weights(sd: float, *others: float) -> Array:
-        return np.asarray(structure.weights(*others), dtype=float) / (sd**2 + least)
+        return np.asarray(structure.weights(*others), dtype=float) / sd**2
 
     def log_determinant(sd: float, *others: float) -> float:
-        return unit(*others) - rank * math.log(sd**2 + least)
+        return unit(*others) - 2 * rank * np.log(sd)
 
-    pins, flat = structure.pins, structure.flat
-    return Field(name, matrices, parameters, weights, log_determinant, constraints, pins, flat, scale)
-
-
-def _least_variance(matrix: Any, scale: float) -> float:
-    """In a flat direction u stays of the order of `scale` as sd falls, so rounding in u'Ru / sd^2 grows without bound.
-    Adding this to sd^2 holds that error at about 0.01."""
-    return float(100 * np.finfo(float).eps * np.linalg.norm(matrix.diagonal()) * scale**2)
+    pins, flat, basis = structure.pins, structure.flat, structure.basis
+    return Field(name, matrices, parameters, weights, log_determinant, constraints, pins, flat, scale, basis)
 
 
 def _by_factorisation(structure: Structure, matrices: tuple[Any, ...], constraints: Any) -> Callable[..., float]:
     from mismeasure.sparse import ConstrainedFactor, Pattern, analyse
 
-    parts = [Pattern.from_matrix(matrix) for matrix in matrices]
+    proper = slice(matrices[0].shape[0] - structure.flat)
+    parts = [Pattern.from_matrix(matrix[proper, proper]) for matrix in matrices]
+    pins = [pin for pin in structure.pins if pin < proper.stop]
     rows, columns = (np.concatenate([getattr(part, axis) for part, _ in parts]) for axis in ("rows", "columns"))
     pattern, positions = Pattern.from_entries(parts[0][0].size, rows, columns)
     analysis = analyse(pattern)
 
+    @lru_cache(maxsize=16)
     def log_determinant(*hyperparameters: float) -> float:
         weights = structure.weights(*hyperparameters)
         terms = np.concatenate([weight * values for weight, (_, values) in zip(weights, parts, strict=True)])
-        factor = analysis.factor() if constraints is None else ConstrainedFactor(analysis, constraints, structure.pins)
+        factor = analysis.factor() if constraints is None else ConstrainedFactor(analysis, constraints[:, proper], pins)
         factor.factorise(np.bincount(positions, terms, pattern.entries))
         return factor.log_determinant()
 

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
-from mismeasure.model.components.intrinsic import geometric_mean, scale_parts
 from mismeasure.model.components.positions import are_whole, positions_of
 from mismeasure.model.components.structured import Structure, StructuredComponent
 
@@ -40,12 +39,8 @@ class RandomWalk(StructuredComponent):
             raise ModelError(f"`resolution` must be a whole number, 10 or more, not {self.resolution!r}.")
 
     @abstractmethod
-    def innovations(self, gaps: Array) -> Any:
-        """The sparse matrix D for which D u is standard normal. A cyclic walk has as many gaps as nodes."""
-
-    @abstractmethod
-    def moments(self, gaps: Array) -> tuple[Array, float]:
-        """For the open walk, the diagonal of (D'D)^+ and the log of the product of D'D's non-zero eigenvalues."""
+    def along(self, gaps: Array) -> Structure:
+        """The walk on nodes with these gaps between them. A cyclic walk has as many gaps as nodes."""
 
     def differences(self, gaps: Array) -> Any:
         """The matrix that gives the rise of u over each gap."""
@@ -55,26 +50,7 @@ class RandomWalk(StructuredComponent):
 
     def structure(self, levels: Array) -> Structure:
         gaps, nodes = self._gaps(positions_of(levels, self.levels is not None))
-        root = self.innovations(gaps)
-        matrix, size = (root.T @ root).tocsr(), root.shape[1]
-        if not self.cyclic:
-            variances, log_determinant = self.moments(gaps)
-        elif np.ptp(gaps) < 1e-9:
-            eigenvalues = (2 * np.sin(np.pi * np.arange(1, size) / size)) ** (2 * self.order)
-            variances, log_determinant = (1 / eigenvalues).sum(keepdims=True) / size, np.log(eigenvalues).sum()
-        else:
-            return replace(scale_parts(matrix), nodes=nodes)
-        scale, pins = geometric_mean(variances), (0,) if self.cyclic else (0, size - 1)[: self.order]
-        total = float(log_determinant + (size - len(pins)) * np.log(scale))
-        sums = np.ones((1, size))
-        return Structure(
-            [scale * matrix],
-            log_determinant=lambda: total,
-            nodes=nodes,
-            constraints=sums,
-            pins=pins,
-            flat=len(pins) - 1,
-        )
+        return replace(self.along(gaps), nodes=nodes)
 
     def _gaps(self, positions: Array) -> tuple[Array, Array]:
         """The gaps between nodes, with a mean of one, and each level's node."""
