@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from described import SPREAD, outcome, random_walk
 from scipy.special import logsumexp
+from scipy.stats import norm
 
+import mismeasure as mm
 from mismeasure.inference.target import Target
 from mismeasure.model.description import Link, Model, Table, Term
 from mismeasure.model.parameters import Parameter
@@ -28,3 +30,18 @@ def test_correction_removes_most_of_the_error(family, copies):
     error = logsumexp(log) - np.log(len(log)) - laplace[0]
     assert abs(error - correction[0]) < 0.3 * abs(error) + 0.012
     assert Target(model, "laplace").survey(np.zeros((1, 1)))[2] == 0
+
+
+@pytest.mark.parametrize("sd", [1.0, 3.0, 10.0, 40.0])
+def test_groups_without_events_leave_the_correction_bounded(sd):
+    """The second effect is too slight to matter, but it leaves no two rows with the same sites."""
+    groups, rows = np.arange(600) % 10, np.arange(600)
+    events = np.isin(rows, [0, 10, 20, 1, 2]).astype(float)
+    effects = [mm.IID(groups, sd=sd, name="group"), mm.AR1(rows // 10, sd=1e-3, rho=0.5)]
+    model = mm.LatentGaussianModel(mm.PoissonLikelihood(), effects, offset=np.full(600, -4.0)).compile(events).model
+    laplace, _, correction = Target(model, prior=False).survey(np.zeros((1, 0)))
+
+    u, step = np.linspace(-8 * sd, 8, 40_001, retstep=True)
+    log = np.outer(np.bincount(groups, events), u - 4) - 60 * np.exp(u - 4) + norm.logpdf(u, 0, sd)
+    exact = (logsumexp(log, axis=1) + np.log(step)).sum()
+    assert laplace[0] + correction[0] == pytest.approx(exact, abs=0.05 if sd <= 3 else np.log(sd))

@@ -6,8 +6,10 @@ Gaussian. To second order, with T and F each unit's third and fourth derivatives
     sum_i F_i V_ii^2 / 8  +  sum_ij T_i V_ii V_ij V_jj T_j / 8  +  sum_ij T_i T_j V_ij^3 / 12.
 
 Left out, it moves the sd of a spatial effect on small counts by up to half a posterior standard deviation. Each unit's
-own terms come from a five-point rule on exp(r), which stays bounded where the series would not. Between units, the last
-sum is kept for those that read the same sites, which make up nearly all of it.
+own terms come from a five-point rule on exp(r), which stays bounded where the series would not. The sums between units
+would still grow as exp(V) where many weak units share a vague site, as when a group has no events. So the rule takes a
+weak unit as one of a crowd of equals that together supply `CROWDED` of the site's precision. The series is the same for
+any size of crowd, and the total is then bounded by a multiple of the field's size.
 """
 
 import numpy as np
@@ -15,8 +17,11 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.inference import units
 from mismeasure.inference.field import LaplaceField, Modes, Spread
+from mismeasure.inference.field_structure import FieldStructure
 from mismeasure.inference.request import Request, Resolution
+from mismeasure.inference.scatter import Scatter
 
+CROWDED = 0.4
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 
@@ -42,15 +47,32 @@ def second_order(field: LaplaceField, modes: Modes, spread: Spread, resolution: 
     sites = structure.at_sites(modes.field) + np.concatenate([0 * moves[:1], moves])
     log = units.unit_logs(field.pieces, modes.scalars, sites, Request(resolution))
     rise, nodes = (shifts * spread.scores.reshape(count, size, -1)).sum(2), outer[:, None, None, None]
-    excess = np.expm1((log[1:] - log[0]).reshape(len(outer), *rise.shape) - nodes * (rise - 0.5 * nodes * curvature))
+    remainder = (log[1:] - log[0]).reshape(len(outer), *rise.shape) - nodes * (rise - 0.5 * nodes * curvature)
+    crowd = np.maximum(CROWDED / (np.abs(curvature) + 1e-6), 1)
+    excess = np.expm1(np.minimum(crowd * remainder, 0.5 * nodes**2))
     excess[np.isnan(excess)] = -1.0  # the density underflowed at this node
     mass = 1 + np.tensordot(weights, excess, 1)
-    drift = np.tensordot(weights * outer, excess, 1) / mass  # the mean under exp(r), which is T V^(3/2) / 2
+    drift = np.tensordot(weights * outer, excess, 1) / (mass * crowd)  # the mean under exp(r), which is T V^(3/2) / 2
     # The force on the sites that would move them by `drift` along each axis. There V^-1 shift = W shift / curvature.
     force = np.einsum("cbu,cbiu->biu", drift * curvature / (curvature**2 + 1e-12), pulls)
     force = structure.from_sites(force.reshape(count, -1))
     between = np.array([row @ factor.solve(row) for factor, row in zip(modes.factors, force)])
-    together = np.zeros((size, count, structure.twins.index.max() + 1))
-    structure.twins.add(drift, together)
-    own = (drift**2).sum((0, 2))
-    return np.log(mass).sum((0, 2)) + (between - own) / 2 + ((together**2).sum((0, 2)) - own) / 3
+    own = (np.log(mass) / crowd - 5 / 6 * crowd * drift**2).sum((0, 2))
+    return own + between / 2 + _cubed(structure, shifts, drift) / 3
+
+
+def _cubed(structure: FieldStructure, shifts: Array, drift: Array) -> Array:
+    """The sum over pairs of units' axes of their drifts times their correlation cubed.
+
+    Twins are fully correlated. Other units are taken to be correlated only through the sites that they share.
+    """
+    correlation = shifts / np.sqrt((shifts * shifts).sum(0) + 1e-300)
+    at_sites = (drift[:, :, None] * correlation * correlation * correlation).sum(0)
+    alike = _squared_sums(structure.twins, drift).sum(0) - _squared_sums(structure.twins, at_sites).sum(1)
+    return alike + _squared_sums(structure.outlets, at_sites.reshape(len(at_sites), -1))
+
+
+def _squared_sums(scatter: Scatter, values: Array) -> Array:
+    sums = np.zeros((*values.shape[:-1], scatter.index.max() + 1))
+    scatter.add(values, sums)
+    return (sums * sums).sum(-1)
