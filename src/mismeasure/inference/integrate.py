@@ -13,7 +13,8 @@ from mismeasure.inference.approximation import PROBITS, Approximation, unit_rows
 from mismeasure.inference.composite import on_design
 from mismeasure.inference.expansion import PROBE, Shape, expanded, probe
 from mismeasure.inference.grid import MOST_POINTS, on_grid
-from mismeasure.inference.mode import Mode, find_mode
+from mismeasure.inference.mode import Mode
+from mismeasure.inference.rivals import merged, weighty_modes
 from mismeasure.inference.sampling import MOST_DRAWS, by_sampling, can_sample
 from mismeasure.inference.slices import Slices, fit_slices
 from mismeasure.inference.target import PATIENCE, QUICK, Target
@@ -40,7 +41,18 @@ def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation
     if not size:
         return _with_no_parameters(target)
     beat("finding the mode")
-    mode = find_mode(target)
+    modes = weighty_modes(target)[: None if int_strategy in ("auto", "grid") else 1]
+    parts, records = zip(*(_around(target, mode, int_strategy) for mode in modes))
+    record = records[0] | {"quadrature": {kind: getattr(target.resolution, kind) for kind in target.kinds}}
+    record["evaluations"] = target.evaluations
+    if len(modes) == 1:
+        return parts[0], record
+    target.restore()
+    return merged(modes, parts), record | {"modes": len(modes), "verified": all(one["verified"] for one in records)}
+
+
+def _around(target: Target, mode: Mode, int_strategy: str) -> tuple[Approximation, Record]:
+    target.restore()
     beat("measuring the posterior's shape")
     record: Record = {"iterations": mode.iterations, "last_step": mode.decrement}
     joint, shape = _expand(target, mode)
@@ -51,8 +63,7 @@ def integrate(target: Target, int_strategy: str = "auto") -> tuple[Approximation
     ):
         joint, shape = _expand(target, mode)  # the strain may have been only the error of the quadrature
     approximation, checks = _apply(target, joint, shape, int_strategy)
-    record |= checks | {"quadrature": {kind: getattr(target.resolution, kind) for kind in target.kinds}}
-    return approximation, record | {"evaluations": target.evaluations}
+    return approximation, record | checks
 
 
 def _expand(target: Target, mode: Mode) -> tuple[Slices, Shape]:

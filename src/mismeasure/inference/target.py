@@ -77,6 +77,10 @@ class Target:
             if np.ptp(level) < SLIGHT / 2:
                 self._tangent = centre, float(level[0]), lean
 
+    def restore(self) -> None:
+        """Undo `simplify`."""
+        self._tangent = None
+
     def _evaluate(self, points: Array, gradient: bool, correct: bool) -> tuple[Array, Array, Array]:
         coordinates = self.coordinates
         self.evaluations += len(points)

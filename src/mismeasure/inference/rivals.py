@@ -1,0 +1,70 @@
+"""Further modes in the sd of a structured effect.
+
+A signal of a short wavelength, such as the seasons in a long series, is noise to a field with a small sd and a pattern
+to one with a large sd. Each reading is a mode, and the valley between them can be hundreds of log units deep.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import logsumexp
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ConvergenceError
+from mismeasure.inference.approximation import Approximation
+from mismeasure.inference.importance import Proposal, weighted_sample
+from mismeasure.inference.mode import Mode, find_mode
+from mismeasure.inference.rules import normalise
+from mismeasure.inference.target import Target
+
+RUNG, MOST_RUNGS = 0.8, 14  # on the log scale
+NEGLIGIBLE = 15.0  # a mode that is lower by this much in log mass
+DRAWS = 16_384
+
+
+def weighty_modes(target: Target) -> list[Mode]:
+    """The modes that hold any of the posterior, heaviest first."""
+    modes = [find_mode(target)]
+    for start in _rises(target, modes):
+        try:
+            found = find_mode(target, (start, 0.3 * modes[0].basis))
+        except ConvergenceError:
+            if target.evaluate(start[None], gradient=False)[0][0] > modes[0].log - NEGLIGIBLE:
+                raise
+            continue
+        if all(np.linalg.norm(np.linalg.solve(found.basis, mode.point - found.point)) > 2 for mode in modes):
+            modes[:] = sorted([*modes, found], key=_log_mass, reverse=True)
+    return [mode for mode in modes if _log_mass(mode) > _log_mass(modes[0]) - NEGLIGIBLE]
+
+
+def _log_mass(mode: Mode) -> float:
+    return float(mode.log + np.linalg.slogdet(mode.basis)[1])
+
+
+def _rises(target: Target, modes: list[Mode]) -> Iterator[Array]:
+    """Raise each field's sd from the first of the `modes`, as it then stands, until even the roughest patterns are
+    free. Yields the points at which the density peaks again."""
+    coordinates = target.coordinates
+    for field in target.model.fields:
+        columns = [coordinates.column(scalar) for scalar in field.parameters]
+        for column in (c for c in columns if c < coordinates.size and coordinates.free[c].kind == "sd"):
+            mode = modes[0]
+            weights = field.weights(*coordinates.values(mode.point[None])[0, columns])
+            stiffest = np.max(sum(weight * matrix.diagonal() for weight, matrix in zip(weights, field.structures)))
+            rungs = int(min(0.5 * np.log(stiffest * field.scale**2) / RUNG, MOST_RUNGS))
+            if rungs > 1:
+                points = mode.point + RUNG * np.outer(np.arange(1, rungs + 1), np.arange(coordinates.size) == column)
+                log = np.r_[mode.log, target.evaluate(points, gradient=False)[0], -np.inf]
+                yield from points[(log[1:-1] > log[:-2]) & (log[1:-1] >= log[2:])]
+
+
+def merged(modes: Sequence[Mode], parts: Sequence[Approximation]) -> Approximation:
+    """One sample from the posteriors that were found around each mode. Those may overlap, so each keeps only the
+    points that are nearest to its own mode."""
+    roots, rng = np.array([mode.basis for mode in modes]), np.random.default_rng(0)
+    nearness = Proposal(np.ones(len(modes)), np.array([mode.point for mode in modes]), roots)
+    draws = [part.sample(DRAWS, rng) for part in parts]
+    kept = [own[nearness.log_parts(own).argmax(0) == k] for k, own in enumerate(draws)]
+    log = np.repeat([part.log_evidence for part in parts], [len(own) for own in kept]) - np.log(DRAWS)
+    apart = np.abs(modes[0].point - modes[1].point) / np.linalg.norm(roots[0], axis=1)
+    return weighted_sample(np.concatenate(kept), normalise(log)[1], float(logsumexp(log)), int(apart.argmax()))
