@@ -14,7 +14,7 @@ from mismeasure.study.study import Study, compile_study
 
 AnyFit: TypeAlias = Fit | EstimatedFit
 Methods: TypeAlias = str | Method | Iterable[str | Method] | Mapping[str, str | Method]
-STUDY_OPTIONS = ("family", "errors", "effects", "priors", "trials", "offset", "missing", "pieces")
+STUDY_OPTIONS = ("family", "errors", "effects", "priors", "trials", "offset", "missing", "pieces", "allow_values")
 BAYES_OPTIONS = ("int_strategy", "strategy")
 
 

@@ -1,6 +1,6 @@
 """`fit`: from a formula and data to a posterior."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mismeasure.analysis.dispatch import AnyFit, fit_study
@@ -25,6 +25,7 @@ def fit(
     offset: Any = None,
     missing: str | None = None,
     pieces: int | None = None,
+    allow_values: float | Iterable[float] | None = None,
     method: str | Method = "bayes",
     seed: int | None = None,
     int_strategy: str = "auto",
@@ -41,6 +42,7 @@ def fit(
     trials, offset: a column, an expression such as "log(years)", a number or an array.
     missing: what to do with other empty cells, which are refused by default: "model", "drop" or "complete".
     pieces: the number of pieces in each stratum's baseline hazard, for "cox".
+    allow_values: numbers such as 999 that are real, though they would be refused as codes for a missing value.
     method: "bayes", "naive", "rc", "simex", "ml", "eee" or "mi", or an object with options, such as RC(use="first").
     seed: for methods that draw random numbers. The Bayesian fit draws none.
     int_strategy, strategy: how the posterior is integrated, as in `inla`.
@@ -57,5 +59,6 @@ def fit(
         offset=offset,
         missing=missing,
         pieces=pieces,
+        allow_values=allow_values,
     )
     return fit_study(study, chosen, seed, {"int_strategy": int_strategy, "strategy": strategy})

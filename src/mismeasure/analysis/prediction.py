@@ -126,6 +126,7 @@ def _rows_to_predict(sampled: Sampled, new: Any, readings: Any, are_new: bool) -
         raise ModelError("Give the rows to predict: here the fit's own cannot be used as they stand.")
     _check_readings(study, readings)
     replayed = study.replay(_Usable(study, Source(new, "the new data"), readings or {}, are_new), readings)
+    replayed.refuse_codes(study)
     return replayed, replayed.builder.rows.table(), shared_values(sampled, replayed, are_new)
 
 

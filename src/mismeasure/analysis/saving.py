@@ -81,7 +81,8 @@ def _arguments(study: Study) -> dict[str, Any]:
         readings = None if error.readings is None else _columns(study.builder.long_tables[name])
         external = None if error.external is None else _columns(study.variables[name].samples[1].sheet.frame)
         errors[name] = replace(error, readings=readings, external=external)
-    options = {key: getattr(specification, key) for key in ("family", "effects", "priors", "missing", "pieces")}
+    keys = ("family", "effects", "priors", "missing", "pieces", "allow_values")
+    options = {key: getattr(specification, key) for key in keys}
     return {"formula": specification.formula.text, **options, **specification.written, "errors": errors}
 
 

@@ -1,6 +1,6 @@
 """`calibrate`: from tables of readings to a fitted calibration."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -18,6 +18,7 @@ from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.description import Model
 from mismeasure.model.priors import Prior
 from mismeasure.study.cells import spell
+from mismeasure.study.codes import allowed_values
 from mismeasure.study.errors import checked_options
 
 
@@ -39,6 +40,7 @@ def calibrate(
     methods: Mapping[str, MethodOptions] | None = None,
     share: Mapping[str, str] | None = None,
     priors: Mapping[str, Prior | float] | None = None,
+    allow_values: float | Iterable[float] | None = None,
     estimator: str = "bayes",
     seed: int = 0,
 ) -> Calibration:
@@ -57,6 +59,7 @@ def calibrate(
     methods: a `Method` for each method whose options differ from those above.
     share: maps the name of a parameter to that of another, which then stands for both.
     priors: a prior, or a number that fixes it, for any parameter.
+    allow_values: numbers such as 999 that are real, though they would be refused as codes for a missing value.
     estimator: "bayes", or "ml" for maximum likelihood.
     seed: of the draws that carry the parameters' uncertainty into `apply`.
     """
@@ -69,10 +72,11 @@ def calibrate(
         raise ModelError(f"`seed` must be a whole number, zero or more, not {seed!r}.")
     defaults = MethodOptions(readers=readers, variance=variance, typical=typical, subject_effects=subject_effects)
     columns = Roles(subject, method, value, reader, study, occasion)
-    readings = read_substudies(data, columns)
+    allowed = allowed_values(allow_values)
+    readings = read_substudies(data, columns, allowed)
     options = method_options(readings, spell(reference), defaults.over(DEFAULTS), methods or {})
     scheme, model = _compile(readings, spell(reference), options, share or {}, priors or {}, estimator)
-    return Calibration(columns, readings, *estimate(scheme, model, estimator, seed))
+    return Calibration(columns, readings, *estimate(scheme, model, estimator, seed), allowed)
 
 
 def _compile(

@@ -7,12 +7,13 @@ from mismeasure.calibration.fitting import calibrate
 from mismeasure.calibration.options import Method
 from mismeasure.exceptions import ModelError
 from mismeasure.study.files.reading import PathLike
-from mismeasure.study.model_file import TABLE, read_settings, within
+from mismeasure.study.model_file import NUMBERS, TABLE, read_settings, within
 
 ANY = (str, int, float, bool), "text, a number, true or false"
-KEYS = {
+KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     name: TABLE if name in ("methods", "share", "priors") else ANY for name in inspect.signature(calibrate).parameters
 }
+KEYS["allow_values"] = NUMBERS
 del KEYS["data"]
 
 

@@ -3,7 +3,7 @@
 All but the value are text, and "" stands for a label that was not given.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,8 @@ import pandas as pd
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.study.cells import NUMBER, spell
-from mismeasure.study.frames import Frame, Source
+from mismeasure.study.codes import refuse_codes
+from mismeasure.study.frames import Frame, Source, Subset
 
 ONLY_STUDY = "all"
 
@@ -56,7 +57,7 @@ def number(readings: pd.DataFrame, *keys: str) -> Array:
     return pd.factorize(np.where(readings[keys[-1]].to_numpy() == "", -1 - np.arange(len(groups)), groups))[0]
 
 
-def read_substudies(data: Any, columns: Roles) -> pd.DataFrame:
+def read_substudies(data: Any, columns: Roles, allowed: Collection[float] = ()) -> pd.DataFrame:
     """One table, a list of them or a dict of them by name. Rows with no value are left out."""
     if isinstance(data, list | tuple):
         data = dict(enumerate(data, 1))
@@ -70,8 +71,19 @@ def read_substudies(data: Any, columns: Roles) -> pd.DataFrame:
     for column in (columns.occasion, None if columns.reader == "reader" else columns.reader):
         if column is not None:
             next((frame for frame in frames.values() if column in frame), next(iter(frames.values()))).cells(column)
-    readings = pd.concat([_substudy(name, frame, columns, len(frames) > 1) for name, frame in frames.items()])
-    return readings.reset_index(drop=True)
+    parts = [_substudy(name, frame, columns, len(frames) > 1) for name, frame in frames.items()]
+    for frame, part in zip(frames.values(), parts):
+        refuse_coded(frame, columns.value, part, allowed)
+    return pd.concat(parts, ignore_index=True)
+
+
+def refuse_coded(
+    frame: Frame, column: str, readings: pd.DataFrame, allowed: Collection[float], fitted: pd.DataFrame | None = None
+) -> None:
+    """Each method has a scale of its own, on which a code for a missing value stands out."""
+    for method, rows in readings.groupby("method", sort=False):
+        known = None if fitted is None else fitted.loc[fitted["method"] == method, "value"].to_numpy()
+        refuse_codes(Subset(frame, rows.index.to_numpy()), column, rows["value"].to_numpy(), allowed, True, known)
 
 
 def _is_table(value: Any) -> bool:

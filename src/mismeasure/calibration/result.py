@@ -14,7 +14,7 @@ from mismeasure.calibration.estimation import summarise_draws
 from mismeasure.calibration.inverse import invert
 from mismeasure.calibration.population import population_draws
 from mismeasure.calibration.printout import sections
-from mismeasure.calibration.readings import Roles, read_new
+from mismeasure.calibration.readings import Roles, read_new, refuse_coded
 from mismeasure.calibration.truth import true_values
 from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.presentation.printout import printout
@@ -39,6 +39,7 @@ class Calibration:
     estimates: Estimates
     parameters: pd.DataFrame
     record: Mapping[str, Any]
+    allow_values: tuple[float, ...] = ()
 
     @property
     def reference(self) -> str:
@@ -152,6 +153,7 @@ class Calibration:
         readings = read_new(frame, replace(self.columns, value=value or self.columns.value), method, reader)
         if readings.empty:
             raise DataError("Every one of the new readings is empty.")
+        refuse_coded(frame, value or self.columns.value, readings, self.allow_values, self.readings)
         return frame, self.estimates.admit(readings)
 
 

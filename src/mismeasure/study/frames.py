@@ -31,6 +31,7 @@ class Frame(ABC):
     def __init__(self, names: Collection[Any], labels: pd.Index, title: str, noun: str = "row") -> None:
         self.names, self.labels, self.title, self.noun = names, labels, title, noun
         self.rows = len(labels)
+        self.numeric: dict[str, Array] = {}  # the columns that have been read as numbers
         self._cells: dict[str, Cells] = {}
         self._categories: dict[str, Coded] = {}
 
@@ -76,6 +77,7 @@ class Frame(ABC):
         self.refuse(np.isinf(values), f"Column {name!r} is infinite", "Correct those cells, or leave them empty.")
         fault = f"Column {name!r} is over {limits.MAGNITUDE:g} in size"
         self.refuse(np.abs(values) > limits.MAGNITUDE, fault, "Rescale it, or empty the cells that mean missing.")
+        self.numeric[name] = values
         return values
 
     def _parse(self, name: str, cells: Coded, ignore: Array | None) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.priors import Prior
+from mismeasure.study.agreement import check_agreement
 from mismeasure.study.builder import Builder, Sheet
 from mismeasure.study.effects import AT_MEANS
 from mismeasure.study.measurement import validated_pairs
@@ -29,6 +30,7 @@ def check_identified(
             check.accuracy(variable)
             continue
         check.indirect(variable)
+        check_agreement(builder, variable)
         if variable.error.kind in ("classical", "mixture") and variable.error.measured:
             check.classical(variable)
         if variable.error.kind in ("berkson", "mixture"):

@@ -47,7 +47,7 @@ FILES: dict[str, Callable[[Path], Any]] = {
 }
 
 TEXT, TABLE, COLUMN = ((str,), "text in quotes"), ((dict,), "a table"), ((str, int, float), "a column or a number")
-WHOLE = (int,), "a whole number"
+WHOLE, NUMBERS = ((int,), "a whole number"), ((list, int, float), "a list of numbers")
 KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "formula": TEXT,
     "family": TEXT,
@@ -59,6 +59,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "missing": TEXT,
     "method": TEXT,
     "pieces": WHOLE,
+    "allow_values": NUMBERS,
     "seed": WHOLE,
     "int_strategy": TEXT,
     "strategy": TEXT,

@@ -9,6 +9,7 @@ from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.components.base import Component
 from mismeasure.model.priors import Prior
 from mismeasure.study import limits
+from mismeasure.study.codes import allowed_values
 from mismeasure.study.errors import ErrorModel
 from mismeasure.study.expressions import Expression, Special, parse_expression, variables
 from mismeasure.study.formula import Formula, Terms, parse_formula, parse_terms
@@ -30,6 +31,7 @@ class Specification:
     offsets: tuple[Expression, ...]
     missing: str
     pieces: int | None
+    allow_values: tuple[float, ...]
     written: Mapping[str, Any] = field(default_factory=dict)  # `errors`, `trials` and `offset`, to specify it again
 
     @property
@@ -74,6 +76,7 @@ def specify(
     offset: Any = None,
     missing: str | None = None,
     pieces: int | None = None,
+    allow_values: Any = None,
 ) -> tuple[Specification, Frame]:
     parsed, given = parse_formula(formula), {"trials": trials, "offset": offset}
     arrays = {f"<{key}>": value for key, value in given.items() if not isinstance(value, str | Real | None)}
@@ -90,6 +93,7 @@ def specify(
         (*parsed.terms.offsets, *([] if offset is None else [offset])),
         one_of("refuse" if missing is None else missing, MISSING, "`missing` option"),
         pieces,
+        allowed_values(allow_values),
     )
     _check_family(specification)
     _check_roles(specification, frame)

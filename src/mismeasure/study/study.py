@@ -1,6 +1,6 @@
 """A compiled study, which keeps all that it learnt from its data and so can be replayed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +11,10 @@ from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.model.description import Equation, Model
 from mismeasure.study import limits
 from mismeasure.study.builder import Builder
+from mismeasure.study.codes import refuse_codes
 from mismeasure.study.exposure import Exposure
 from mismeasure.study.formula import Terms
-from mismeasure.study.frames import Source
+from mismeasure.study.frames import Frame, Source
 from mismeasure.study.identification import check_identified
 from mismeasure.study.measurement import Measurement
 from mismeasure.study.ordering import exposure_terms
@@ -39,6 +40,23 @@ class Study:
     @property
     def outcome(self) -> Equation:
         return next(equation for equation in self.builder.rows.equations if equation.name == OUTCOME)
+
+    @property
+    def numeric(self) -> Iterator[tuple[Frame, str, bool]]:
+        """Each column of data that the model takes as numbers, with its table and whether it is a measurement."""
+        specification = self.specification
+        plain = {*specification.outcomes, *specification.covariates, *specification.exposures}
+        measured = {column for name, variable in self.variables.items() for column in (name, *variable.error.columns)}
+        frames = [sample.table for variable in self.variables.values() for sample in variable.samples]
+        for frame in dict.fromkeys([*frames, *(sheet.frame for sheet in self.builder.sheets.values())]):
+            yield from ((frame, name, name in measured) for name in frame.numeric if name in plain | measured)
+
+    def refuse_codes(self, fitted: "Study | None" = None) -> None:
+        """The rows of a replay are judged beside those that were `fitted`."""
+        known = {name: frame.numeric[name] for frame, name, _ in reversed(list(fitted.numeric))} if fitted else {}
+        for frame, name, is_reading in self.numeric:
+            allowed = self.specification.allow_values
+            refuse_codes(frame, name, frame.numeric[name], allowed, is_reading and not fitted, known.get(name))
 
     def replay(self, data: Any, readings: Mapping[str, Any] | None = None) -> "Study":
         """The same model, with the same levels, knots and priors, on new rows whose outcome is never read.
@@ -83,6 +101,7 @@ def compile_study(formula: str, data: Any, **options: Any) -> Study:
     for name in specification.priors:
         if name not in builder.parameters:
             raise ModelError(f"`priors` names {name!r}, which is not a parameter. {suggest(name, builder.parameters)}")
+    study.refuse_codes()
     check_identified(builder, specification, study.response, study.variables)
     return study
 

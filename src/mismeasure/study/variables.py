@@ -25,11 +25,12 @@ LEAST_TO_BE_BINARY = 10  # fewer cells than this may show two values by chance, 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The units of the main study, or of a substudy, and the name of their latent."""
+    """The units of the main study, or of a substudy, and the name of their latent. `table` holds the readings."""
 
     latent: str
     sheet: Sheet
     evidence: Evidence
+    table: Frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +123,9 @@ def read_samples(builder: Builder, name: str, error: ErrorModel, source: Frame) 
         frames.append(external.frame)
     gatherer = builder.learn(("gatherer", name), lambda: _gatherer(builder, name, error, frames))
     gatherer = gatherer.for_new_rows(sheet.frame) if builder.is_replay else gatherer
-    samples = [Sample(name, sheet, gatherer.gather(sheet, long))]
+    samples = [Sample(name, sheet, gatherer.gather(sheet, long), frames[0])]
     if external:
-        samples.append(Sample(external.name, external, gatherer.gather(external)))
+        samples.append(Sample(external.name, external, gatherer.gather(external), external.frame))
     return gatherer, tuple(samples)
 
 
