@@ -16,13 +16,14 @@ import time
 import warnings
 import zlib
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from simulated_studies import BINARY, FAMILIES, KINDS, Plan, Simulation
+from simulated_studies import BINARY, EFFECTS, FAMILIES, KINDS, Plan, Simulation
 
 import mismeasure as mm
 
@@ -41,6 +42,9 @@ PRIORS: dict[str, Any] = {
     "sigma": mm.LogNormalPrior(0, 0.25),
     "shape": mm.LogNormalPrior(0.2, 0.25),
     "sd(g)": mm.LogNormalPrior(-0.7, 0.3),
+    "sd(h)": mm.LogNormalPrior(-0.5, 0.5),
+    "rho(h)": mm.GaussianPrior(0.4, 0.12),
+    "phi(h)": mm.BetaPrior(3, 3),
     "x~Intercept": mm.GaussianPrior(0, 0.4),
     "x~z": mm.GaussianPrior(0, 0.4),
     "x~sigma": mm.LogNormalPrior(0, 0.25),
@@ -61,7 +65,7 @@ PRIORS: dict[str, Any] = {
 
 def one_data_set(plan: Plan, seed: int) -> dict[str, Any]:
     """Each parameter's rank, as a fraction, and whether its 95% interval holds it; or why there is no fit."""
-    rng = np.random.default_rng([zlib.crc32(f"{plan.kind} {plan.family} {plan.groups}".encode()), seed])
+    rng = np.random.default_rng([zlib.crc32(f"{plan.kind} {plan.family} {plan.groups}{plan.effect}".encode()), seed])
     study = Simulation(plan, lambda name: LAWS[type(PRIORS[name])](rng, PRIORS[name]), rng)
     unused = ("Intercept", "shape") if plan.family == "cox" else ()
     truth = {name: value for name, value in study.truth.items() if name not in unused}
@@ -90,7 +94,7 @@ def calibrate(plan: Plan, count: int) -> dict[str, Any]:
     fitted = [found for found in sets if found["outcome"] == "fitted"]
     ranks, covered = (pd.DataFrame([found[key] for found in fitted]) for key in ("ranks", "covered"))
     return {
-        "kind": plan.kind + (" + (1 | g)" if plan.groups else ""),
+        "kind": plan.kind + (" + (1 | g)" if plan.groups else "") + (f" + {plan.effect}" if plan.effect else ""),
         "family": plan.family,
         "outcomes": dict(Counter(found["outcome"] for found in sets)),
         "unfitted": [found for found in sets if found["outcome"] != "fitted"],
@@ -134,22 +138,24 @@ def main() -> None:
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     parser.add_argument("--rows", type=int, default=ROWS)
     parser.add_argument("--grouped", action="store_true", help=f"add a random intercept with {GROUPS} levels")
+    parser.add_argument("--effects", nargs="+", choices=list(EFFECTS), default=[""], help="add each of these in turn")
     parser.add_argument("--log", type=Path, help="append a line of JSON for each kind and family")
     options, cells = parser.parse_args(), []
-    for kind in options.kinds:
-        for family in options.families:
-            cell = calibrate(Plan(kind, family, options.rows, groups=GROUPS * options.grouped), options.count)
-            cells.append(cell)
-            shares = cell["coverage"].values()
-            print(
-                f"{kind:15}{family:9}{cell['outcomes']}  coverage {min(shares):.1%} to {max(shares):.1%}  "
-                f"least p of uniformity {min(cell['uniformity'].values()):.3f}  {cell['seconds']:.1f} s",
-                *cell["unfitted"],
-                flush=True,
-            )
-            if options.log:
-                with options.log.open("a") as log:
-                    print(json.dumps(cell), file=log)
+    for kind, effect, family in product(options.kinds, options.effects, options.families):
+        cell = calibrate(
+            Plan(kind, family, options.rows, groups=GROUPS * options.grouped, effect=effect), options.count
+        )
+        cells.append(cell)
+        shares = cell["coverage"].values()
+        print(
+            f"{cell['kind']:25}{family:9}{cell['outcomes']}  coverage {min(shares):.1%} to {max(shares):.1%}  "
+            f"least p of uniformity {min(cell['uniformity'].values()):.3f}  {cell['seconds']:.1f} s",
+            *cell["unfitted"],
+            flush=True,
+        )
+        if options.log:
+            with options.log.open("a") as log:
+                print(json.dumps(cell), file=log)
     report(cells)
 
 

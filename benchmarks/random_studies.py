@@ -16,18 +16,20 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit, ndtri
-from simulated_studies import BINARY, FAMILIES, KINDS, TERMS, Plan, Simulation
+from simulated_studies import BINARY, EFFECTS, FAMILIES, KINDS, TERMS, Plan, Simulation
 
 import mismeasure as mm
 from mismeasure.inference.chains import run_chains
 from mismeasure.inference.target import Target
 
+STRUCTURED = 1000
 FAR = 5.0
 LEAST_EVENTS = 5  # expected
 EFFECTIVE = 8000  # draws, which leave a Monte Carlo error of 0.03 sd in a Gaussian's 2.5% quantile
@@ -36,6 +38,7 @@ REFEREE_COST = 2500  # of one evaluation; chains on a larger model take minutes
 
 
 def draw_study(seed: int) -> Simulation:
+    """Seeds from STRUCTURED up add a crossed or structured effect."""
     rng = np.random.default_rng([8, seed])
     kind, family = str(rng.choice(list(KINDS))), str(rng.choice(FAMILIES))
     rows, reliability = round(log_uniform(rng, 30, 5000)), rng.uniform(0.3, 0.99)
@@ -77,6 +80,11 @@ def draw_study(seed: int) -> Simulation:
         limit=float(ndtri(rng.uniform(0.05, 0.7))),
         term=str(rng.choice(list(TERMS))) if kind not in BINARY and rng.random() < 0.1 else "",
     )
+    if seed >= STRUCTURED:
+        effect, side = str(rng.choice(list(EFFECTS))), round(log_uniform(rng, 3, min(np.sqrt(rows) - 1, 20)))
+        groups = round(log_uniform(rng, 5, rows / 4)) if effect == "iid" else plan.groups
+        plan = replace(plan, effect=effect, side=side, groups=groups)
+        values |= {"sd(h)": rng.uniform(0, 1.2), "rho(h)": rng.uniform(-0.3, 0.95), "phi(h)": rng.uniform(0, 1)}
     return Simulation(plan, values.__getitem__, rng)
 
 
@@ -122,7 +130,7 @@ def examine(seed: int, seconds: float = 0, refereed: bool = False, show: bool = 
     """Fit one study and give its verdict. `seconds` limits its processor time, if it is not zero."""
     study = draw_study(seed)
     found: dict[str, Any] = {"seed": seed} | {
-        k: getattr(study.plan, k) for k in ("kind", "family", "rows", "groups", "term")
+        k: getattr(study.plan, k) for k in ("kind", "family", "rows", "groups", "term", "effect")
     }
     start = time.process_time()
     try:

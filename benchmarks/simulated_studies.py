@@ -16,6 +16,7 @@ FAMILIES = ("gaussian", "binomial", "poisson", "weibull", "cox")
 TERMS = {"x:z": lambda x, z: x * z, "I(x ** 2)": lambda x, _: x**2}
 Columns = dict[str, np.ndarray]
 Measured = tuple[np.ndarray, Columns, Any]  # the true values, what is recorded of them, and the entry of `errors`
+Effect = tuple[np.ndarray, Any]  # the covariance at an sd of one, and the entry of `effects`
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Plan:
     trials: int = 1
     limit: float = -0.5
     term: str = ""  # one of TERMS, added to the outcome's formula
+    effect: str = ""  # one of EFFECTS, on a column h that is crossed with the groups
+    side: int = 5  # h has the square of this many levels
 
 
 class Simulation:
@@ -49,12 +52,19 @@ class Simulation:
             columns["g"] = np.arange(plan.rows) % plan.groups
             formula += " + (1 | g)"
             predictor = predictor + rng.normal(0, self["sd(g)"], plan.groups)[columns["g"]]
+        effects = {}
+        if plan.effect:
+            columns["h"] = rng.permutation(plan.rows) % plan.side**2
+            covariance, effects["h"] = EFFECTS[plan.effect](self)
+            values = rng.multivariate_normal(np.zeros(len(covariance)), covariance, method="eigh")
+            predictor = predictor + self["sd(h)"] * values[columns["h"]]
         response, outcome = self.outcome(predictor)
         self.arguments = {
             "formula": f"{response} ~ {formula}",
             "data": columns | outcome | {"z": self.z},
             "family": plan.family,
             "errors": {"x": error},
+            "effects": effects,
         } | ({"trials": plan.trials} if plan.family == "binomial" else {})
 
     def __getitem__(self, name: str) -> float:
@@ -169,3 +179,45 @@ CLASSICAL = (replicates, known_error, validation, surrogate, shared)
 OTHERS = (berkson, known_berkson, mixture, instrumented, censored, missing, missing_binary, misclassified)
 KINDS = {kind.__name__: kind for kind in CLASSICAL + OTHERS}
 BINARY = ("missing_binary", "misclassified")
+
+
+def intrinsic(differences: np.ndarray) -> np.ndarray:
+    """The covariance of values with these standard normal contrasts, scaled to a geometric-mean variance of one."""
+    root = np.linalg.pinv(differences)
+    return root @ root.T / np.exp(np.log((root**2).sum(1)).mean())
+
+
+def lattice(side: int) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    steps, eye = np.diff(np.eye(side), axis=0), np.eye(side)
+    differences = np.vstack([np.kron(eye, steps), np.kron(steps, eye)])
+    return intrinsic(differences), [tuple(np.flatnonzero(row).tolist()) for row in differences]
+
+
+def iid(s: Simulation) -> Effect:
+    return np.eye(s.plan.side**2), mm.IID()
+
+
+def rw1(s: Simulation) -> Effect:
+    return intrinsic(np.diff(np.eye(s.plan.side**2), axis=0)), mm.RW1()
+
+
+def rw2(s: Simulation) -> Effect:
+    return intrinsic(np.diff(np.eye(s.plan.side**2), 2, axis=0)), mm.RW2()
+
+
+def ar1(s: Simulation) -> Effect:
+    steps = np.arange(s.plan.side**2)
+    return s["rho(h)"] ** np.abs(steps - steps[:, None]), mm.AR1()
+
+
+def besag(s: Simulation) -> Effect:
+    covariance, edges = lattice(s.plan.side)
+    return covariance, mm.Besag(edges)
+
+
+def bym2(s: Simulation) -> Effect:
+    covariance, edges = lattice(s.plan.side)
+    return s["phi(h)"] * covariance + (1 - s["phi(h)"]) * np.eye(len(covariance)), mm.BYM2(edges)
+
+
+EFFECTS = {effect.__name__: effect for effect in (iid, rw1, rw2, ar1, besag, bym2)}
