@@ -145,7 +145,7 @@ def test_a_relative_hazard_is_one_for_the_average_row():
         ("cox", lambda rows: rows.assign(arm="d"), "stratum|unknown level"),
         ("gaussian", lambda rows: rows.drop(columns=["w1", "w2"]), "say nothing of 'x'"),
         ("gaussian", lambda rows: rows.drop(columns="z"), "no column 'z'"),
-        ("gaussian", lambda rows: rows.assign(z=np.nan), "'z' is not a finite number"),
+        ("gaussian", lambda rows: rows.assign(z=np.nan), "'z' is empty in 5 rows"),
         ("poisson", lambda rows: rows.drop(columns="years"), "no column 'years'"),
         ("differential", lambda rows: rows, "depend on the outcome"),
     ],

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import mismeasure as mm
@@ -67,3 +68,44 @@ def test_an_interrupted_save_leaves_the_old_fit_whole(data, tmp_path, monkeypatc
         mm.fit("y ~ g", data).save(path)
     assert list(tmp_path.iterdir()) == [path]
     pd.testing.assert_frame_equal(mm.load(path).summary(), old.summary())
+
+
+def test_an_offset_in_another_order_or_without_its_logarithm(data):
+    years = pd.Series(np.arange(1.0, 91))
+    with pytest.raises(mm.DataError, match="index of <offset> is in another order"):
+        mm.fit("d ~ w", data.sort_values("w"), family="poisson", offset=np.log(years))
+    with pytest.raises(mm.DataError, match=r"offset runs from 1 to 90.*log\(years\)"):
+        mm.fit("d ~ w", data, family="poisson", offset=years)
+
+
+@pytest.mark.parametrize("blank", ["", " ", "NA"])
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_an_empty_cell_is_no_level_of_a_categorical(data, blank, convert):
+    data["g"] = pd.Categorical([blank, *data.g[1:]])
+    with pytest.raises(mm.DataError, match=r"empty: 'g' in 1 row of the data \(0\)"):
+        mm.fit("y ~ g", convert(data))
+
+
+def test_answers_in_mixed_case_are_two_levels_and_genotypes_are_three(data):
+    data = data.assign(smokes=["no", "Yes", "yes"] * 30, gene=["AA"] * 30 + ["Aa", "aa"] * 30)
+    names = mm.fit("y ~ smokes + gene", data).summary().index
+    assert list(names[1:-1]) == ["smokes[T.yes]", "gene[T.Aa]", "gene[T.aa]"]
+
+
+def test_money_does_not_become_a_factor(data):
+    with pytest.raises(mm.DataError, match=r"'pay' must hold numbers, but has '\$0'"):
+        mm.fit("y ~ pay", data.assign(pay=[f"${k % 30}" for k in range(90)]))
+
+
+def test_mistakes_in_new_rows_and_in_a_fits_own_options(data):
+    fit = mm.fit("y ~ x + g", data.assign(v=data.w + data.y / 3), errors={"x": mm.Classical(["w", "v"])})
+    with pytest.raises(mm.DataError, match="no column 'v' in the new data, but there is 'V '"):
+        fit.predict({"w": [0], "V ": [1], "g": "a"})
+    with pytest.raises(mm.DataError, match=r"'g' is empty in 1 row of the new data \(1\)"):
+        fit.predict({"w": [0, 0], "g": ["a", None]})
+    with pytest.raises(mm.ModelError, match=r"predict has no option 'scal'. Did you mean 'scale'"):
+        fit.predict(scal="link")
+    with pytest.raises(mm.ModelError, match="Did you mean 'per'"):
+        mm.fit("y ~ w", data, method="naive").difference("w", pre=2)
+    with pytest.raises(mm.ModelError, match="Did you mean 'decimal'"):
+        mm.read_data("data.csv", decimals=",")

@@ -9,6 +9,8 @@ import pytest
 import mismeasure as mm
 from mismeasure.study.study import compile_study
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 FORMULAS = {
     "y ~ x * C(g, contr.treatment('b')) + I(z ** 2) + (1 + z | site)": "gaussian",
     "log(t) ~ bs(x, df=4, degree=2) + poly(z, 2) + scale(site) - 1": "gaussian",

@@ -133,3 +133,43 @@ def test_an_external_study_may_be_of_other_people(mean, sd):
     rng = np.random.default_rng(0)
     external = dict(zip(TWICE, rng.normal(rng.normal(mean, sd, 500), 2, (2, 500))))
     assert build(cohort(error=2)[["y", "w1"]], Classical(TWICE, external=external))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"w3": lambda data: data.w1}, "'w3' follows exactly from 'w1', 'w2'.*copy, mean"),
+        ({"w3": lambda data: (data.w1 + data.w2) / 2}, "'w3' follows exactly"),
+        ({"w3": 130.0}, "'w3' is constant"),
+        ({"w2": lambda data: 260 - data.w2}, "'w1' and 'w2' .* correlation is -0.[78]"),
+        ({"w2": lambda data: data.w2.mask(data.index == 7, 0)}, r"'w2' is zero.* 1 row of the data \(7\).*=\[0\]"),
+    ],
+)
+def test_a_column_that_is_no_replicate(columns, message):
+    with pytest.raises(mm.DataError, match=message):
+        build(cohort().assign(**columns), Classical([*TWICE, "w3"]))
+
+
+def test_zeros_that_are_real():
+    data = cohort()
+    assert build(data.assign(w2=data.w2.mask(data.index == 7, 0)), Classical(TWICE), allow_values=0)
+    assert build(data.assign(w1=data.w1 * data.g, w2=data.w2 * data.g), Classical(TWICE))
+    controls = data.assign(w1=data.gold * data.g, gold=data.w1 - data.gold * (1 - data.g))
+    assert build(controls, Berkson("w1", validation="gold"))
+    episodic = np.random.default_rng(0).lognormal(size=(300, 2)) * (data[TWICE] > 130)
+    assert build(data.assign(**episodic), Classical(TWICE))
+
+
+def test_a_reversed_test_is_refused_and_a_tie_breaker_is_not():
+    data = cohort(5000, error=6)
+    tests = data.assign(w1=data.w1 + 3 * (data.q - data.gold) > 130, w2=data.w2 > 130, w3=data.w3 > 130)
+    with pytest.raises(mm.DataError, match="coded the other way round"):
+        build(tests.assign(w2=~tests.w2), mm.Misclassified(TWICE))
+    assert build(tests.assign(w3=tests.w3.where(tests.w1 != tests.w2)), mm.Misclassified(["w3", *TWICE]))
+
+
+def test_a_long_table_whose_rows_were_doubled():
+    data = cohort().assign(id=range(300))
+    long = data.melt("id", TWICE, value_name="w")
+    with pytest.raises(mm.DataError, match="2 times or more"):
+        build(data, Classical("w", readings=pd.concat([long, long])))

@@ -17,6 +17,7 @@ from mismeasure.exceptions import ModelError
 from mismeasure.presentation.estimates import method_sections
 from mismeasure.presentation.printout import printout
 from mismeasure.study import limits
+from mismeasure.study.errors import checked_methods
 from mismeasure.study.specification import one_of
 from mismeasure.study.study import Study
 
@@ -38,6 +39,7 @@ class NotOfferedError(ModelError, AttributeError):
     """A fit was asked for something that its method cannot give."""
 
 
+@checked_methods
 @dataclass(frozen=True, eq=False, repr=False)
 class EstimatedFit:
     """Estimates with standard errors and confidence intervals. Print it for an account in words.

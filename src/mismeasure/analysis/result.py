@@ -23,6 +23,7 @@ from mismeasure.presentation.printout import Section, printout, sections
 from mismeasure.results.atomic import PathLike
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior, infer
+from mismeasure.study.errors import checked_methods
 from mismeasure.study.naive import naive_values
 from mismeasure.study.specification import one_of
 from mismeasure.study.study import Study
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 LEAST_DRAWS, MOST_DRAWS = 64, 65_536
 
 
+@checked_methods
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The posterior of a study. Print it for an account in words."""

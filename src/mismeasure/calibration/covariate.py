@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import linalg
 
 from mismeasure.arrays import Array
+from mismeasure.calibration.consistency import check_cohort
 from mismeasure.calibration.estimates import Estimates
 from mismeasure.calibration.inverse import inverse_values
 from mismeasure.calibration.readings import Roles, labels
@@ -43,7 +44,7 @@ class Covariate:
         """The admitted readings of a frame whose rows belong to `unit`, and each unit's rough true value or NaN."""
         parts = [self._column(error, frame, unit, position) for position in range(len(error.measured))]
         readings = pd.concat(parts, ignore_index=True)
-        readings = self.estimates.admit(readings).assign(unit=readings["unit"])
+        readings = self.estimates.admit(readings).assign(unit=readings["unit"], column=readings["column"])
         inverses = pd.Series(inverse_values(self.estimates, readings))
         rough = inverses.groupby(readings["unit"]).mean().reindex(range(units)).to_numpy()
         if error.transform == "log":
@@ -70,6 +71,7 @@ class Covariate:
             "occasion": labels(frame, self.columns.occasion),
             "value": value,
             "unit": unit,
+            "column": column,
         }
         return pd.DataFrame(parts)[seen]
 
@@ -79,6 +81,8 @@ class Covariate:
         is_log = variable.error.transform == "log"
         if readings.empty:
             return
+        if not builder.is_replay:
+            check_cohort(self.estimates, readings)
         writer, readings = self.estimates.writer(readings, f"{name}~"), _padded(readings, sheet.rows)
         laws = writer.laws(self.estimates.scheme.reference, readings)
         if exact := [method for method, law in laws.items() if law.error_sd == 0]:

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mismeasure.calibration.compilation import compile_model
+from mismeasure.calibration.consistency import check_consistent
 from mismeasure.calibration.design import method_options, settle
 from mismeasure.calibration.estimation import ESTIMATORS, estimate
 from mismeasure.calibration.identification import Moments, check_identified, with_subject_effects
@@ -73,10 +74,11 @@ def calibrate(
     defaults = MethodOptions(readers=readers, variance=variance, typical=typical, subject_effects=subject_effects)
     columns = Roles(subject, method, value, reader, study, occasion)
     allowed = allowed_values(allow_values)
-    readings = read_substudies(data, columns, allowed)
+    readings, empty = read_substudies(data, columns, allowed)
     options = method_options(readings, spell(reference), defaults.over(DEFAULTS), methods or {})
     scheme, model = _compile(readings, spell(reference), options, share or {}, priors or {}, estimator)
-    return Calibration(columns, readings, *estimate(scheme, model, estimator, seed), allowed)
+    estimates, summary, record = estimate(scheme, model, estimator, seed)
+    return Calibration(columns, readings, estimates, summary, record | {"empty_rows": empty}, allowed)
 
 
 def _compile(
@@ -93,4 +95,5 @@ def _compile(
     scheme = with_subject_effects(scheme, moments, undecided, stated)
     parameters = declare(scheme, ties, readings, priors)
     check_identified(scheme, moments, parameters, stated)
+    check_consistent(scheme, readings, priors)
     return scheme, compile_model(scheme, ties, parameters, readings)

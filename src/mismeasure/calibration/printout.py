@@ -17,7 +17,7 @@ def sections(
     heading = ["", "mean", "sd", "95% interval"] if is_bayes else ["", "estimate", "se", "95% interval"]
     estimates = [heading, *([str(name), *estimate_cells(row)] for name, row in summary.iterrows())]
     return [
-        Section(f"Calibration against {scheme.reference}", [*_substudies(scheme, readings)]),
+        Section(f"Calibration against {scheme.reference}", [*_substudies(scheme, readings, record["empty_rows"])]),
         Section("Methods", [_method(name, instrument) for name, instrument in scheme.methods.items()]),
         Section("Shared parameters", [f"{name} is {other}" for name, other in scheme.share.items()]),
         Section("Estimates" if is_bayes else "Estimates by maximum likelihood", rows=estimates),
@@ -25,12 +25,14 @@ def sections(
     ]
 
 
-def _substudies(scheme: Scheme, readings: pd.DataFrame) -> Iterator[str]:
+def _substudies(scheme: Scheme, readings: pd.DataFrame, empty: int) -> Iterator[str]:
     for study, rows in readings.groupby("study", sort=False):
         counts = ", ".join(
             f"{count:,} by {method}" for method, count in rows["method"].value_counts(sort=False).items()
         )
         yield f"Substudy {study!r}: {rows['subject'].nunique():,} subjects. Readings: {counts}."
+    if empty:
+        yield f"Left out {empty:,} row{'s' * (empty > 1)} with no value."
     if scheme.has_occasions:
         yield "Readings of one occasion share its effect."
 

@@ -38,6 +38,8 @@ class Roles:
 
 def labels(frame: Frame, column: str | None, needed: Array | None = None) -> Array:
     """A column as text. It may be absent, or have empty cells, only if no row is `needed`."""
+    if column is not None:
+        frame.refuse_miscased(column)
     if column is None or (needed is None and column not in frame):
         return np.full(frame.rows, "", dtype=object)
     if needed is not None:
@@ -57,8 +59,8 @@ def number(readings: pd.DataFrame, *keys: str) -> Array:
     return pd.factorize(np.where(readings[keys[-1]].to_numpy() == "", -1 - np.arange(len(groups)), groups))[0]
 
 
-def read_substudies(data: Any, columns: Roles, allowed: Collection[float] = ()) -> pd.DataFrame:
-    """One table, a list of them or a dict of them by name. Rows with no value are left out."""
+def read_substudies(data: Any, columns: Roles, allowed: Collection[float]) -> tuple[pd.DataFrame, int]:
+    """One table, a list of them or a dict of them by name. Rows with no value are left out, and counted."""
     if isinstance(data, list | tuple):
         data = dict(enumerate(data, 1))
     elif not (isinstance(data, Mapping) and data and all(map(_is_table, data.values()))):
@@ -74,7 +76,8 @@ def read_substudies(data: Any, columns: Roles, allowed: Collection[float] = ()) 
     parts = [_substudy(name, frame, columns, len(frames) > 1) for name, frame in frames.items()]
     for frame, part in zip(frames.values(), parts):
         refuse_coded(frame, columns.value, part, allowed)
-    return pd.concat(parts, ignore_index=True)
+    readings = pd.concat(parts, ignore_index=True)
+    return readings, sum(frame.rows for frame in frames.values()) - len(readings)
 
 
 def refuse_coded(

@@ -21,6 +21,7 @@ from mismeasure.presentation.printout import printout
 from mismeasure.results import storage
 from mismeasure.results.atomic import PathLike
 from mismeasure.results.marginals import COLUMNS
+from mismeasure.study.errors import checked_methods
 from mismeasure.study.frames import Frame, Source
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ KINDS, PLOTS = ("inverse", "posterior"), ("identity", "bland-altman", "residuals
 KIND, VERSION = "calibration", 1  # of the saved file
 
 
+@checked_methods
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
     """What `calibrate` returns. `readings` are those of the substudies, and `record` says how the fit was computed."""

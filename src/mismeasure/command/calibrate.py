@@ -75,7 +75,7 @@ def run(arguments: Namespace) -> None:
     if arguments.out:
         calibration.save(arguments.out)
     if new is not None:
-        _write_calibrated(new, calibration.apply(new, arguments.kind), arguments.calibrated)
+        _write_calibrated(new, calibration.apply(new, arguments.kind), arguments)
     if arguments.plots:
         _write_plots(calibration, Path(arguments.plots))
     if arguments.json:
@@ -124,14 +124,19 @@ def _fit(arguments: Namespace) -> Any:
     return mismeasure.calibrate(substudies, **options)
 
 
-def _write_calibrated(new: Any, calibrated: Any, path: str) -> None:
+def _write_calibrated(new: Any, calibrated: Any, arguments: Namespace) -> None:
+    """Labels such as 007 and yes stay as they were written. Fractions are all written with a point."""
     from mismeasure.results.atomic import replacing
+    from mismeasure.study.files.reading import read_as_written
 
     added = calibrated.add_prefix("calibrated_")
     if clash := [name for name in added if name in new]:
         raise DataError(f"The new readings already have a column {clash[0]!r}. Rename or remove it.")
-    with replacing(path) as draft:
-        new.join(added).to_csv(draft, index=False)
+    table = read_as_written(arguments.apply, arguments.sheet, arguments.encoding)
+    fractions = [name for name in new.select_dtypes("number") if table[name].astype(str).str.contains("[.,]").any()]
+    table[fractions] = new[fractions]
+    with replacing(arguments.calibrated) as draft:
+        table.join(added).to_csv(draft, index=False)
 
 
 def _write_plots(calibration: Any, folder: Path) -> None:

@@ -1,28 +1,24 @@
-"""Measurements that the model puts on one scale must agree. A column in other units would be taken for a large error.
+"""Measurements that the model puts on one scale must agree, and each must have an error of its own.
 
-A difference is refused only if it is both large and far beyond chance. Each test allows for errors of unequal size,
-and for rows that were chosen for a second measurement by their first.
+A column in other units would be taken for a large error, and a copy for a small one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtr
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
 from mismeasure.model.priors import Prior
 from mismeasure.study.builder import Builder
+from mismeasure.study.coefficients import COLLINEAR
 from mismeasure.study.evidence import Evidence
+from mismeasure.study.scales import LEAST_PAIRS, MANY_ROWS, is_multiple, is_offset, is_opposed, is_steep
 from mismeasure.study.variables import Sample, Variable
 
-CHANCE = 1e-6
-RANK_CHANCE = 1e-4  # ranks are exact whatever the tails, and six values can give no less
-LEAST_PAIRS = 3
-OFFSET = 0.5  # in sds; between two replicates, this much would raise a slope by 7% or more
-STEEP = 1.5  # a slope of one measurement on another, which errors alone keep at 1 or less
-LARGER, FAR_LARGER, APART = 2.0, 5.0, 3.0  # two multiples, and a distance in the narrower column's sds
+JUDGED_ROWS = 10_000
+ZERO_GAP = 4.0  # from zero to the least other value, in sds of the difference between two measurements
 
 
 class Series(NamedTuple):
@@ -37,14 +33,17 @@ class Series(NamedTuple):
         return self.values[~np.isnan(self.values)]
 
 
-def check_agreement(builder: Builder, variable: Variable) -> None:
+def check_agreement(builder: Builder, variable: Variable, allowed: Collection[float]) -> None:
     direct = []
     for sample in variable.samples:
         for level in range(len(variable.suffixes)):
             columns = [one for one in _series(builder, variable, sample.evidence, level) if len(one.filled)]
+            _check_columns(variable, sample, columns, allowed)
             direct += columns[: level == 0]
-            for other in columns[1:]:
-                _compare(variable, sample, columns[0], other)
+    if variable.levels:
+        return
+    if variable.error.readings is not None:
+        _refuse_repeated_rows(variable)
     # The size of an error on the log scale is the same in any units, but a surrogate's intercept is not.
     needs_units = variable.error.transform != "log" or variable.error.indirect
     if len(variable.samples) > 1 and needs_units and f"{variable.name}[external]~sigma" not in builder.stated:
@@ -52,6 +51,21 @@ def check_agreement(builder: Builder, variable: Variable) -> None:
             _compare_studies(variable, *(Series(name, one.evidence.indirect[name]) for one in variable.samples))
         if len(direct) > 1:
             _compare_studies(variable, *direct)
+
+
+def _check_columns(variable: Variable, sample: Sample, columns: list[Series], allowed: Collection[float]) -> None:
+    """Each against the first, which is the fullest or the one without a shift."""
+    readings = [one for one in columns if one.name in variable.error.measured]
+    if len(readings) > 1:
+        _refuse_opposed(variable, *readings[:2])
+    if variable.levels:
+        return
+    for other in columns[1:]:
+        if 0 not in allowed and variable.error.transform != "log":
+            _refuse_lone_zeros(sample, columns[0], other)
+        _compare(variable, sample, columns[0], other)
+    if len(readings) > 1 and not sample.evidence.readings.below.any():
+        _refuse_derived(variable, sorted(readings, key=lambda one: variable.error.measured.index(one.name)))
 
 
 def _series(builder: Builder, variable: Variable, evidence: Evidence, level: int) -> Iterator[Series]:
@@ -80,12 +94,12 @@ def _compare(variable: Variable, sample: Sample, first: Series, other: Series) -
     is_log, is_paired = error.transform == "log", np.count_nonzero(both) >= LEAST_PAIRS
     a, b = (first.values[both], other.values[both]) if is_paired else (first.filled, other.filled)
     differs = is_paired and (
-        (not other.is_shifted and _is_offset(a, b, first.filled, other.filled))
-        or _is_steep(a, b, other.filled)
-        or _is_steep(b, a, first.filled)
+        (not other.is_shifted and is_offset(a, b, first.filled, other.filled))
+        or is_steep(a, b, other.filled)
+        or is_steep(b, a, first.filled)
     )
     if not differs and error.kind != "berkson" and not (is_log and other.is_shifted):
-        differs = _is_multiple(a, b, is_log) and _is_multiple(first.filled, other.filled, is_log)
+        differs = is_multiple(a, b, is_log) and is_multiple(first.filled, other.filled, is_log)
     if differs:
         frame = sample.sheet.frame
         where = f"in the {frame.where(both)} with both" if is_paired else f"in {frame.title}"
@@ -95,9 +109,61 @@ def _compare(variable: Variable, sample: Sample, first: Series, other: Series) -
         )
 
 
+def _refuse_opposed(variable: Variable, first: Series, other: Series) -> None:
+    """Only these two are judged. A third may be read just where they disagree, and then oppose one of them."""
+    both = ~np.isnan(first.values + other.values)
+    if is_opposed(a := first.values[both], b := other.values[both]):
+        raise DataError(
+            f"Columns {first.name!r} and {other.name!r} both measure {variable.name!r}, but their correlation is "
+            f"{np.corrcoef(a, b)[0, 1]:.2f}. If one is coded the other way round, reverse it."
+        )
+
+
+def _refuse_lone_zeros(sample: Sample, first: Series, other: Series) -> None:
+    """A zero stands for an empty cell if it is far from every other value, that of its own row included."""
+    product = first.values * other.values
+    if not (product == 0).any():
+        return
+    a, b = first.values[product > 0], other.values[product > 0]
+    if len(np.unique(a)) < MANY_ROWS:
+        return
+    far = max(ZERO_GAP * (a - b).std(), np.median(a) / 3)
+    lone = (product == 0) & (first.values + other.values > far) & (min(a.min(), b.min()) > far)
+    names = " or ".join(repr(one.name) for one in (first, other) if (one.values[lone] == 0).any())
+    remedy = "Leave a cell empty if its value is missing; if the zeros are real, fit with allow_values=[0]."
+    sample.sheet.frame.refuse(lone, f"Column {names} is zero, far from the row's other measurement,", remedy)
+
+
+def _refuse_derived(variable: Variable, readings: list[Series]) -> None:
+    """A column that is constant, or a copy or a mean of others. Coarse readings may be so by chance."""
+    values = np.array([one.values for one in readings])
+    values = values[:, ~np.isnan(values).any(0)][:, :JUDGED_ROWS]
+    if max(len(np.unique(row)) for row in values) < MANY_ROWS + len(readings) or (values == values[0]).all():
+        return
+    values = values - values.mean(1, keepdims=True)
+    left = np.abs(np.diag(np.linalg.qr(values.T, mode="r")))
+    for position in np.flatnonzero(left <= COLLINEAR * np.linalg.norm(values, axis=1).max()):
+        others = ", ".join(repr(one.name) for one in readings[:position])
+        fault = f"follows exactly from {others}" if np.ptp(values[position]) else "is constant"
+        raise DataError(
+            f"Column {readings[position].name!r} {fault}, so it is not a separate reading of {variable.name!r}. "
+            "Leave any copy, mean or placeholder out of `measured`."
+        )
+
+
+def _refuse_repeated_rows(variable: Variable) -> None:
+    readings = variable.evidence.readings
+    counts = np.unique(readings.unit + 1j * readings.value, return_counts=True)[1]
+    if len(counts) >= MANY_ROWS and counts.min() > 1:
+        raise DataError(
+            f"Every reading of {variable.name!r} is in `readings` {counts.min()} times or more, as after a merge. "
+            "A copy is not a replicate: drop the repeated rows."
+        )
+
+
 def _compare_studies(variable: Variable, ours: Series, theirs: Series) -> None:
     is_log, a, b = variable.error.transform == "log", ours.filled, theirs.filled
-    if _is_multiple(a, b, is_log):
+    if is_multiple(a, b, is_log):
         raise DataError(
             f"Column {ours.name!r} of the data and column {theirs.name!r} of the external study of {variable.name!r} "
             f"seem to be in different units: {_figures(a, b, is_log)}. Convert one. If those people do differ so much, "
@@ -120,58 +186,3 @@ def _remedy(variable: Variable, first: Series, other: Series) -> str:
         return f"If {first.name!r} is biased, make it a surrogate: surrogates={first.name!r}."
     offset = "" if error.shift else "If they differ by a constant, give shift=True. "
     return f"{offset}If one is biased, make it a surrogate, as in surrogates={other.name!r}."
-
-
-def _is_offset(a: Array, b: Array, all_a: Array, all_b: Array) -> bool:
-    """Rows chosen by one measurement regress to the mean in the other, whose mean then lies between the first's in
-    those rows and in all. So the distance is that between the two such intervals."""
-    (low_a, high_a), (low_b, high_b) = sorted((a.mean(), all_a.mean())), sorted((b.mean(), all_b.mean()))
-    gap, spread = max(low_a - high_b, low_b - high_a), max(all_a.std(), all_b.std())
-    if not gap > OFFSET * spread:
-        return False
-    # A few rounded pairs may show no scatter by chance; and errors cannot scatter more than the readings do.
-    seen, most = max((a - b).std(ddof=1), spread / 4), np.sqrt(2) * spread
-    pairs, rows = len(a), max(len(all_a), len(all_b))
-    return _is_beyond_chance(gap, seen / np.sqrt(pairs), pairs - 1) or _is_beyond_chance(
-        gap, most / np.sqrt(pairs), rows - 1
-    )
-
-
-def _is_steep(a: Array, b: Array, all_b: Array) -> bool:
-    """The slope of b on a is a's reliability. Choosing rows by b raises it at most as it raises b's variance.
-
-    The standard error is the jackknife's, so that one far row cannot decide.
-    """
-    a, b = a - a.mean(), b - b.mean()
-    square, product = a @ a, a @ b
-    if not product > STEEP * square > 0:
-        return False
-    slope, most = product / square, max(1.0, b.var() / all_b.var())
-    slack = 1 - 1 / len(a) - a * a / square
-    if slope < STEEP * most or slack.min() < 1e-9:
-        return False
-    error = max(np.linalg.norm(a * (b - slope * a) / slack) / square, slope / 4 / np.sqrt(len(a)))
-    return _is_beyond_chance(slope - most, error, len(a) - 2)
-
-
-def _is_beyond_chance(excess: float, error: float, degrees: int) -> bool:
-    return bool(error == 0 or stdtr(degrees, -excess / error) < CHANCE)
-
-
-def _is_multiple(a: Array, b: Array, is_log: bool) -> bool:
-    """Whether one column is several times the other in both size and spread, as after a change of units.
-
-    The values need not be paired. Chance is judged by a rank-sum test on the sizes of those that are not zero.
-    """
-    if min(len(a), len(b)) < LEAST_PAIRS:
-        return False
-    small, large = sorted((np.exp(a), np.exp(b)) if is_log else (a, b), key=np.std)
-    narrow, wide = small.std(), large.std()
-    size, greater = np.hypot(small.mean(), narrow), np.hypot(large.mean(), wide)
-    least = LARGER if abs(large.mean() - small.mean()) > APART * narrow else FAR_LARGER
-    if not (wide > least * narrow and greater > least * size > 0):
-        return False
-    small, large = np.sort(np.abs(small[small != 0])), np.abs(large[large != 0])
-    above = (np.searchsorted(small, large) + np.searchsorted(small, large, "right")).mean() / (2 * len(small))
-    error = np.sqrt((len(small) + len(large) + 1) / (12 * len(small) * len(large)))
-    return bool(above > 0.75 and ndtr((0.5 - above) / error) < RANK_CHANCE)

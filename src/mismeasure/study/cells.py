@@ -8,11 +8,11 @@ import pandas as pd
 
 from mismeasure.arrays import Array
 
-EMPTY_WORDS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
+EMPTY_WORDS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 BINARY_WORDS = {"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 NAMED_LIMIT = re.compile(r"<\s*(L?LO[DQ]|M?DL)", re.IGNORECASE)
-NUMBER_LIKE = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?%?")
+NUMBER_LIKE = re.compile(r"[-+]?([$€£] ?)?\.?\d[\d.,]*([eE][-+]?\d+)?( ?[%$€£])?")
 NUMERIC_OBJECTS = frozenset({"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"})
 LARGEST_EXACT = 2**53  # floats cannot tell larger whole numbers apart, and identifiers can be that large
 
@@ -47,6 +47,8 @@ def read_cells(values: Any) -> Cells:
         return np.array(values, dtype=float)
     series = values if isinstance(values, pd.Series) else pd.Series(values)
     if isinstance(series.dtype, pd.CategoricalDtype):
+        blank = [level for level in series.cat.categories if isinstance(level, str) and level.strip() in EMPTY_WORDS]
+        series = series.cat.set_categories(series.cat.categories.drop(blank)) if blank else series
         return Coded(series.cat.codes.to_numpy().astype(np.intp), tuple(series.cat.categories), "categorical")
     content = "floating" if series.dtype.kind in "fiub" else pd.api.types.infer_dtype(series, skipna=True)
     if content in NUMERIC_OBJECTS:
@@ -70,6 +72,9 @@ def _sorted(series: pd.Series, origin: str) -> Coded:
 def _text(series: pd.Series) -> Coded:
     codes, distinct = pd.factorize(series)
     words = [str(word).strip() for word in distinct]
+    answers = {word for word in words if word.lower() in BINARY_WORDS}
+    if len({word.lower() for word in answers}) < len(answers):  # other labels may differ by case, as Aa and aa do
+        words = [word.lower() if word in answers else word for word in words]
     levels = sorted(set(words) - EMPTY_WORDS)
     position = {level: number for number, level in enumerate(levels)}
     return Coded(np.array([*(position.get(word, -1) for word in words), -1])[codes], tuple(levels))

@@ -15,6 +15,7 @@ from mismeasure.study.bases import BASES
 from mismeasure.study.cells import spell
 from mismeasure.study.expressions import Call, Expression, Indicator, Special, call, degrees, variables
 from mismeasure.study.formula import Factor, Product
+from mismeasure.study.frames import refuse_huge
 from mismeasure.study.scope import Scope
 
 MANY_LEVELS = "A factor with many levels is better as a random effect, (1 | column)."
@@ -183,6 +184,7 @@ def _sample(source: Expression, scope: Scope) -> Array:
         usable = usable & scope.informed.get(name, True)
     if not usable.any():
         raise DataError(f"A transformation of {', '.join(variables(source))} has no finite value to learn from.")
+    refuse_huge(scope.frame, np.where(usable, values, 0.0), f"A transformation of {', '.join(variables(source))}")
     return values[usable]
 
 

@@ -166,12 +166,13 @@ def _build(kind: str, options: dict[str, Any]) -> ErrorModel:
 def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Refuse a misspelt or absent argument with a ModelError that gives the nearest name."""
     signature = inspect.signature(function)
+    known = [name for name in signature.parameters if name != "self"]
 
     @wraps(function)
     def checked(*values: Arguments.args, **options: Arguments.kwargs) -> Result:
         for name in options:
-            if name not in signature.parameters:
-                raise ModelError(f"{function.__name__} has no option {name!r}. {suggest(name, signature.parameters)}")
+            if name not in known:
+                raise ModelError(f"{function.__name__} has no option {name!r}. {suggest(name, known)}")
         try:
             signature.bind(*values, **options)
         except TypeError as error:
@@ -179,6 +180,14 @@ def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments
         return function(*values, **options)
 
     return checked
+
+
+def checked_methods(cls: type[Result]) -> type[Result]:
+    """`checked_options` on every public method, but for those that pass their options on."""
+    for name, method in list(vars(cls).items()):
+        if inspect.isfunction(method) and not name.startswith("_") and not inspect.getfullargspec(method).varkw:
+            setattr(cls, name, checked_options(method))
+    return cls
 
 
 @checked_options

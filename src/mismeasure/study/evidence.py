@@ -85,6 +85,14 @@ class Evidence:
         """Whether a unit has a value, a bound or an unbiased reading."""
         return (self.counts > 0) | ~np.isnan(np.fmax(np.fmax(self.exact, self.limit), self.read_exactly))
 
+    @property
+    def beside_limits(self) -> tuple[Array, Array]:
+        """Every exact value or reading that was seen, and the limit of every one that was not."""
+        readings = self.readings
+        seen = np.concatenate([self.exact, self.read_exactly, readings.value[~readings.below]])
+        limits = np.concatenate([self.limit, readings.value[readings.below]])
+        return seen[~np.isnan(seen)], limits[~np.isnan(limits)]
+
     @cached_property
     def is_informed(self) -> Array:
         return self.is_direct | ~np.isnan(np.fmax.reduce([self.assigned, *self.indirect.values()]))
@@ -118,6 +126,8 @@ class Gatherer:
 
     def gather(self, sheet: Sheet, long: tuple[Frame, Array] | None = None) -> Evidence:
         error, frame, nothing = self.error, sheet.frame, np.full(sheet.rows, np.nan)
+        for name in error.columns:
+            (long[0] if long else frame).refuse_miscased(name, error.columns)
         exact, limit, floor = self._column(frame, error.validation), nothing, nothing
         if error.kind == "missing":
             exact = self._column(frame, self.name)
@@ -162,17 +172,22 @@ class Gatherer:
         if flag is None:
             below |= values < limit
             self._refuse_ambiguous(frame, name, below, np.isnan(values) & ~below, values == limit)
+        else:
+            problem = f"Column {flag!r} is empty beside a value of {name!r} that is not above its limit"
+            frame.refuse(frame.empty(flag) & (values <= limit), problem, "Say in each whether it is below the limit.")
         values = np.where(below, np.where(np.isnan(written), limit, written), values)
         frame.refuse(below & np.isnan(values), f"{name!r} is flagged but has no limit", "Give `limit` for those rows.")
         if flag is not None and below.any():
-            self._refuse_misplaced(frame, name, flag, values < values[below].min(), ~below & ~np.isnan(values))
+            self._refuse_misplaced(frame, name, flag, np.where(below, np.nan, values), values[below].min())
         return self._scaled(frame, values, f"Column {name!r}, or its limit,"), below
 
-    def _refuse_misplaced(self, frame: Frame, name: str, flag: str, under: Array, detected: Array) -> None:
-        """A few values may be reported from under every limit, but not most of them."""
+    def _refuse_misplaced(self, frame: Frame, name: str, flag: str, values: Array, limit: float) -> None:
+        """A few values may be reported from under the least limit, but not most of them, and not all of them at it."""
+        detected = ~np.isnan(values)
+        under = values < limit if (values > limit).any() else detected
         if under.sum() > max(detected.sum() / 2, LEAST_MISPLACED):
             remedy = f"Check that {flag!r} is true where a value is below its limit, and that the two share a scale."
-            frame.refuse(under, f"Column {name!r} is under every limit and yet not flagged", remedy)
+            frame.refuse(under, f"Column {name!r} is at or under every limit and yet not flagged", remedy)
 
     def _refuse_ambiguous(self, frame: Frame, name: str, below: Array, empty: Array, at_limit: Array) -> None:
         remedy = "Say which cells are below the limit: give `flag`, or write them as '<0.2'."

@@ -48,6 +48,13 @@ class Frame(ABC):
             self._cells[name] = self._load(name)
         return self._cells[name]
 
+    def refuse_miscased(self, name: str, others: Collection[str] = ()) -> None:
+        """A column that may be absent must not be passed over for its capitals or spaces. `others` are in use."""
+        if name not in self:
+            for found in (found for found in self.names if found not in others):
+                if str(found).strip().casefold() == name.strip().casefold():
+                    raise DataError(f"There is no column {name!r} in {self.title}, but there is {found!r}. Rename it.")
+
     @property
     def used(self) -> dict[str, Cells]:
         """The columns that have been read so far."""
@@ -89,7 +96,8 @@ class Frame(ABC):
             words = [str(cells.levels[code]) for code in np.unique(cells.codes[stray])[:LISTED]]
             remedy = f"Correct those cells or leave them empty; if these are labels of a covariate, write C({name})."
             if is_factor(cells) and len(cells.levels) == 2:
-                remedy = f"Code the two labels as 0 and 1; in a formula, write I({name} == {words[0]!r})."
+                tests = " or ".join(f"I({name} == {level!r})" for level in cells.levels)
+                remedy = f"Code the two labels as 0 and 1; in a formula, write {tests} for the one that counts as 1."
             elif ignore is not None:
                 remedy = "Mark a value below its limit with `flag`, or write it as '<0.2' or '<LOD'."
                 remedy = "Only a lower limit can be modelled." if words[0].startswith(">") else remedy
@@ -131,6 +139,12 @@ class Frame(ABC):
             raise DataError(f"{problem} in {self.where(bad)}. {remedy}")
 
 
+def refuse_huge(frame: Frame, values: Array, what: str) -> None:
+    """For what a formula makes of the cells."""
+    fault = f"{what} is over {limits.TERM_MAGNITUDE:g} in size"
+    frame.refuse(np.abs(values) > limits.TERM_MAGNITUDE, fault, "Rescale it.")
+
+
 def not_binary(values: Array) -> Array:
     return np.abs(values * (1 - values)) > 0
 
@@ -152,6 +166,9 @@ class Source(Frame):
         # Results are built on these labels, and naming their index must not rename the user's.
         super().__init__([*names, *self._extra], labels.copy(), title)
         self._data = data
+        for name, values in self._extra.items():
+            if isinstance(values, pd.Series) and _is_reordered(values.index, labels):
+                raise DataError(f"The index of {name} is in another order than that of {title}. Make it a column.")
         if not self.rows:
             raise DataError(f"There are no rows in {title}.")
 
@@ -177,6 +194,11 @@ class Source(Frame):
         return isinstance(self._data, pd.DataFrame | Mapping)
 
 
+def _is_reordered(index: pd.Index, labels: pd.Index) -> bool:
+    """Whether matching by label, as pandas would, differs from matching by position."""
+    return len(index) == len(labels) and not index.equals(labels) and bool(index.isin(labels).all())
+
+
 def _labels_of(columns: Mapping[str, Any], title: str) -> pd.Index:
     """Columns are matched by position, so pandas columns must not say otherwise. Single values alone make one row."""
     indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
@@ -193,7 +215,7 @@ def _through_narwhals(data: Any, title: str) -> Any:
         return narwhals.from_native(data, eager_only=True)
     except (TypeError, ValueError) as error:
         wanted = "a pandas or Polars DataFrame, an Arrow table or a dict of columns"
-        raise DataError(f"{title.capitalize()} must be {wanted}, not {type(data).__name__}: {error}") from error
+        raise DataError(f"{title.capitalize()} must be {wanted}, not {type(data).__name__}.") from error
 
 
 def _narwhals_column(series: Any) -> Any:

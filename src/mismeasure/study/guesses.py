@@ -68,24 +68,26 @@ def _direct(evidence: Evidence, depth: float, is_binary: bool) -> Array:
 
 
 def _depth(evidence: Evidence) -> float:
-    """The mean distance below the limit under the normal law that has this share below it and this mean above it.
-
-    With z the quantile of the share p, values above lie sd * (pdf(z) / (1 - p) - z) over the limit on average, and
-    values below lie sd * (pdf(z) / p + z) under it.
-    """
-    readings = evidence.readings
-    seen = np.concatenate([evidence.exact, evidence.read_exactly, readings.value[~readings.below]])
-    limits = np.concatenate([evidence.limit, readings.value[readings.below]])
-    seen, limits = seen[~np.isnan(seen)], limits[~np.isnan(limits)]
+    """The mean distance below the limit: sd * (pdf(z) / p + z), with z the normal quantile of the share p below."""
+    seen, limits = evidence.beside_limits
     if not len(seen):
         return 0.0
     if not len(limits):
         return float(seen.std())
     share = len(limits) / (len(limits) + len(seen))
+    return spread_beside_limits(seen, limits) * _overshoot(share)
+
+
+def spread_beside_limits(seen: Array, limits: Array) -> float:
+    """The sd of the normal law that has this share of its values above a limit, and this far above it on average."""
+    share = len(seen) / (len(limits) + len(seen))
+    return float(max(abs(seen.mean() - limits.mean()) / _overshoot(share), seen.std()))
+
+
+def _overshoot(share: float) -> float:
+    """How far, on average, a standard normal value lies inside the tail that holds this share."""
     z = ndtri(share)
-    density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    sd = max(abs(seen.mean() - limits.mean()) / (density / (1 - share) - z), seen.std())
-    return float(sd * (density / share + z))
+    return float(np.exp(-z * z / 2) / np.sqrt(2 * np.pi) / share + z)
 
 
 def _line(hint: Array, direct: Array) -> tuple[float, float] | None:

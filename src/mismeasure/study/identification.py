@@ -11,12 +11,13 @@ from mismeasure.model.priors import Prior
 from mismeasure.study.agreement import check_agreement
 from mismeasure.study.builder import Builder, Sheet
 from mismeasure.study.effects import AT_MEANS
+from mismeasure.study.known_errors import check_known_error, check_limits
 from mismeasure.study.measurement import validated_pairs
 from mismeasure.study.response import Response
+from mismeasure.study.scales import LEAST_PAIRS
 from mismeasure.study.specification import Specification
 from mismeasure.study.variables import Variable
 
-LEAST_PAIRS = 3  # a line and the scatter about it
 BEYOND_CHANCE = 4.0  # standard errors
 
 
@@ -26,11 +27,12 @@ def check_identified(
     check = _Identification(builder, specification, response)
     check.random_intercepts()
     for variable in variables.values():
+        check_agreement(builder, variable, specification.allow_values)
         if variable.error.kind == "misclassified":
             check.accuracy(variable)
             continue
         check.indirect(variable)
-        check_agreement(builder, variable)
+        check_limits(builder, variable)
         if variable.error.kind in ("classical", "mixture") and variable.error.measured:
             check.classical(variable)
         if variable.error.kind in ("berkson", "mixture"):
@@ -119,8 +121,7 @@ class _Identification:
                 cause = f"no unit has two readings of {name!r}, or a reading beside an exact value"
                 remedies = "name replicates in `measured`", "give a known `sd`", "add `validation` or `external` data"
                 _refuse(sd, cause, *remedies)
-            if not is_outcome:
-                self._refuse_excess(variable, level, sd)
+            check_known_error(self.builder, variable, level, is_outcome)
 
     def _is_replicated(self, variable: Variable, level: int) -> bool:
         """Whether some contrast between measurements of one unit is left once the shifts are estimated."""
@@ -137,28 +138,6 @@ class _Identification:
             remedy = "If they are exact, give sd=0; if one is a copy, leave it out."
             raise DataError(f"The measurements of {variable.name!r} agree exactly in every row. {remedy}")
         return contrasts > max(len(columns) - 1, 0)
-
-    def _refuse_excess(self, variable: Variable, level: int, name: str) -> None:
-        """A known error cannot exceed the readings' spread: their chi-square must reach its degrees of freedom."""
-        evidence, parameter = variable.evidence, self.builder.parameters.get(name)
-        sd = 1.0 if parameter is None else parameter.prior
-        readings = evidence.readings[evidence.readings.level == level]
-        if (
-            isinstance(sd, Prior)
-            or len(readings) < 2
-            or readings.below.any()
-            or np.isfinite(evidence.read_exactly).any()
-        ):
-            return
-        weight = readings.weight / sd**2
-        square = np.dot(weight, (readings.value - np.dot(weight, readings.value) / weight.sum()) ** 2)
-        if square < len(readings) - 1:
-            error, spread = weight.mean() ** -0.5, np.sqrt(square / (len(readings) - 1) / weight.mean())
-            raise DataError(
-                f"The known error of {variable.name!r} (sd {error:.3g}) is larger than the whole spread of its "
-                f"readings (sd {spread:.3g}), which would leave the true values no variance. Check that `sd` is "
-                f"a standard deviation, on the {'log ' * bool(variable.error.transform)}scale of the readings."
-            )
 
     def berkson(self, variable: Variable) -> None:
         name, error = variable.name, variable.error

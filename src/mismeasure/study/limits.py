@@ -16,6 +16,7 @@ DIFFERENTIAL_LEVELS = 10
 SEPARATE_READINGS = 30  # censored or binary readings of one true value, which no sufficient statistic replaces
 DEGREE = 10
 MAGNITUDE = 1e30  # of a cell; products of a few such numbers still have finite squares
+TERM_MAGNITUDE = 1e120  # of a term or an outcome, whose square must be finite; the least is its reciprocal
 
 
 def within(count: float, limit: int, what: str, remedy: str = "") -> None:

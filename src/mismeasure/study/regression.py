@@ -12,11 +12,13 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
 from mismeasure.model.description import Equation, Term
 from mismeasure.model.likelihoods import Likelihood
+from mismeasure.study import limits
 from mismeasure.study.builder import Builder, Sheet
 from mismeasure.study.coefficients import Residuals, Scale, residualise
 from mismeasure.study.design import Column, Design, evaluate_design, learn_design
 from mismeasure.study.expressions import variables
 from mismeasure.study.formula import Product
+from mismeasure.study.frames import refuse_huge
 from mismeasure.study.lowering import lower
 
 
@@ -52,15 +54,22 @@ def design_of(builder: Builder, sheet: Sheet, owner: str, terms: tuple[Product, 
 def finite_matrix(design: Design, sheet: Sheet, seen: Array | None = None) -> Array:
     """The design, a row for each column. It must be finite in the rows `seen`, and is made so in the others."""
     matrix = evaluate_design(design, sheet.scope)
-    if not np.isfinite(matrix.sum()):
+    if not max(matrix.max(initial=0), -matrix.min(initial=0)) <= limits.TERM_MAGNITUDE:
         for column, values in zip(design, matrix):
             bad = ~np.isfinite(values)
             if bad.any() and sheet.true:
                 lower(column, 1.0, sheet)  # a true value outside a function's domain has a more telling refusal
-            remedy = "Look for an empty cell, a division by zero or the logarithm of a value that is not positive."
-            sheet.frame.refuse(bad if seen is None else bad & seen, f"{column.name!r} is not a finite number", remedy)
+            _refuse_undefined(column, sheet, bad if seen is None else bad & seen)
             values[bad] = 0.0
+            refuse_huge(sheet.frame, values, repr(column.name))
     return matrix
+
+
+def _refuse_undefined(column: Column, sheet: Sheet, bad: Array) -> None:
+    for name in (name for name in variables(*column.factors) if name not in sheet.scope.values):
+        sheet.frame.refuse(bad & sheet.frame.empty(name), f"Column {name!r} is empty", "Fill those cells in.")
+    remedy = "Look for a division by zero, or the logarithm of a value that is not positive."
+    sheet.frame.refuse(bad, f"{column.name!r} is not a finite number", remedy)
 
 
 class Regression:
@@ -89,7 +98,10 @@ class Regression:
         names = [*levels, *self.names]
         free = [j for j, name in enumerate(names) if not isinstance(self.builder.setting(name), Real)]
         if len(free) > (rows := np.count_nonzero(seen)):
-            raise DataError(f"There are {len(free)} coefficients but only {rows} rows {where}. {remedy}")
+            raise DataError(f"There are {len(free)} coefficients to estimate {where}, but only {rows} rows. {remedy}")
+        for column, values in zip(self.design, self.matrix):
+            if 0 < max(values.max(), -values.min()) < 1 / limits.TERM_MAGNITUDE:
+                raise DataError(f"{column.name!r} is never over {1 / limits.TERM_MAGNITUDE:g} in size. Rescale it.")
         matrix = np.vstack([*levels.values(), self.matrix]) if levels else self.matrix
         design = (*(Column(name, (name,) * (len(levels) > 1)) for name in levels), *self.design)
         residuals = residualise(design, matrix if seen.all() else matrix.compress(seen, axis=1))

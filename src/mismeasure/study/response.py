@@ -6,11 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError
 from mismeasure.study.builder import Builder
 from mismeasure.study.design import freeze
 from mismeasure.study.expressions import Expression, Special, variables
-from mismeasure.study.frames import not_binary
+from mismeasure.study.frames import not_binary, refuse_huge
 from mismeasure.study.specification import Specification
+
+WIDEST_OFFSET = 40.0  # a ratio of 1e17 between two rows' exposures
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,8 @@ def read_response(builder: Builder, specification: Specification, usable: Array)
     finite = {role: np.where(np.isnan(values), 0.0, values) for role, values in columns.items()}
     response = Response(y, **finite, offset=np.sum(offsets, axis=0) if offsets else None)
     _check(builder, specification.family, response, label)
+    if offsets and specification.family != "gaussian" and seen.any():
+        _refuse_unlogged(np.sum(offsets, axis=0)[seen])
     return response
 
 
@@ -59,6 +64,7 @@ def _evaluate(builder: Builder, expression: Expression, what: str) -> Array:
             bad &= ~np.isnan(scope.values[name]) if name in scope.values else ~scope.frame.empty(name)
         remedy = "Look for a division by zero, or the logarithm of a value that is not positive."
         scope.frame.refuse(bad, f"{what} is not a finite number", remedy)
+    refuse_huge(scope.frame, values, what)
     return values
 
 
@@ -66,6 +72,14 @@ def _filled(builder: Builder, expression: Expression, what: str, needed: Array) 
     values = _evaluate(builder, expression, what)
     builder.frame.refuse(np.isnan(values) & needed, f"{what} is empty", "Fill those cells in.")
     return np.where(np.isnan(values), 0.0, values)
+
+
+def _refuse_unlogged(offset: Array) -> None:
+    if np.ptp(offset) > WIDEST_OFFSET:
+        raise DataError(
+            f"The offset runs from {offset.min():.4g} to {offset.max():.4g}, but it is added on the log scale. "
+            "For a time or a population at risk, give its logarithm, as in offset='log(years)'."
+        )
 
 
 def _check(builder: Builder, family: str, response: Response, label: str) -> None:

@@ -191,7 +191,8 @@ def _guesser(builder: Builder, gatherer: Gatherer, samples: tuple[Sample, ...]) 
         raise DataError(f"{name!r} has no measurement in any row. Remove it from the formula.")
     is_seen = ~np.isnan(np.fmax(main.exact, main.read_exactly))
     if main.is_direct.any() and not is_seen.any() and main.readings.below.all():
-        raise DataError(f"{name!r} is below its limit wherever it was measured. Remove it from the formula.")
+        check = f", or check that {error.flag[0]!r} is true only below the limit" if error.flag else ""
+        raise DataError(f"{name!r} is below its limit wherever it was measured. Remove it from the formula{check}.")
     if error.kind == "censored" and error.limit is None and not error.flag and np.isnan(main.limit).all():
         raise DataError(f"Nothing says which values of {name!r} are censored. Give `limit`, or write cells as '<0.2'.")
     lines: dict[str | None, tuple[float, float]] = {}
@@ -204,7 +205,7 @@ def _guesser(builder: Builder, gatherer: Gatherer, samples: tuple[Sample, ...]) 
         a = _typical(builder, f"{name}~Intercept", error.intercept)
         lines[None] = (a, _typical(builder, f"{name}~{error.measured[0]}", error.slope) or 1)
     guesser = learn_guesser([sample.evidence for sample in samples], gatherer.levels is not None, lines)
-    if guesser.scale == 0:
+    if not guesser.scale > 0:
         raise DataError(f"{name!r} is constant wherever it was measured, so its effect cannot be estimated.")
     return guesser
 

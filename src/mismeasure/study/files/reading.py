@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import DataError, MismeasureError, suggest
+from mismeasure.study.errors import checked_options
 from mismeasure.study.files.cells import interpret
 from mismeasure.study.files.layout import Rows, split_text, tabulate
 
@@ -19,6 +20,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TRANSPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
 
 
+@checked_options
 def read_data(
     path: PathLike, *, sheet: str | None = None, decimal: str | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
@@ -34,6 +36,12 @@ def read_data(
         if table.empty:
             raise DataError("it holds no rows of data.")
         return interpret(table, decimal, usual_mark)
+
+
+def read_as_written(path: PathLike, sheet: str | None, encoding: str | None) -> pd.DataFrame:
+    """The cells of `read_data`, before any text is turned into numbers, answers or dates."""
+    with _reading(Path(path)):
+        return _load(Path(path), sheet, encoding)[0]
 
 
 def read_graph(path: PathLike) -> pd.DataFrame:
