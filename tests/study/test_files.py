@@ -6,6 +6,7 @@ import pytest
 
 import mismeasure as mm
 from mismeasure.study.files import read_graph
+from mismeasure.study.frames import Source
 
 CLEAN = pd.DataFrame({"y": [1, 0, 1], "dose mg": [0.5, np.nan, -1234.25], "città": ["Köln", "a, b", "Köln"]})
 TEXT = 'y,dose mg,città\n1,0.5,Köln\n0,,"a, b"\n1,-1234.25,Köln\n'
@@ -159,3 +160,29 @@ def test_both_columns_of_a_graph_have_one_type(read):
     assert read("from,to\n1,2A\n3,2B\n", read_graph).to_numpy().tolist() == [["1", "2A"], ["3", "2B"]]
     with pytest.raises(mm.DataError, match="first line is an edge"):
         read("a,b\nb,c\n", read_graph)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Pressure, age, sex, and smoking, in Leeds\ny,w,z\n1,2,3\n4,5,6\n", ["y", "w", "z"]),
+        ("g,h,2019\na,b,NA\nc,d,3\n", ["g", "h", "2019"]),
+        ('"","g","b"\n"r1","a","yes"\n"r2","b","no"\n', ["column 1", "g", "b"]),
+    ],
+)
+def test_a_wordy_title_or_row_is_not_taken_for_the_header(tmp_path, text, names):
+    (tmp_path / "data.csv").write_text(text)
+    table = mm.read_data(tmp_path / "data.csv")
+    assert list(table) == names and len(table) == 2
+
+
+def test_ditto_marks_do_not_swallow_rows(tmp_path):
+    (tmp_path / "data.csv").write_text('y,note,w,z\n1,"two, or\nthree",3,4\n2,",3,4\n3,",5,6\n4,,5,7\n')
+    with pytest.raises(mm.DataError, match="quotation marks on lines 4 and 5 join"):
+        mm.read_data(tmp_path / "data.csv")
+
+
+def test_each_way_of_writing_a_limit(tmp_path):
+    (tmp_path / "data.csv").write_text("y;x\n1;<0,2\n2;<= 0,3\n3;\u22640,4\n4;0,5\n", encoding="utf-8")
+    limits = Source(mm.read_data(tmp_path / "data.csv")).written_limits("x")
+    np.testing.assert_array_equal(limits, [0.2, 0.3, 0.4, np.nan])

@@ -11,6 +11,7 @@ from mismeasure.arrays import Array
 EMPTY_WORDS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 BINARY_WORDS = {"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+WRITTEN_LIMIT = re.compile(rf"(?:<=?|\u2264)\s*({NUMBER.pattern})\s*")
 NAMED_LIMIT = re.compile(r"<\s*(L?LO[DQ]|M?DL)", re.IGNORECASE)
 NUMBER_LIKE = re.compile(r"[-+]?([$€£] ?)?\.?\d[\d.,]*([eE][-+]?\d+)?( ?[%$€£])?")
 NUMERIC_OBJECTS = frozenset({"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"})
@@ -95,8 +96,8 @@ def parse_levels(cells: Coded) -> Array:
 
 def parse_limits(cells: Coded) -> Array:
     """The limit of each level that is written like "<0.2", or NaN."""
-    rests = [word[1:].strip() if word.startswith("<") else "" for word in map(str, cells.levels)]
-    return np.array([float(rest) if NUMBER.fullmatch(rest) else np.nan for rest in rests])
+    matches = (WRITTEN_LIMIT.fullmatch(str(level)) for level in cells.levels)
+    return np.array([float(match[1]) if match else np.nan for match in matches])
 
 
 def parse_marks(cells: Coded) -> Array:

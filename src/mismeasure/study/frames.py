@@ -101,7 +101,7 @@ class Frame(ABC):
             elif ignore is not None:
                 remedy = "Mark a value below its limit with `flag`, or write it as '<0.2' or '<LOD'."
                 remedy = "Only a lower limit can be modelled." if words[0].startswith(">") else remedy
-            elif words[0].startswith("<"):
+            elif words[0].startswith(("<", "\u2264")):
                 remedy = "For values below a limit, use Censored(), or give Classical its `limit`."
             elif "," in words[0]:
                 remedy = "If the comma is a decimal mark, read the file with decimal=','."

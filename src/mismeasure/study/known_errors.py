@@ -61,7 +61,7 @@ def _refuse_scatter(variable: Variable, readings: Readings, sd: float, level: in
     if not degrees:
         return
     centre = np.where(np.isnan(exact), means, exact)[readings.unit]
-    ratio = np.sqrt(np.dot(readings.weight, (readings.value - centre) ** 2) / degrees) / sd
+    ratio = float(np.sqrt(np.dot(readings.weight, (readings.value - centre) ** 2) / degrees)) / sd
     if _is_wrong(ratio, degrees, WRONG if np.isnan(exact).all() else WRONG_IF_VALIDATED):
         columns = ", ".join(map(repr, filter(None, [*variable.error.measured, variable.error.validation])))
         raise DataError(
@@ -73,7 +73,7 @@ def _refuse_scatter(variable: Variable, readings: Readings, sd: float, level: in
 def _is_wrong(ratio: float, degrees: int, factor: float = WRONG) -> bool:
     """Whether a sample's sd, as a multiple of the stated one, is both far from 1 and beyond chance."""
     tail = chdtr if ratio < 1 else chdtrc
-    return not 1 / factor < ratio < factor and bool(tail(degrees, degrees * ratio**2) < CHANCE)
+    return not 1 / factor < ratio < factor and bool(tail(degrees, degrees * ratio * ratio) < CHANCE)
 
 
 def _remedy(variable: Variable) -> str:

@@ -15,7 +15,7 @@ GAP = "[ '\u00a0\u2009\u202f\u2019]"
 
 def _written_with(point: str, other: str) -> str:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:(?:[{other}]|{GAP})\d{{3}})+)"
-    return rf"(?:<=?\s*)?[-+\u2212]?(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?"
+    return rf"(?:(?:<=?|\u2264)\s*)?[-+\u2212]?(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?"
 
 
 # A number, perhaps after "<", for each decimal mark. The other mark may set off thousands.
@@ -76,7 +76,7 @@ class _Column:
             plain |= {text: text.translate(PLAIN[reading]) for text in self.numbers[reading]}
         texts = [None if text in EMPTY_WORDS else plain.get(text, text) for text in self.texts]
         cells = pd.Series(np.array([*texts, None], dtype=object)[self.codes], self.index)
-        if all(map(INFINITE.fullmatch, self.words)) and not any(text[0] == "<" for text in plain):
+        if all(map(INFINITE.fullmatch, self.words)) and not any(text[0] in "<\u2264" for text in plain):
             return _as_numbers(cells, list(plain.values()) + list(self.words))
         if not plain:
             for answers in ANSWERS:

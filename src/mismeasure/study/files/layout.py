@@ -10,6 +10,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from mismeasure.exceptions import DataError
+from mismeasure.study.cells import EMPTY_WORDS
 from mismeasure.study.files.cells import NUMBER
 
 Rows: TypeAlias = dict[int, list[str]]  # by line number
@@ -26,12 +27,21 @@ def split_text(text: str) -> tuple[Rows, str]:
     delimiter = max(DELIMITERS, key=lambda candidate: _agreement(text[:1_000_000], candidate))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: Rows = {}
+    last = 0
     try:
         for row in reader:
-            rows[reader.line_num] = row
+            if reader.line_num > last + 1:
+                _refuse_swallowed(row, delimiter, last + 1, reader.line_num)
+            rows[last := reader.line_num] = row
     except csv.Error as error:
-        raise DataError(f"a quotation mark is misplaced on line {max(rows, default=0) + 1} ({error}).") from None
+        raise DataError(f"a quotation mark is misplaced on line {last + 1} ({error}).") from None
     return rows, delimiter
+
+
+def _refuse_swallowed(row: list[str], delimiter: str, first: int, last: int) -> None:
+    """Two stray quotation marks in a column make one cell of the rows between them, with all their delimiters."""
+    if len(row) > 3 and any(cell.count(delimiter) == (len(row) - 1) * (last - first) for cell in row):
+        raise DataError(f"the quotation marks on lines {first} and {last} join those rows into one. Remove them.")
 
 
 def _agreement(text: str, delimiter: str) -> int:
@@ -47,7 +57,7 @@ def tabulate(rows: Rows) -> pd.DataFrame:
     rows = {line: row for line, row in rows.items() if "".join(row).strip()}
     if not rows:
         raise DataError("it is empty.")
-    top = max(islice(rows, TITLE_LINES), key=lambda line: _likeness_to_header(rows[line]))
+    top = _header_line(rows)
     names = [" ".join(cell.split()) for cell in rows[top]]
     while not names[-1]:
         names.pop()
@@ -60,11 +70,20 @@ def tabulate(rows: Rows) -> pd.DataFrame:
     return table[kept].set_axis([names[k] or f"column {k + 1}" for k in kept], axis=1)
 
 
+def _header_line(rows: Rows) -> int:
+    """The first of the likeliest lines. A title's own commas may cut it into more words than the header has."""
+    width = Counter(map(len, islice(rows.values(), SAMPLE))).most_common(1)[0][0]
+    likeness = {line: _likeness_to_header(rows[line]) for line in islice(rows, TITLE_LINES)}
+    full = [line for line in likeness if len(rows[line]) == width == likeness[line][0] > 1]
+    return max(full or likeness, key=likeness.__getitem__)
+
+
 def _likeness_to_header(row: list[str]) -> tuple[int, int]:
     """The count of words, then of filled cells. The first cell of a header is empty above row labels."""
     filled = [cell.strip() for cell in row if cell.strip()]
-    words = sum(not NUMBER.fullmatch(cell) for cell in filled)
-    return words, len(filled) + (not row[0].strip())
+    words = sum(not (NUMBER.fullmatch(cell) or cell in EMPTY_WORDS) for cell in filled)
+    is_above_labels = not row[0].strip()
+    return words + (is_above_labels and words == len(row) - 1), len(filled) + is_above_labels
 
 
 def _check_header(names: list[str], top: int, rows: Rows) -> None:
