@@ -22,9 +22,10 @@ def test_a_method_in_two_units():
         calibrate(grams)
 
 
-def test_doubled_rows_are_not_replicates():
+@pytest.mark.parametrize("priors", [{}, dict.fromkeys(["new~error_sd", "old~error_sd"], mm.PCPrecision(20, 0.05))])
+def test_doubled_rows_are_not_replicates(priors):
     with pytest.raises(mm.DataError, match="exact copy of another"):
-        calibrate(pd.concat([MACHINE, MACHINE]))
+        calibrate(pd.concat([MACHINE, MACHINE]), priors=priors)
 
 
 def test_a_column_of_readers_is_not_passed_over_for_its_capital():

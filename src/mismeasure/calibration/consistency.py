@@ -1,6 +1,7 @@
 """A method has one scale and one error wherever it appears, so readings that cannot share them are refused."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -8,19 +9,20 @@ import pandas as pd
 from mismeasure.calibration.estimates import Estimates
 from mismeasure.calibration.scheme import TRUE_SD, Scheme
 from mismeasure.exceptions import DataError
+from mismeasure.model.priors import Prior
 from mismeasure.study.known_errors import WRONG
 from mismeasure.study.scales import FAR_LARGER, MANY_ROWS, is_multiple
 
 NORMAL_QUARTILES = 1.349  # sds apart
 
 
-def check_consistent(scheme: Scheme, readings: pd.DataFrame, stated: Collection[str]) -> None:
+def check_consistent(scheme: Scheme, readings: pd.DataFrame, priors: Mapping[str, Prior | float]) -> None:
     for method, rows in readings.groupby("method", sort=False):
-        if scheme.name(method, "error_sd") not in stated:
+        if not isinstance(priors.get(scheme.name(method, "error_sd")), Real):
             _refuse_copies(str(method), rows)
         (first, ours), *others = rows.groupby("study", sort=False)["value"]
         for study, theirs in others:
-            is_stated = any(TRUE_SD(name) in stated for name in (first, study))
+            is_stated = any(TRUE_SD(name) in priors for name in (first, study))
             if not is_stated and is_multiple(ours.to_numpy(), theirs.to_numpy(), if_apart=FAR_LARGER):
                 raise DataError(
                     f"The readings by {method!r} seem to be in different units in substudies {first!r} and {study!r}: "
