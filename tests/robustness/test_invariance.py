@@ -129,3 +129,11 @@ def test_tied_readings_stay_separate_people(error):
     assert_close(tied.summary(), apart.summary(), 1e-3)
     means = tied.true_values("x")["mean"]
     assert means[(w == 0) & (y == 1)].min() > means[(w == 0) & (y == 0)].max() + 0.1
+
+
+@pytest.mark.parametrize("method", ["rc", "eee", "ml"])
+def test_standard_errors_with_a_covariate_far_from_zero(method):
+    arguments = study("replicates", "poisson")
+    moved = arguments | {"data": arguments["data"].assign(z=arguments["data"].z + 1e4)}
+    plain, other = (mm.fit(**one, method=method).summary().loc[["x", "z"]] for one in (arguments, moved))
+    assert_close(other, plain, 0.01)

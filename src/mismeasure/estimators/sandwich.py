@@ -80,11 +80,23 @@ def second_stage(
         surface.target.resolution = maximum.surface.target.resolution
         return surface.evaluate(surface.point(maximum.values)[None])[1][0] @ maximum.root
 
-    errors = np.linalg.norm(nuisance.influence, axis=0)
-    centre = score(surface_at(nuisance.values)) if errors.any() else 0.0
-    for j in np.flatnonzero(errors):
-        moved = nuisance.working.copy()
-        moved[j] += STEP * errors[j]
-        change = score(surface_at(dict(zip(nuisance.names, nuisance.reported(moved))))) - centre
-        whitened += np.outer(nuisance.influence[:, j], change / (STEP * errors[j]))
+    shares, moves = _as_moves(nuisance)
+    centre = score(surface_at(nuisance.values)) if moves.any() else 0.0
+    for j in np.flatnonzero(moves.any(1)):
+        moved = nuisance.reported(nuisance.working + STEP * moves[j])
+        whitened += np.outer(shares[:, j], (score(surface_at(dict(zip(nuisance.names, moved)))) - centre) / STEP)
     return Solution.at(maximum, whitened)
+
+
+def _as_moves(solution: Solution) -> tuple[Array, Array]:
+    """The influence as `shares @ moves`, where each move is one standard error long.
+
+    An intercept's own standard error is a huge step when a covariate is far from zero, so the coefficients move in
+    uncorrelated directions. Whatever is near a bound moves alone.
+    """
+    shares, errors = solution.influence.copy(), np.linalg.norm(solution.influence, axis=0)
+    moves, free = np.diag(errors), np.flatnonzero(~(solution.is_sd | solution.on_bound) & (errors > 0))
+    shares /= np.where(errors > 0, errors, 1)
+    if len(free) <= len(shares):
+        shares[:, free], moves[np.ix_(free, free)] = np.linalg.qr(solution.influence[:, free])
+    return shares, moves
