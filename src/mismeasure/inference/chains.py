@@ -23,8 +23,8 @@ class _Chains:
         self.restart(cloud, cloud[self.rng.permutation(len(cloud))[:CHAINS]])
 
     def restart(self, cloud: Array, points: Array) -> None:
-        self.chart = Chart.around(self.target, cloud)
-        self.white = self.chart.to_white(points)
+        self.chart = Chart.around(self.target, cloud, len(np.unique(cloud[:, 0])) / 2)
+        self.white = self.chart.to_white(points)[0]
         self.log, self.slopes = self.chart.evaluate(self.white)
 
     def transition(self) -> float:

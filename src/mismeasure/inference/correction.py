@@ -46,8 +46,9 @@ def second_order(field: LaplaceField, modes: Modes, spread: Spread, resolution: 
     moves = np.multiply.outer(outer, shifts).reshape(-1, count, shifts[0, 0].size)
     sites = structure.at_sites(modes.field) + np.concatenate([0 * moves[:1], moves])
     log = units.unit_logs(field.pieces, modes.scalars, sites, Request(resolution))
-    rise, nodes = (shifts * spread.scores.reshape(count, size, -1)).sum(2), outer[:, None, None, None]
-    remainder = (log[1:] - log[0]).reshape(len(outer), *rise.shape) - nodes * (rise - 0.5 * nodes * curvature)
+    rises, nodes = (log[1:] - log[0]).reshape(len(outer), *curvature.shape), outer[:, None, None, None]
+    scores = units.totals(field.pieces, modes.scalars, sites[:1], Request(resolution, sites=True)).site_scores
+    remainder = rises - nodes * ((shifts * scores.reshape(count, size, -1)).sum(2) - 0.5 * nodes * curvature)
     crowd = np.maximum(CROWDED / (np.abs(curvature) + 1e-6), 1)
     excess = np.expm1(np.minimum(crowd * remainder, 0.5 * nodes**2))
     excess[np.isnan(excess)] = -1.0  # the density underflowed at this node
@@ -58,7 +59,9 @@ def second_order(field: LaplaceField, modes: Modes, spread: Spread, resolution: 
     force = structure.from_sites(force.reshape(count, -1))
     between = np.array([row @ factor.solve(row) for factor, row in zip(modes.factors, force)])
     own = (np.log(mass) / crowd - 5 / 6 * crowd * drift**2).sum((0, 2))
-    return own + between / 2 + _cubed(structure, shifts, drift) / 3
+    # A drift of many sds for each direction that the data inform means a field with several modes, and no valid series.
+    pairs = between / 2 + _cubed(structure, shifts, drift) / 3
+    return own + pairs / np.hypot(1, pairs / np.maximum(curvature.sum((0, 2)), 1))
 
 
 def _cubed(structure: FieldStructure, shifts: Array, drift: Array) -> Array:

@@ -45,17 +45,11 @@ class Modes:
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """The Gaussian about `Modes`.
-
-    It holds the covariance on H's pattern, a square root of each unit's block of it as shifts of the sites, the
-    third-derivative shift of the mean, the sites' scores, and the gradient of the marginal in the scalars.
-    """
+    """The Gaussian about `Modes`: its covariance on H's pattern, and a square root of each unit's block of it as
+    shifts of the sites."""
 
     covariance: Array
     shifts: Array
-    skew: Array
-    scores: Array
-    gradient: Array
 
 
 class LaplaceField:
@@ -148,29 +142,41 @@ class LaplaceField:
             return False
         return True
 
-    def spread(self, modes: Modes, resolution: Resolution) -> Spread:
-        """The exact gradient, including the change of W inside log|H|.
+    def spread(self, modes: Modes) -> Spread:
+        covariance = np.array([factor.selected_inverse() for factor in modes.factors])
+        root = cholesky([list(row) for row in self.structure.site_covariance(covariance)])
+        size, count = len(root), len(covariance)
+        shifts = np.zeros((size, count, size, self.structure.steps.shape[1]))
+        for i, row in enumerate(root):
+            shifts[: i + 1, :, i] = row
+        return Spread(covariance, shifts.reshape(size, count, -1))
+
+    def mean(self, modes: Modes, spread: Spread, resolution: Resolution) -> Array:
+        """The field's mean, which its third derivatives move from the mode."""
+        return modes.field + self._third_order(modes, spread, Request(resolution, sites=True, nudged=True))[0]
+
+    def _third_order(self, modes: Modes, spread: Spread, request: Request) -> tuple[Array, Array]:
+        """s, and the gradient in the scalars of l + V : l'' / 2, in the terms of `gradient`."""
+        structure, shifts = self.structure, spread.shifts
+        stencil = structure.at_sites(modes.field) + NUDGE * np.concatenate([0 * shifts[:1], shifts, -shifts])
+        around = totals(self.pieces, modes.scalars, stencil, request)
+        contrast = np.array([-2.0 * len(shifts), *[1.0] * (2 * len(shifts))]) * (0.5 / NUDGE**2)
+        pull = structure.from_sites(np.tensordot(contrast, around.site_scores, 1))
+        skew = np.array([factor.solve(row) for factor, row in zip(modes.factors, pull)])
+        return skew, around.gradient[0] + np.tensordot(contrast, around.gradient, 1)
+
+    def gradient(self, modes: Modes, spread: Spread, resolution: Resolution) -> Array:
+        """The marginal's exact gradient in the scalars, including the change of W inside log|H|.
 
         With V the sites' covariance, -log|H| / 2 changes as V : l'' / 2 does at fixed V, and V : l'' is a sum of second
         differences along the columns of a square root of V. Its gradient in the sites, t, acts through the mode's own
         movement: with s = H^-1 A't, that adds the derivative of the scores along A s, less s' dQ u.
         """
         structure, request = self.structure, Request(resolution, parameters=True, sites=True, nudged=True)
-        covariance = np.array([factor.selected_inverse() for factor in modes.factors])
-        root = cholesky([list(row) for row in structure.site_covariance(covariance)])
-        size, count = len(root), len(covariance)
-        shifts = np.zeros((size, count, size, structure.steps.shape[1]))
-        for i, row in enumerate(root):
-            shifts[: i + 1, :, i] = row
-        shifts, sites = shifts.reshape(size, count, -1), structure.at_sites(modes.field)
-        stencil = sites + NUDGE * np.concatenate([0 * shifts[:1], shifts, -shifts])
-        around = totals(self.pieces, modes.scalars, stencil, request)
-        contrast = np.array([-2.0 * size, *[1.0] * (2 * size)]) * (0.5 / NUDGE**2)
-        pull = structure.from_sites(np.tensordot(contrast, around.site_scores, 1))
-        skew = np.array([factor.solve(row) for factor, row in zip(modes.factors, pull)])
-        pair = np.array([sites, structure.at_sites(modes.field + 1e-3 * skew)])
+        skew, gradient = self._third_order(modes, spread, request)
+        pair = np.array([structure.at_sites(modes.field + step * skew) for step in (0, 1e-3)])
         along = totals(self.pieces, modes.scalars, pair, replace(request, sites=False)).gradient
-        gradient = around.gradient[0] + np.tensordot(contrast, around.gradient, 1) + (along[1] - along[0]) / 1e-3
+        gradient += (along[1] - along[0]) / 1e-3
         by_weight = -np.einsum("kbn,bn->bk", structure.products(modes.field), 0.5 * modes.field + skew)
-        structure.add_prior_gradient(modes.scalars, by_weight - 0.5 * structure.traces(covariance), gradient)
-        return Spread(covariance, shifts, skew, around.site_scores[0], gradient)
+        structure.add_prior_gradient(modes.scalars, by_weight - 0.5 * structure.traces(spread.covariance), gradient)
+        return gradient

@@ -67,10 +67,11 @@ def _log_reach(target: Target, joint: Slices, points: Array) -> Array:
 class _Flood:
     """Grows the grid outward, in waves, for as long as the trend from its neighbours says that a point could matter.
 
-    A point next to one that has a stencil of its own borrows its curvature.
+    A point next to one that has a stencil of its own borrows its curvature. The grid is left unfinished when it has
+    too many points, or when the target's evaluations reach `last`.
     """
 
-    def __init__(self, target: Target, joint: Slices, split: Split, axes: list[_Axis]) -> None:
+    def __init__(self, target: Target, joint: Slices, split: Split, axes: list[_Axis], last: float) -> None:
         self.target, self.joint, self.held, self.axes = target, joint, split.held, axes
         moves = (move for move in product((0, -1, 1), repeat=len(axes)) if np.count_nonzero(move) <= 2)
         self.moves = sorted(moves, key=np.count_nonzero)
@@ -81,6 +82,9 @@ class _Flood:
         wave = dict.fromkeys(self.moves, (joint.mode[0], split.regression, split.basis))
         while wave and len(self.worth) < MOST_POINTS[len(axes) - 1]:
             wave = self._advance(wave)
+            if target.evaluations > last:
+                break
+        self.is_whole = not wave
 
     def _choose_lenders(self, keys: list[Key], rank: int) -> dict[Key, Key]:
         """Each borrower's lender, which is an earlier point or one of `keys` that does not borrow."""
@@ -144,21 +148,24 @@ def _coarseness(index: Array, weights: Array) -> float:
     return float(mass[1:-1] @ np.abs(np.diff(np.log(mass + 1e-4), 2)))
 
 
-def on_grid(target: Target, joint: Slices, joint_shape: Shape, held: Array) -> tuple[Approximation, Array]:
-    """The posterior from a grid over `held`, and each other coordinate's strain within the slices."""
+def on_grid(
+    target: Target, joint: Slices, joint_shape: Shape, held: Array, budget: float = np.inf
+) -> tuple[Approximation, Array]:
+    """The posterior from a grid over `held`, and each other coordinate's strain within the slices. The strain is
+    infinite if the grid is unsound, or needs more than a `budget` of evaluations."""
+    last = target.evaluations + budget
     split = Split.of(joint.basis[0], held)
     steps = (0.65 + 0.15 * len(held)) / np.linalg.norm(np.linalg.inv(split.root), axis=0)
     tails = np.sign(joint_shape.skew[held]) * (np.abs(joint_shape.skew[held]) > 0.3)
     for _ in range(3):
         axes = [_Axis(*parts) for parts in zip(joint.mode[0, held], steps, tails)]
-        flood = _Flood(target, joint, split, axes)
+        flood = _Flood(target, joint, split, axes, last)
         index, slices = np.array(list(flood.worth)), Slices.join(flood.batches)
         log_weights = np.concatenate(flood.log_weights)
         coarseness = np.array([_coarseness(k, normalise(log_weights)[1]) for k in index.T])
-        if (coarseness < COARSEST).all():
+        if (coarseness < COARSEST).all() or not flood.is_whole:
             break
         steps = steps / np.sqrt(np.clip(coarseness / 0.7, 1, 9))
-    is_whole = len(index) < MOST_POINTS[len(held) - 1]
     kept = np.flatnonzero(log_weights > log_weights.max() - 25)
     kept = kept[np.lexsort(index[kept].T[::-1])]
     index, slices, log_weights = index[kept], slices.take(kept), log_weights[kept]
@@ -169,7 +176,7 @@ def on_grid(target: Target, joint: Slices, joint_shape: Shape, held: Array) -> t
     for k, (column, axis) in enumerate(zip(held, axes)):
         quantiles[column], cells[:, k] = axis.marginal(index[:, k], weights)
     evidence = float(logsumexp(log_weights))
-    strain = shape.strain if is_whole and worth[~slices.settled].sum() < 5e-3 else shape.strain + np.inf
+    strain = shape.strain if flood.is_whole and worth[~slices.settled].sum() < 5e-3 else shape.strain + np.inf
     approximation = Approximation(weights, slices.mean, bases, shape.skew, quantiles, evidence, held, cells)
     _fill_gaps(approximation, slices.tangents(held), steps)
     return approximation, strain

@@ -1,6 +1,5 @@
 """Chooses and runs the rule that integrates over the parameters."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from mismeasure.inference.expansion import PROBE, Shape, expanded, probe
 from mismeasure.inference.grid import MOST_POINTS, on_grid
 from mismeasure.inference.mode import Mode
 from mismeasure.inference.rivals import merged, weighty_modes
-from mismeasure.inference.sampling import MOST_DRAWS, by_sampling, can_sample
+from mismeasure.inference.sampling import by_sampling
 from mismeasure.inference.slices import Slices, fit_slices
 from mismeasure.inference.target import PATIENCE, QUICK, Target
 from mismeasure.progress import beat
@@ -89,12 +88,14 @@ def _with_no_parameters(target: Target) -> tuple[Approximation, Record]:
     return approximation, {"rule": "none", "verified": True}
 
 
-def _on_fine_grid(target: Target, joint: Slices, shape: Shape, held: Array) -> tuple[Approximation, Array]:
+def _on_fine_grid(
+    target: Target, joint: Slices, shape: Shape, held: Array, budget: float = np.inf
+) -> tuple[Approximation, Array]:
     """The units' nodes were chosen at the mode. A grid that reaches far from it may need more."""
     beat("integrating on a grid")
     while True:
-        approximation, strain = on_grid(target, joint, shape, held)
-        if not target.refine_at_edges(approximation, joint.basis[0]):
+        approximation, strain = on_grid(target, joint, shape, held, budget)
+        if np.isinf(strain).all() or not target.refine_at_edges(approximation, joint.basis[0]):
             return approximation, strain
 
 
@@ -143,9 +144,13 @@ def _next_axis(target: Target, joint: Slices, strain: Array, held: Array) -> int
         return None
     if (room == 1 or not coordinates.is_hyper[score.argmax()]) and (strain > 1.15).sum() > room + 1:
         return None
-    evaluations = GRID_POINTS[len(held)] * 2 * len(strain)
-    limit = PATIENCE if evaluations < 2 * importance.EFFECTIVE else QUICK
-    return int(score.argmax()) if evaluations * target.cost < limit and evaluations < MOST_DRAWS else None
+    return int(score.argmax()) if GRID_POINTS[len(held)] * 2 * len(strain) < _grid_budget(target) else None
+
+
+def _grid_budget(target: Target) -> float:
+    """The evaluations that a grid may take: those of a moment's work, or else about what sampling would cost."""
+    as_sampling = max(2 * importance.EFFECTIVE, 100 * target.coordinates.size)
+    return float(np.clip(0.25 * QUICK, as_sampling * target.cost, PATIENCE) / target.cost)
 
 
 def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation) -> tuple[Approximation, Record]:
@@ -162,15 +167,7 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
             and len(strain) <= 6
         ):
             continue  # one axis would not be enough
-        approximation, strain = _on_fine_grid(target, joint, shape, held)
-        checks = _checks(target, "grid", strain, held)
-    if checks["verified"]:
-        return approximation, checks
-    if not can_sample(target):
-        warnings.warn(
-            f"The posterior of {checks['most_strained']!r} is far from Gaussian, and this model is too large to check "
-            "by sampling in reasonable time. Its interval is unverified.",
-            stacklevel=2,
-        )
-        return approximation, checks
-    return by_sampling(target, approximation, worst)
+        found, strain = _on_fine_grid(target, joint, shape, held, _grid_budget(target))
+        if len(held) == 1 or not np.isinf(strain).all():
+            approximation, checks = found, _checks(target, "grid", strain, held)
+    return (approximation, checks) if checks["verified"] else by_sampling(target, approximation, worst)

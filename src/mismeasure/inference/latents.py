@@ -58,7 +58,7 @@ def draw_field(target: Target, modes: "Modes", rng: np.random.Generator, count: 
     """Draws of the field about each mode: its sources' entries and its values at the sites, as (draw, mode, entry)."""
     assert target.field is not None
     noise = np.stack([factor.sample(rng, count).T for factor in modes.factors], axis=1)
-    values = modes.field + target.field.spread(modes, target.resolution).skew + noise
+    values = target.field.mean(modes, target.field.spread(modes), target.resolution) + noise
     structure = target.field.structure
     return np.array([structure.entries(draw) for draw in values]), np.array(
         [structure.at_sites(draw) for draw in values]
@@ -76,12 +76,12 @@ def _add_unit_moments(
     if not target.field or not any(table in m.group.rows.origin for piece in target.linked for m in piece.members):
         return
     for at, modes in target.modes(points, scalars):
-        spread = target.field.spread(modes, target.resolution)
+        spread = target.field.spread(modes)
         size = len(spread.shifts)
         reach = max(size, 3)
         moves = np.sqrt(reach) * np.concatenate([0 * spread.shifts[:1], spread.shifts, -spread.shifts])
         shares = np.array([1 - size / reach, *[0.5 / reach] * (2 * size)])
-        sites = target.field.structure.at_sites(modes.field + spread.skew) + moves
+        sites = target.field.structure.at_sites(target.field.mean(modes, spread, target.resolution)) + moves
         units.add_moments(target.linked, modes.scalars, sites, np.outer(shares, weights[at]), request, table, into)
 
 
@@ -91,8 +91,8 @@ def _field_moments(target: Target, name: str, points: Array, scalars: Array, wei
     nodes = {field.name: slice(start, start + field.size) for field, start in structure.fields}[name]
     moments = np.zeros((4, nodes.stop - nodes.start))
     for at, modes in target.modes(points, scalars):
-        spread = target.field.spread(modes, target.resolution)
-        mean = structure.entries(modes.field + spread.skew)[:, nodes]
+        spread = target.field.spread(modes)
+        mean = structure.entries(target.field.mean(modes, spread, target.resolution))[:, nodes]
         variance = structure.entry_variances(spread.covariance)[:, nodes]
         square = mean * mean
         fourth = square * (square + 6 * variance) + 3 * variance * variance

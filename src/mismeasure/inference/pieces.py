@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference import rules
-from mismeasure.inference.cluster_modes import find_modes, spread, stencil
+from mismeasure.inference.cluster_modes import Density, find_modes, spread, stencil
 from mismeasure.inference.group import Group, Outcome
 from mismeasure.inference.request import Request, Resolution
 from mismeasure.inference.rows import Prepared
 from mismeasure.inference.scatter import Scatter
 from mismeasure.model.description import Latent
 from mismeasure.model.priors import LOG_TWO_PI
+
+Given = Callable[[Array, Request], tuple[Array, list[Outcome]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,18 +70,41 @@ class Piece:
 
     def integrate(self, scalars: Array, sites: Array | None, request: Request) -> tuple[Array, list[Outcome]]:
         """Each unit's log integral, and the members' posterior means. `sites` may have an axis before the batch."""
-        batch = (len(scalars),) if sites is None else sites.shape[:-1]
+        shape = (len(scalars), self.size) if sites is None else (*sites.shape[:-1], self.size)
         prepared = [member.group.prepare(scalars) for member in self.members]
-        outside = [member.from_field(sites) for member in self.members]
         if not self.latents:
-            group = self.members[0].group
-            log, means = group.integrate(prepared[0], outside[0], (*batch, self.size), request)
-            return log, [Outcome(group, prepared[0], means)]
+            (member,) = self.members
+            log, means = member.group.integrate(prepared[0], member.from_field(sites), shape, request)
+            return log, [Outcome(member.group, prepared[0], means)]
+        given = self._given(self.members, prepared, sites)
+        # The search only places the nodes, so a coarser rule serves within it.
+        rough = Request(Resolution(*(max(level - 1, 0) for level in request.resolution)))
 
-        def given(
-            nodes: Array, request: Request, members: Sequence[Member] = self.members
-        ) -> tuple[Array, list[Outcome]]:
-            """Nodes with a shift axis of length one are evaluated at the first shift alone."""
+        def density_at(members: Sequence[Member], points: Array | None) -> Density:
+            if points is None:
+                own = given if members is self.members else self._given(members, prepared, sites)
+            else:
+                ready = [member.group.prepare(scalars[points]) for member in members]
+                own = self._given(members, ready, None if sites is None else sites[:, points])
+            return lambda nodes: own(nodes, rough)[0]
+
+        searched = (1, *shape[1:]) if request.nudged and not self.is_gaussian else shape
+        centre = np.broadcast_to(np.stack([v.guess for v in self.latents], -1), (*searched, len(self.latents)))
+        spreads = np.array([latent.scale for latent in self.latents])
+        scales = 1 / np.maximum(1 / spreads, self._steepness(prepared))
+        # A guess could lie far up an exponential wall. Then start from the values' own law, whose members come first.
+        if (scales < 0.5 * spreads).any():
+            laws = [member for member in self.members if self.latents[0].name in member.shared]
+            centre = find_modes(partial(density_at, laws), centre, spreads, False)[0]
+        centre, root = find_modes(partial(density_at, self.members), centre, scales, self.is_gaussian)
+        return self._over_clusters(given, np.broadcast_to(centre, (*shape, len(self.latents))), root, request)
+
+    def _given(self, members: Sequence[Member], prepared: list[list[Prepared]], sites: Array | None) -> Given:
+        """The members' integrals as a function of the clusters' values. Nodes with a shift axis of length one are
+        evaluated at the first shift alone."""
+        outside = [member.from_field(sites) for member in members]
+
+        def given(nodes: Array, request: Request) -> tuple[Array, list[Outcome]]:
             log, values = self._fill_known(nodes)
             outcomes = []
             for member, ready, supplied in zip(members, prepared, outside):
@@ -89,19 +115,7 @@ class Piece:
                 outcomes.append(Outcome(member.group, ready, means))
             return log, outcomes
 
-        # The search only places the nodes, so a coarser rule serves within it.
-        shape, rough = (*batch, self.size), Request(Resolution(*(max(level - 1, 0) for level in request.resolution)))
-        searched = (1, *shape[1:]) if request.nudged and not self.is_gaussian else shape
-        centre = np.broadcast_to(np.stack([v.guess for v in self.latents], -1), (*searched, len(self.latents)))
-        spreads = np.array([latent.scale for latent in self.latents])
-        scales = 1 / np.maximum(1 / spreads, self._steepness(prepared))
-        if (
-            scales < 0.5 * spreads
-        ).any():  # a guess could lie far up an exponential wall: start from the values' own law
-            own = [member for member in self.members if self.latents[0].name in member.shared]  # these come first
-            centre = find_modes(lambda nodes: given(nodes, rough, own)[0], centre, spreads, False)[0]
-        centre, root = find_modes(lambda nodes: given(nodes, rough)[0], centre, scales, self.is_gaussian)
-        return self._over_clusters(given, np.broadcast_to(centre, (*shape, len(self.latents))), root, request)
+        return given
 
     def _steepness(self, prepared: list[list[Prepared]]) -> Array:
         """How fast each shared value moves a log or logit predictor, as (batch, 1, value)."""
@@ -121,19 +135,8 @@ class Piece:
                 values[j] = np.where(np.isnan(latent.known), nodes[j], latent.known)
         return log, values
 
-    def _over_clusters(
-        self,
-        given: Callable[[Array, Request], tuple[Array, list[Outcome]]],
-        centre: Array,
-        root: Array,
-        request: Request,
-    ) -> tuple[Array, list[Outcome]]:
-        shape, size, level, value_only = (
-            centre.shape[:-1],
-            len(self.latents),
-            request.resolution.cluster,
-            request.value_only,
-        )
+    def _over_clusters(self, given: Given, centre: Array, root: Array, request: Request) -> tuple[Array, list[Outcome]]:
+        shape, size, level = centre.shape[:-1], len(self.latents), request.resolution.cluster
         if self.is_gaussian and request.rng is None and not request.moments:
             rule = rules.gaussian_rule(size, bool(request.order)).aligned(len(shape))
         elif request.rng is None:
@@ -141,7 +144,7 @@ class Piece:
         else:
             rule = rules.random_rule(size, self._draw_nodes(request), shape, request.rng)
         nodes = spread(centre, root, rule.nodes)
-        log, outcomes = given(nodes, request if request.rng is None else value_only)
+        log, outcomes = given(nodes, request if request.rng is None else request.value_only)
         log, shares = rules.normalise(log + rule.log_weights)
         log += np.log(np.abs(root[..., 0, 0] if size == 1 else np.linalg.det(root)))
         if request.picks is not None:

@@ -12,8 +12,9 @@ from scipy.special import logsumexp
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference.approximation import Approximation
-from mismeasure.inference.importance import Proposal, weighted_sample
+from mismeasure.inference.importance import weighted_sample
 from mismeasure.inference.mode import Mode, find_mode
+from mismeasure.inference.proposal import Mixture
 from mismeasure.inference.rules import normalise
 from mismeasure.inference.target import Target
 
@@ -62,7 +63,7 @@ def merged(modes: Sequence[Mode], parts: Sequence[Approximation]) -> Approximati
     """One sample from the posteriors that were found around each mode. Those may overlap, so each keeps only the
     points that are nearest to its own mode."""
     roots, rng = np.array([mode.basis for mode in modes]), np.random.default_rng(0)
-    nearness = Proposal(np.ones(len(modes)), np.array([mode.point for mode in modes]), roots)
+    nearness = Mixture(np.ones(len(modes)), np.array([mode.point for mode in modes]), roots)
     draws = [part.sample(DRAWS, rng) for part in parts]
     kept = [own[nearness.log_parts(own).argmax(0) == k] for k, own in enumerate(draws)]
     log = np.repeat([part.log_evidence for part in parts], [len(own) for own in kept]) - np.log(DRAWS)

@@ -1,4 +1,4 @@
-"""Integration by sampling: importance sampling while its weights are even, and chains when they are not."""
+"""Integration by importance sampling, with chains to guide it, or to replace it, where it fails alone."""
 
 from typing import Any
 
@@ -8,46 +8,61 @@ from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference import importance
 from mismeasure.inference.approximation import Approximation
 from mismeasure.inference.chains import run_chains
+from mismeasure.inference.proposal import CLOUD
 from mismeasure.inference.target import PATIENCE, QUICK, Target
 from mismeasure.progress import beat
 
-MOST_DRAWS = 24_000
-LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 80_000, 400_000  # evaluations
-LEAST_EFFECTIVE = 500
-
-
-def can_sample(target: Target) -> bool:
-    return importance.EFFECTIVE * target.cost < PATIENCE
+MOST_DRAWS = 250_000
+LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 60_000, 600_000  # evaluations
+LEAST_EFFECTIVE = 1000  # draws; a 2.5% quantile is then good to about 0.08 standard deviations
 
 
 def by_sampling(target: Target, start: Approximation, worst: int) -> tuple[Approximation, dict[str, Any]]:
     """`start` shapes the first proposal, and `worst` is the coordinate that is furthest from Gaussian."""
-    beat("importance sampling")
-    most, basis = int(PATIENCE / (target.cost + 1)), start.moments()[1]
-    while True:
-        sampler = importance.Sampler(target, start)
-        is_sound, checks = sampler.run(min(most, MOST_DRAWS))
-        start = importance.weighted_sample(sampler.points, sampler.weights, sampler.log_evidence, worst)
-        if not target.refine_at_edges(start, basis):
-            break
-        start = importance.weighted_sample(sampler.cloud(4096), np.ones(4096), 0.0, worst)
-    # Uneven weights hint at a part of the posterior that no proposal reached. Chains find those, where they are cheap.
-    is_doubtful = checks["effective"] < 0.25 * sampler.count and LEAST_FOR_CHAINS * target.cost < QUICK
-    if (is_sound and not is_doubtful) or (most < LEAST_FOR_CHAINS and checks["effective"] > LEAST_EFFECTIVE):
-        return start, {"rule": "importance", "verified": is_sound, "draws": sampler.count} | checks
-    effective = np.full(target.coordinates.size, checks["effective"])
-    if most >= LEAST_FOR_CHAINS:
-        beat("running chains")
-        points, effective = run_chains(target, sampler.cloud(4096), importance.EFFECTIVE, min(most, MOST_FOR_CHAINS))
-        worst = int(effective.argmin())
-    if effective[worst] < LEAST_EFFECTIVE:
+    names, most = target.coordinates.names, int(PATIENCE / (target.cost + 1))
+    if most < 2 * LEAST_EFFECTIVE:
         raise ConvergenceError(
-            f"The posterior is too irregular to integrate, above all in {target.coordinates.names[worst]!r}, where the "
-            f"draws were worth {effective[worst]:.0f} independent ones. The data say little about it: fix it, or give "
-            "it a prior."
+            f"The posterior of {names[worst]!r} is far from Gaussian, and this model is too large to integrate by "
+            'sampling. Fix that parameter or give it a tighter prior; or choose int_strategy="ccd", whose intervals '
+            "are not verified."
         )
-    sample = importance.weighted_sample(points, np.full(len(points), 1 / len(points)), sampler.log_evidence, worst)
-    return sample, {"rule": "chains", "verified": True, "draws": len(points), "effective": float(effective[worst])}
+    beat("importance sampling")
+    sampler, is_sound, checks = _by_importance(target, start, worst, min(most, MOST_DRAWS))
+    effective = np.full(target.coordinates.size, checks["effective"])
+    if not is_sound and most >= LEAST_FOR_CHAINS:
+        beat("running chains")
+        points, effective = run_chains(target, sampler.cloud(CLOUD), importance.EFFECTIVE, min(most, MOST_FOR_CHAINS))
+        worst = int(effective.argmin())
+        chained = importance.weighted_sample(points, np.ones(len(points)), sampler.log_evidence, worst)
+        # Chains find their way into narrow places, but linger there. Weights give those their true share.
+        sampler, is_sound, checks = _by_importance(target, chained, worst, min(most, MOST_DRAWS))
+        if not is_sound and effective[worst] > LEAST_EFFECTIVE:
+            record = {"rule": "chains", "verified": True, "draws": len(points), "effective": float(effective[worst])}
+            return chained, record
+    if not is_sound and (checks["effective"] < LEAST_EFFECTIVE or checks["pareto_k"] > importance.PARETO_LIMIT):
+        raise ConvergenceError(
+            f"The posterior is too irregular to integrate, above all in {names[worst]!r}, where the draws were worth "
+            f"{effective[worst]:.0f} independent ones. The data say little about it: fix it, or give it a prior."
+        )
+    sample = importance.weighted_sample(sampler.points, sampler.weights, sampler.log_evidence, worst)
+    return sample, {"rule": "importance", "verified": True, "draws": sampler.count} | checks
+
+
+def _by_importance(
+    target: Target, start: Approximation, worst: int, most: int
+) -> tuple[importance.Sampler, bool, dict[str, float]]:
+    """Whenever the sample shows that the units need more nodes, it starts again."""
+    basis = start.moments()[1]
+    while True:
+        sampler, result = importance.Sampler(target, start), None
+        for stage in (sampler.warm_up, sampler.run):
+            result = stage(most)
+            start = importance.weighted_sample(sampler.cloud(CLOUD), np.ones(CLOUD), 0.0, worst)
+            if target.refine_at_edges(start, basis):
+                break
+        else:
+            assert result is not None
+            return sampler, *result
 
 
 def log_evidence(target: Target, approximation: Approximation, record: dict[str, Any]) -> float:

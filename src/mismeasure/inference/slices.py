@@ -75,13 +75,17 @@ class Slices:
         return Slices(*(np.concatenate([getattr(b, part.name) for b in batches]) for part in fields(Slices)))
 
 
+def _log_volume(basis: Array) -> Array:
+    return np.linalg.slogdet(basis[:, basis[0].any(1)])[1] + 0.5 * basis.shape[2] * LOG_TWO_PI
+
+
 def _newton(centres: Array, log: Array, slopes: Array, basis: Array, flare: Array) -> tuple[Array, Array, Array]:
     """From the value and gradient at each centre: the mode, the log integral, and the length of the step."""
     step = np.einsum("gd,gdr->gr", slopes, basis)
     move, length = np.einsum("gdr,gr->gd", basis, step), np.linalg.norm(step, axis=1)
-    gain = 0.5 * (length**2 + (flare.sum(1) * move).sum(1))  # the second term carries log|H| to the mode
-    volume = np.linalg.slogdet(basis[:, basis[0].any(1)])[1] + 0.5 * basis.shape[2] * LOG_TWO_PI
-    return centres + move, log + np.where(length < 3, gain, 0.0) + volume, length
+    carry = 0.5 * (flare.sum(1) * move).sum(1)  # of log|H| to the mode; if it is large, the step is too long to trust
+    gain, length = 0.5 * length**2 + carry, np.maximum(length, np.abs(carry))
+    return centres + move, log + np.where(length < 3, gain, 0.0) + _log_volume(basis), length
 
 
 def fit_slices(target: Target, centres: Array, bases: Array) -> Slices:
@@ -121,7 +125,10 @@ def fit_slices(target: Target, centres: Array, bases: Array) -> Slices:
             result.settled[good] = (length < 0.8) & ((values > 0.5) & (values < 2)).all(1)
         active = active[~result.settled[active]]
         if not len(active):
-            break
+            return result
+    # With no mode, the curvature and its derivatives can be wild, and would give the slice a weight out of all reason.
+    result.basis[active], flare[active] = bases[active], 0.0
+    result.mode[active], result.log[active] = previous[active], best[active] + _log_volume(bases)[active]
     return result
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mismeasure.inference.field import LaplaceField, Modes
 
 STRATEGIES = ("units", "laplace")
-QUICK, PATIENCE = 5e7, 8e9  # in units of `Target.cost`: about two seconds' work, and five minutes'
+QUICK, PATIENCE = 5e7, 3e10  # in units of `Target.cost`: about two seconds' work, and twenty minutes'
 SLIGHT = 0.12  # in posterior standard deviations
 QUADRATURE_SHIFT = 0.015  # in posterior standard deviations: how far finer quadrature may move the mode
 QUADRATURE_LOG = 0.02  # and how far it may move the log density, for each thousand units
@@ -115,9 +115,9 @@ class Target:
         for at, modes in self.field.batches(points, scalars, self.resolution):
             log[at] = modes.log
             if correct or scores is not None:
-                spread = self.field.spread(modes, self.resolution)
+                spread = self.field.spread(modes)
                 if scores is not None:
-                    scores[at] += spread.gradient
+                    scores[at] += self.field.gradient(modes, spread, self.resolution)
                 if correct:
                     correction[at] = second_order(self.field, modes, spread, self.resolution)
         return log, correction

@@ -131,7 +131,7 @@ class _Cavities:
         origin, structure = self.rows.origin[self.pointwise.table], self.field.structure
         for batch in batches(len(points), self.rows.size):
             for at, modes in self.field.batches(points[batch], self.coordinates.values(points[batch]), resolution):
-                centre, shifts = structure.at_sites(modes.field), self.field.spread(modes, resolution).shifts
+                centre, shifts = structure.at_sites(modes.field), self.field.spread(modes).shifts
                 means = {name: centre[:, index] for name, index in self.sites.items()}
                 roots = {name: shifts[..., index] for name, index in self.sites.items()}
                 into[batch.start + at[:, None], origin] = self._average(modes.scalars, means, roots)
