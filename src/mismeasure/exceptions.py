@@ -27,7 +27,7 @@ class NotPositiveDefiniteError(MismeasureError, ArithmeticError):
 def suggest(word: object, known: Iterable[object]) -> str:
     """The sentence that follows "unknown name": the nearest known name, or else the choices."""
     names = [str(name) for name in known]
-    nearest = get_close_matches(str(word), names, n=1)
-    if nearest:
-        return f"Did you mean {nearest[0]!r}?"
+    folded = {name.casefold(): name for name in names}
+    if nearest := get_close_matches(str(word).casefold(), folded, n=1):
+        return f"Did you mean {folded[nearest[0]]!r}?"
     return f"The choices are {', '.join(map(repr, names[:20]))}{', ...' if names[20:] else ''}." if names else ""

@@ -109,3 +109,20 @@ def test_mistakes_in_new_rows_and_in_a_fits_own_options(data):
         mm.fit("y ~ w", data, method="naive").difference("w", pre=2)
     with pytest.raises(mm.ModelError, match="Did you mean 'decimal'"):
         mm.read_data("data.csv", decimals=",")
+
+
+@pytest.mark.parametrize(
+    ("call", "nearest"),
+    [
+        (lambda: mm.GaussianPrior(0, sds=1), "sd"),
+        (lambda: mm.RW1(cyclical=True), "cyclic"),
+        (lambda: mm.GaussianLikelihood(Sigma=1), "sigma"),
+        (lambda: mm.LatentGaussianModel(mm.PoissonLikelihood(), offsets=0), "offset"),
+        (lambda: mm.inla(None, None, int_stratgy="ccd"), "int_strategy"),
+        (lambda: mm.pool([], dof=3), "df"),
+        (lambda: mm.fit("y ~ x", {"y": [0, 1], "x": [1, 2]}, family="BINOMIAL"), "binomial"),
+    ],
+)
+def test_a_misspelt_option_gets_the_nearest(call, nearest):
+    with pytest.raises(mm.ModelError, match=f"Did you mean '{nearest}'"):
+        call()

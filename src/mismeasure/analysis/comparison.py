@@ -15,6 +15,7 @@ from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods import BAYES, NAMES, resolve
 from mismeasure.estimators.parallel import generator, in_parallel
 from mismeasure.exceptions import MismeasureError, ModelError
+from mismeasure.options import checked_options
 from mismeasure.presentation.estimates import side_by_side
 from mismeasure.study import limits
 
@@ -73,6 +74,7 @@ def _gathered(levels: Iterable[str], results: Mapping[Any, AnyFit | str]) -> Com
     return Comparison(tuple(levels), {k: fit for k, fit in results.items() if not isinstance(fit, str)}, failures)
 
 
+@checked_options
 def compare(
     formula: str, data: Any, *, methods: Methods = NAMES, seed: int | None = None, **options: Any
 ) -> Comparison:
@@ -88,6 +90,7 @@ def compare(
     return _gathered(["method"], {label: attempt(study, method, seed, options) for label, method in chosen.items()})
 
 
+@checked_options
 def vary(
     formula: str,
     data: Any,

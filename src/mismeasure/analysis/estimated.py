@@ -14,10 +14,10 @@ from mismeasure.analysis.result import Fit
 from mismeasure.arrays import Array
 from mismeasure.estimators.method import Estimate, Method
 from mismeasure.exceptions import ModelError
+from mismeasure.options import checked_methods
 from mismeasure.presentation.estimates import method_sections
 from mismeasure.presentation.printout import printout
 from mismeasure.study import limits
-from mismeasure.study.errors import checked_methods
 from mismeasure.study.specification import one_of
 from mismeasure.study.study import Study
 

@@ -8,7 +8,8 @@ from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods import resolve
 from mismeasure.model.components.base import Component
 from mismeasure.model.priors import Prior
-from mismeasure.study.errors import ErrorModel, checked_options
+from mismeasure.options import checked_options
+from mismeasure.study.errors import ErrorModel
 from mismeasure.study.study import compile_study
 
 

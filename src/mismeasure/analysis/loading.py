@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
+from mismeasure.options import checked_options
 from mismeasure.results import storage
 from mismeasure.results.atomic import PathLike
 
@@ -14,6 +15,7 @@ KINDS = {
 }
 
 
+@checked_options
 def load(path: PathLike, *, classes: Iterable[type] = ()) -> Any:
     """A result that was written by its `save` method.
 

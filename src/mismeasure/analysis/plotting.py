@@ -12,13 +12,13 @@ from mismeasure.analysis.contrasts import Covariate, covariate_names, outcome_de
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.inference.approximation import PROBITS
+from mismeasure.options import checked_options
 from mismeasure.presentation.plots.curves import plot_curves, plot_survival
 from mismeasure.presentation.plots.estimates import plot_estimates, plot_marginals
 from mismeasure.presentation.plots.true_values import Comparison, plot_true_values
 from mismeasure.presentation.printout import FAMILIES, baseline_names
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.study import limits
-from mismeasure.study.errors import checked_options
 from mismeasure.study.frames import Source
 from mismeasure.study.naive import naive_values
 from mismeasure.study.specification import one_of

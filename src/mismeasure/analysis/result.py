@@ -17,13 +17,13 @@ from mismeasure.analysis.loo import Loo, leave_one_out
 from mismeasure.analysis.prediction import predicting
 from mismeasure.estimators.imputation import impute
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
+from mismeasure.options import checked_methods
 from mismeasure.presentation.checks import Checks
 from mismeasure.presentation.display import notebook
 from mismeasure.presentation.printout import Section, printout, sections
 from mismeasure.results.atomic import PathLike
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior, infer
-from mismeasure.study.errors import checked_methods
 from mismeasure.study.naive import naive_values
 from mismeasure.study.specification import one_of
 from mismeasure.study.study import Study

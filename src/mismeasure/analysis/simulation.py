@@ -13,6 +13,7 @@ from mismeasure.analysis.dispatch import Methods, attempt, check_options, compil
 from mismeasure.estimators.method import Method, at_least
 from mismeasure.estimators.parallel import generator, in_parallel
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
+from mismeasure.options import checked_options
 from mismeasure.results.marginals import COLUMNS
 
 Generate = Callable[[np.random.Generator], Any]
@@ -58,6 +59,7 @@ def _performance(fits: pd.DataFrame, truth: float) -> list[float]:
     return [estimates.mean() - truth, estimates.sem(), *spread, covers.mean(), covers.sem(), width.mean(), width.sem()]
 
 
+@checked_options
 def simulate(
     formula: str,
     generate: Generate,

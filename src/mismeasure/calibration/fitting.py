@@ -18,9 +18,9 @@ from mismeasure.calibration.scheme import Scheme
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.description import Model
 from mismeasure.model.priors import Prior
+from mismeasure.options import checked_options
 from mismeasure.study.cells import spell
 from mismeasure.study.codes import allowed_values
-from mismeasure.study.errors import checked_options
 
 
 @checked_options

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from mismeasure.exceptions import ModelError
-from mismeasure.study.errors import checked_options
+from mismeasure.options import checked_options
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "readers": ("fixed", "random", "none"),

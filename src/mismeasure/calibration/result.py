@@ -17,11 +17,11 @@ from mismeasure.calibration.printout import sections
 from mismeasure.calibration.readings import Roles, read_new, refuse_coded
 from mismeasure.calibration.truth import true_values
 from mismeasure.exceptions import DataError, ModelError, suggest
+from mismeasure.options import checked_methods
 from mismeasure.presentation.printout import printout
 from mismeasure.results import storage
 from mismeasure.results.atomic import PathLike
 from mismeasure.results.marginals import COLUMNS
-from mismeasure.study.errors import checked_methods
 from mismeasure.study.frames import Frame, Source
 
 if TYPE_CHECKING:

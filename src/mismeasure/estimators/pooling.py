@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from mismeasure.arrays import Array
 from mismeasure.estimators.maximum_likelihood import tabulate
 from mismeasure.exceptions import DataError, ModelError
+from mismeasure.options import checked_options
 
 
 class Pooled(NamedTuple):
@@ -36,6 +37,7 @@ def rubin(estimates: Array, variances: Array, complete_degrees: float) -> Pooled
     return Pooled(estimates.mean(0), total, degrees, 1 - (1 - share) * (1 - 2 / (degrees + 3)) * small)
 
 
+@checked_options
 def pool(results: Iterable[Any], errors: Iterable[Any] | None = None, *, df: float = np.inf) -> pd.DataFrame:
     """Combine the analyses of several completed data sets by Rubin's rules.
 

@@ -14,10 +14,11 @@ from mismeasure.model.likelihoods import Likelihood
 from mismeasure.model.likelihoods.base import refuse_rows
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import Prior
+from mismeasure.options import CheckedConstructor
 
 
 @dataclass(frozen=True, eq=False)
-class Copy:
+class Copy(CheckedConstructor):
     """Adds beta * weights * component[index] to the predictor of its likelihood.
 
     `beta` is a number or a prior; left out, its prior follows the scales of the predictor and the component. It is
@@ -48,7 +49,7 @@ class Copy:
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class CopyTargetLikelihood:
+class CopyTargetLikelihood(CheckedConstructor):
     """A likelihood whose predictor receives copies. A component that it copies is not also added to it unscaled."""
 
     likelihood: Likelihood

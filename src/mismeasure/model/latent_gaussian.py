@@ -10,10 +10,11 @@ from mismeasure.model.assembly.outcome import Outcome
 from mismeasure.model.components import Component, FixedEffects, Intercept
 from mismeasure.model.copy import CopyTargetLikelihood
 from mismeasure.model.projector import LinearProjector
+from mismeasure.options import CheckedConstructor
 
 
 @dataclass(frozen=True, eq=False)
-class LatentGaussianModel:
+class LatentGaussianModel(CheckedConstructor):
     """A likelihood whose predictor is the offset, plus the components, plus the likelihood's copies.
 
     For several likelihoods give a dict by name, or a list (they are then named y1, y2, ...), and give the responses

@@ -11,6 +11,7 @@ from scipy import special
 
 from mismeasure.arrays import Numeric
 from mismeasure.exceptions import ModelError
+from mismeasure.options import CheckedConstructor
 
 LOG_TWO_PI = math.log(2 * math.pi)
 
@@ -20,7 +21,7 @@ SLOPE_SD = 2.5  # of the change in the predictor for one sd of a column
 
 
 @dataclass(frozen=True)
-class Prior(ABC):
+class Prior(CheckedConstructor, ABC):
     """A density on the interval `support`. Its fields named in `positive` must exceed zero."""
 
     support: ClassVar[tuple[float, float]] = (-math.inf, math.inf)

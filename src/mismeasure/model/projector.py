@@ -9,10 +9,11 @@ from scipy import sparse
 
 from mismeasure.exceptions import ModelError
 from mismeasure.model.components.base import as_numbers
+from mismeasure.options import CheckedConstructor
 
 
 @dataclass(frozen=True, eq=False)
-class LinearProjector:
+class LinearProjector(CheckedConstructor):
     """The unscaled part of the predictor is `matrix` times the components' values, stacked in the order listed.
 
     It has a row for each observation, likelihood after likelihood, and takes the place of the components' own indices

@@ -10,6 +10,7 @@ import pandas as pd
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.assembly.builder import Compiled
 from mismeasure.model.latent_gaussian import LatentGaussianModel
+from mismeasure.options import checked_options
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior, infer
 
@@ -62,6 +63,7 @@ class InlaResult:
         return f"{table}\n\nLog marginal likelihood: {self.log_marginal_likelihood:.2f}"
 
 
+@checked_options
 def inla(model: LatentGaussianModel, y: Any, *, int_strategy: str = "auto", strategy: str = "units") -> InlaResult:
     """Fit the model to the response `y`, in which NaN marks a row that was not observed.
 

@@ -111,7 +111,7 @@ def _knots(values: Array, df: Any, least: int, knots: Any, low: float | None, hi
         _require_count("df", df, least, limits.COLUMNS)
         knots = np.quantile(values[(values >= low) & (values <= high)], np.linspace(0, 1, df - least + 2)[1:-1])
     placed = np.array([low, *sorted(knots), high], dtype=float)
-    if not (np.diff(placed) > 0).all() or not np.isfinite(placed).all():
+    if not np.isfinite(placed).all() or not (np.diff(placed) > 1e-12 * np.ptp(placed)).all():
         raise ValueError("its knots must differ and lie inside the range of the values; lower df or give knots")
     return placed
 

@@ -1,24 +1,21 @@
 """How a true variable varies and how it was measured. Seven constructors build the one structure, `ErrorModel`."""
 
-import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import wraps
 from numbers import Real
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from mismeasure.exceptions import ModelError, suggest
+from mismeasure.exceptions import ModelError
 from mismeasure.model.priors import Prior
+from mismeasure.options import checked_options
 
 Columns: TypeAlias = str | Iterable[str] | None
 Indirect: TypeAlias = Columns | Mapping[str, str | None]
 Setting: TypeAlias = float | Prior | None  # known, estimated under this prior, or left to the design
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,33 +158,6 @@ def _build(kind: str, options: dict[str, Any]) -> ErrorModel:
     return ErrorModel(
         kind, **{key: readers[key](value, key) if key in readers else value for key, value in options.items()}
     )
-
-
-def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Refuse a misspelt or absent argument with a ModelError that gives the nearest name."""
-    signature = inspect.signature(function)
-    known = [name for name in signature.parameters if name != "self"]
-
-    @wraps(function)
-    def checked(*values: Arguments.args, **options: Arguments.kwargs) -> Result:
-        for name in options:
-            if name not in known:
-                raise ModelError(f"{function.__name__} has no option {name!r}. {suggest(name, known)}")
-        try:
-            signature.bind(*values, **options)
-        except TypeError as error:
-            raise ModelError(f"{function.__name__}: {error}.") from None
-        return function(*values, **options)
-
-    return checked
-
-
-def checked_methods(cls: type[Result]) -> type[Result]:
-    """`checked_options` on every public method, but for those that pass their options on."""
-    for name, method in list(vars(cls).items()):
-        if inspect.isfunction(method) and not name.startswith("_") and not inspect.getfullargspec(method).varkw:
-            setattr(cls, name, checked_options(method))
-    return cls
 
 
 @checked_options

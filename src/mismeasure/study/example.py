@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import DataError
+from mismeasure.options import checked_options
 from mismeasure.results.atomic import replacing
 
 MODEL = """\
@@ -22,6 +23,7 @@ measured = ["sbp1", "sbp2"]
 """
 
 
+@checked_options
 def example_data(rows: int = 2000, seed: int = 1) -> pd.DataFrame:
     """Ten years of follow-up under a Weibull hazard of shape 1.3. Blood pressure is read with an error sd of 11."""
     rng = np.random.default_rng(seed)
@@ -42,6 +44,7 @@ def example_data(rows: int = 2000, seed: int = 1) -> pd.DataFrame:
     )
 
 
+@checked_options
 def write_example(folder: str | os.PathLike[str], *, overwrite: bool = False) -> tuple[Path, Path]:
     """Write model.toml and data.csv, and return their paths. A file that holds something else is left alone."""
     model, data = Path(folder, "model.toml"), Path(folder, "data.csv")

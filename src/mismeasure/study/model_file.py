@@ -12,6 +12,7 @@ from typing import Any
 import mismeasure
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
 from mismeasure.model import components, priors
+from mismeasure.options import checked_options
 from mismeasure.study import errors
 from mismeasure.study.files.reading import PathLike, read_data, read_graph
 
@@ -66,6 +67,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
 }
 
 
+@checked_options
 def read_model(path: PathLike) -> dict[str, Any]:
     """The keyword arguments of `fit`, all but the data. Paths inside the file are relative to it."""
     path = Path(path)

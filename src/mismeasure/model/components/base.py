@@ -13,6 +13,7 @@ from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.description import Field, Table
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import PCPrecision, Prior
+from mismeasure.options import CheckedConstructor
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Component(ABC):
+class Component(CheckedConstructor, ABC):
     """Latent values, one for each level of something.
 
     `index` holds each row's level; `fit` takes it from the column that the effect is keyed by, which also gives the

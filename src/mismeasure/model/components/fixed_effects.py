@@ -12,10 +12,11 @@ from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.model.components.base import as_numbers
 from mismeasure.model.likelihoods.base import refuse_rows
 from mismeasure.model.priors import SLOPE_SD, GaussianPrior, Prior
+from mismeasure.options import CheckedConstructor
 
 
 @dataclass(frozen=True, eq=False)
-class FixedEffects:
+class FixedEffects(CheckedConstructor):
     """columns @ coefficients. `columns` is a data frame, a dict of columns or an array.
 
     `prior` is one prior or number for every coefficient, or a dict by name. `names` defaults to the columns' own.

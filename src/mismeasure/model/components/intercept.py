@@ -8,10 +8,11 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import LEVEL_SD, GaussianPrior, Prior
+from mismeasure.options import CheckedConstructor
 
 
 @dataclass(frozen=True, eq=False)
-class Intercept:
+class Intercept(CheckedConstructor):
     """A constant in the predictor. The default prior is on the predictor at the covariates' means."""
 
     prior: Prior | float | None = None

@@ -9,11 +9,12 @@ import numpy as np
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import DataError
 from mismeasure.model.parameters import Parameter
+from mismeasure.options import CheckedConstructor
 
 State: TypeAlias = Mapping[str, Numeric]
 
 
-class Likelihood(ABC):
+class Likelihood(CheckedConstructor, ABC):
     """The law of a response given its predictor `eta`, row by row.
 
     A subclass needs only `log_density`; derivatives then come from finite differences. Rows run along the last axis of

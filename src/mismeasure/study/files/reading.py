@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import DataError, MismeasureError, suggest
-from mismeasure.study.errors import checked_options
+from mismeasure.options import checked_options
 from mismeasure.study.files.cells import interpret
 from mismeasure.study.files.layout import Rows, split_text, tabulate
 
