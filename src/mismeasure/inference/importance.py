@@ -127,14 +127,15 @@ class Sampler:
 
     def run(self, most: int) -> tuple[bool, dict[str, float]]:
         """Sample until the checks hold, or until they plainly will not within `most` draws."""
-        calm, power = 0, BULK
+        calm, power, least_lack = 0, BULK, np.inf
         while True:
             checks = self.checks()
             lack = max(EFFECTIVE / checks["effective"], (checks["sd_error"] / SD_ERROR) ** 2)
             is_enough = lack <= 1 and (checks["pareto_k"] < PARETO_LIMIT or self.weights.max() < 2e-3)
             if (is_enough and calm >= CALM_ROUNDS) or self.count >= most:
                 return is_enough, checks
-            if self.count > most / 3 and lack > 20:
+            least_lack = min(lack, least_lack)  # a new find makes the weights uneven only for a while
+            if self.count > most / 3 and least_lack > 20:
                 return False, checks
             power = TAILS if is_enough or power == BULK else BULK
             before = self._squares(self.weights)[1]

@@ -15,6 +15,7 @@ from mismeasure.inference.grid import MOST_POINTS, on_grid
 from mismeasure.inference.mode import Mode
 from mismeasure.inference.rivals import merged, weighty_modes
 from mismeasure.inference.sampling import by_sampling
+from mismeasure.inference.scouting import shelf_strain
 from mismeasure.inference.slices import Slices, fit_slices
 from mismeasure.inference.target import PATIENCE, QUICK, Target
 from mismeasure.progress import beat
@@ -142,7 +143,8 @@ def _next_axis(target: Target, joint: Slices, strain: Array, held: Array) -> int
     score[held] = 0.0
     if not room or (len(held) and np.isinf(strain).all()):
         return None
-    if (room == 1 or not coordinates.is_hyper[score.argmax()]) and (strain > 1.15).sum() > room + 1:
+    strained = (strain > 1.15).sum()
+    if (room == 1 and strained > 1) or (not coordinates.is_hyper[score.argmax()] and strained > room + 1):
         return None
     return int(score.argmax()) if GRID_POINTS[len(held)] * 2 * len(strain) < _grid_budget(target) else None
 
@@ -155,8 +157,12 @@ def _grid_budget(target: Target) -> float:
 
 def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation) -> tuple[Approximation, Record]:
     """The expansion if it holds; else a grid over the few coordinates that strain it; else sampling."""
-    approximation, strain, held = whole, shape.strain, np.empty(0, int)
-    checks, worst = _checks(target, "expansion", strain), int(shape.strain.argmax())
+
+    def scouted(found: Approximation, strain: Array) -> Array:
+        return np.maximum(strain, shelf_strain(target, joint, shape.strain, found)) if strain.max() <= 1 else strain
+
+    approximation, strain, held = whole, scouted(whole, shape.strain), np.empty(0, int)
+    checks, worst = _checks(target, "expansion", strain), int(strain.argmax())
     while not checks["verified"] and (axis := _next_axis(target, joint, strain, held)) is not None:
         held = np.append(held, axis)
         if np.linalg.cond(unit_rows(joint.basis[0, held])) > 10:
@@ -168,6 +174,7 @@ def _automatic(target: Target, joint: Slices, shape: Shape, whole: Approximation
         ):
             continue  # one axis would not be enough
         found, strain = _on_fine_grid(target, joint, shape, held, _grid_budget(target))
+        strain = scouted(found, strain)
         if len(held) == 1 or not np.isinf(strain).all():
             approximation, checks = found, _checks(target, "grid", strain, held)
     return (approximation, checks) if checks["verified"] else by_sampling(target, approximation, worst)
