@@ -4,8 +4,8 @@
     python benchmarks/random_studies.py --seed 17 [--referee]
 
 False convergence is judged twice. Every fit is set against the parameters that made its data. Those that put one over
-FAR sds away, and every `--every`th study, are also set against Hamiltonian chains on finer quadrature, which start
-from a cloud twice as wide as the answer under test.
+FAR sds away, and every `--every`th study, are also set against a long run on finer quadrature: Hamiltonian chains that
+start from a cloud wider than the answer under test, and then 150,000 importance draws around all that they found.
 """
 
 import argparse
@@ -27,14 +27,15 @@ from simulated_studies import BINARY, EFFECTS, FAMILIES, KINDS, TERMS, Plan, Sim
 
 import mismeasure as mm
 from mismeasure.inference.chains import run_chains
+from mismeasure.inference.importance import Sampler, weighted_sample
 from mismeasure.inference.target import Target
 
 STRUCTURED = 1000
 FAR = 5.0
 LEAST_EVENTS = 5  # expected
-EFFECTIVE = 8000  # draws, which leave a Monte Carlo error of 0.03 sd in a Gaussian's 2.5% quantile
+EFFECTIVE = 4000  # draws from the chains
 AGREEMENT = 0.25  # sds, in the median and both ends of the 95% interval of every parameter
-REFEREE_COST = 2500  # of one evaluation; chains on a larger model take minutes
+REFEREE_COST = 2500  # of one evaluation; a long run on a larger model takes minutes
 
 
 def draw_study(seed: int) -> Simulation:
@@ -113,17 +114,26 @@ def distances(summary: pd.DataFrame, truth: dict[str, float]) -> pd.Series:
 
 
 def referee(fit: Any) -> dict[str, Any]:
-    """The largest gap between the fit's quantiles and those of long chains, in the chains' sds."""
+    """The largest gaps from a long run: in sds for a median or interval end, and as a share of an sd."""
     posterior, rng = fit.posterior, np.random.default_rng(1)
     target, used = Target(posterior.model), posterior.target.resolution
     target.resolution = used._replace(**{kind: getattr(used, kind) + 1 for kind in target.kinds})
     cloud = posterior.points(posterior.draws(1024, rng))
-    cloud = 2 * cloud - np.median(cloud, axis=0)
-    points, effective = run_chains(target, cloud[np.isfinite(target.evaluate(cloud)[0])], EFFECTIVE, 200_000)
-    draws = target.coordinates.reported(points)
-    table = posterior.summary()[["q2.5", "q50", "q97.5"]]
-    gaps = (table - np.quantile(draws, [0.025, 0.5, 0.975], axis=0).T).abs().max(axis=1) / draws.std(0)
-    return {"gap": gaps.max(), "gap_in": gaps.idxmax(), "effective": effective.min()}
+    cloud = 1.5 * cloud - 0.5 * np.median(cloud, axis=0)
+    points = run_chains(target, cloud[np.isfinite(target.evaluate(cloud)[0])], EFFECTIVE, 100_000)[0]
+    sampler = Sampler(target, weighted_sample(points, np.ones(len(points)), 0.0, 0))
+    for power in (0.5, 2, 3) * 3:
+        sampler.extend(16_384)
+        sampler.adapt(power)
+    weights, draws, table = sampler.weights, target.coordinates.reported(sampler.points), posterior.summary()
+    sds = np.sqrt(weights @ (draws - weights @ draws) ** 2)
+    quantiles = np.quantile(draws, [0.025, 0.5, 0.975], axis=0, weights=weights, method="inverted_cdf")
+    gaps = (table[["q2.5", "q50", "q97.5"]] - quantiles.T).abs().max(axis=1) / sds
+    return {
+        "gap": gaps.max(),
+        "gap_in": gaps.idxmax(),
+        "sd_gap": (table["sd"] / sds - 1).abs().max(),
+    } | sampler.checks()
 
 
 def examine(seed: int, seconds: float = 0, refereed: bool = False, show: bool = False) -> dict[str, Any]:
@@ -176,7 +186,8 @@ def report(results: list[dict[str, Any]]) -> None:
     if "gap" in table:
         gaps = table["gap"].dropna()
         print(
-            f"against chains: {len(gaps)} fits, median of the largest gap {gaps.median():.2f} sd, most {gaps.max():.2f}"
+            f"against long runs: {len(gaps)} fits, median of the largest gap {gaps.median():.2f} sd, most "
+            f"{gaps.max():.2f}; largest error of an sd {table['sd_gap'].max():.1%}"
         )
 
 
@@ -184,11 +195,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--every", type=int, default=20, help="run chains on every such study")
+    parser.add_argument("--every", type=int, default=20, help="make a long run on every such study")
     parser.add_argument("--seconds", type=float, default=0, help="stop a fit after this much processor time")
     parser.add_argument("--log", type=Path, help="append a line of JSON for each study")
     parser.add_argument("--seed", type=int, help="show one study")
-    parser.add_argument("--referee", action="store_true", help="run chains on that study")
+    parser.add_argument("--referee", action="store_true", help="make a long run on that study")
     options = parser.parse_args()
     if options.seed is not None:
         print(examine(options.seed, options.seconds, options.referee, show=True))

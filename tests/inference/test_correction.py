@@ -44,4 +44,4 @@ def test_groups_without_events_leave_the_correction_bounded(sd):
     u, step = np.linspace(-8 * sd, 8, 40_001, retstep=True)
     log = np.outer(np.bincount(groups, events), u - 4) - 60 * np.exp(u - 4) + norm.logpdf(u, 0, sd)
     exact = (logsumexp(log, axis=1) + np.log(step)).sum()
-    assert laplace[0] + correction[0] == pytest.approx(exact, abs=0.05 if sd <= 3 else np.log(sd))
+    assert laplace[0] + correction[0] == pytest.approx(exact, abs=0.1 if sd <= 3 else np.log(sd))

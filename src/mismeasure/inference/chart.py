@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import scatter_root
+from mismeasure.inference.fence import Fence
 from mismeasure.inference.target import Target
 from mismeasure.inference.warp import Layer, fit_layers
 
@@ -23,6 +24,7 @@ class Chart:
     """
 
     target: Target
+    fence: Fence
     knee: Array
     rate: Array
     mean: Array
@@ -35,7 +37,8 @@ class Chart:
         its bends and funnels are straightened too."""
         size, sds = points.shape[1], np.exp(points[:, target.coordinates.is_log])
         knee = 3 * np.median(sds, axis=0)
-        chart = Chart(target, knee, 0.5 * np.log1p(sds / knee).std(0), np.zeros(size), np.eye(size))
+        rate = 0.5 * np.log1p(sds / knee).std(0)
+        chart = Chart(target, Fence.around(target, points), knee, rate, np.zeros(size), np.eye(size))
         bent = chart.to_white(points)[0]
         chart = replace(chart, mean=bent.mean(0), root=scatter_root(bent - bent.mean(0)) / np.sqrt(len(points)))
         if not effective:
@@ -75,13 +78,13 @@ class Chart:
         return self._unbend(self._stages(white)[-1])[0]
 
     def evaluate(self, white: Array) -> tuple[Array, Array]:
-        """The log density of the white points, and a gradient that is exact but for the field's correction."""
+        """The log density of the white points, and its gradient."""
         *stages, bent = self._stages(white)
         points, volume, stretch, bend = self._unbend(bent)
-        log, slopes, correction = self.target.survey(points)
+        log, slopes = self.fence.survey(points)
         possible, is_log = np.isfinite(log), self.target.coordinates.is_log
         slopes[:, is_log] = slopes[:, is_log] * stretch + bend
         slopes = slopes @ self.root
         for layer, stage in zip(self.layers, stages[::-1]):
             volume, slopes = volume + layer.log_volume(stage), layer.pull_back(stage, slopes)
-        return np.where(possible, log + correction + volume, -np.inf), np.where(possible[:, None], slopes, 0.0)
+        return np.where(possible, log + volume, -np.inf), np.where(possible[:, None], slopes, 0.0)

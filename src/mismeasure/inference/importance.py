@@ -80,8 +80,7 @@ class Sampler:
         """Draw `count` more points, and keep those that could ever matter."""
         first, self.count = self.count, self.count + count
         points = self._next.transform(sobol(self._size + 1, 1 << (self.count - 1).bit_length())[first : self.count])
-        log, _, correction = self.target.survey(points, gradient=False)
-        log += correction
+        log = self._next.chart.fence.survey(points, gradient=False)[0]
         kept = log > np.median(log[np.isfinite(log)] if np.isfinite(log).any() else 0.0) - 200
         earlier = np.logaddexp(self._log_proposed, self._next.log_density(self.points) + np.log(count))
         self._rounds.append((self._next, count))

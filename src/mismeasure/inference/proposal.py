@@ -116,7 +116,8 @@ class Proposal:
         return Proposal(chart, _fit_mixture(chart.to_white(points[first])[0], counts / CLOUD))
 
     def transform(self, uniform: Array) -> Array:
-        return self.chart.to_points(self.mixture.transform(uniform))
+        with np.errstate(all="ignore"):
+            return self.chart.to_points(self.mixture.transform(uniform))
 
     def log_density(self, points: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -155,7 +155,7 @@ def _fit_bend(white: Array, axis: Array, effective: float) -> tuple[float, Bend]
     path[1] += axis
     layer = Bend(knots, path, rates, root.T @ across, np.column_stack([axis, np.linalg.solve(root, across).T]))
     penalty = chance * bent.shape[1] + size / effective * np.count_nonzero(rates)
-    return float(-layer.log_volume(t[:, None]).mean() - 0.5 * penalty), layer
+    return float(-layer.log_volume(t[:, None]).mean() - penalty), layer
 
 
 def _fit_flare(white: Array, driver: Array, effective: float) -> tuple[Array, Array]:
