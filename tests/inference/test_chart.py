@@ -7,7 +7,7 @@ from scipy import stats
 import mismeasure as mm
 from mismeasure.inference.chart import Chart
 from mismeasure.inference.fence import Fence
-from mismeasure.inference.warp import Bend, Shear, fit_layers
+from mismeasure.inference.warp import Bend, Lean, Shear, fit_layers
 
 
 def knotted(count, rng):
@@ -31,8 +31,15 @@ def test_layers_leave_a_knotted_cloud_nearly_normal():
     for layer in layers:
         white = layer.backward(white)
         log += layer.log_volume(white)
-    assert {type(layer) for layer in layers} == {Bend, Shear}
+    assert {type(layer) for layer in layers} >= {Bend, Shear}
     assert np.mean(log - stats.norm.logpdf(white).sum(1)) < 0.05 * before
+
+
+def test_many_skewed_parameters_are_straightened_at_once():
+    white, root = whitened(np.random.default_rng(0).gamma(4, size=(4000, 70)))
+    (layer,) = fit_layers(white, root, 4000)
+    assert isinstance(layer, Lean)
+    assert np.abs(stats.skew(layer.backward(white))).mean() < 0.3 * stats.skew(white).mean()
 
 
 @pytest.mark.parametrize("size", [3, 12, 40])
@@ -50,8 +57,10 @@ def target():
 
 def test_a_chart_inverts_and_has_the_volume_and_gradient_of_its_differences(target):
     rng = np.random.default_rng(1)
-    chart = Chart.around(target, 0.2 * knotted(2000, rng)[0], 2000)
-    assert len(chart.layers) > 2
+    cloud = knotted(2000, rng)[0]
+    cloud[:, 5] += rng.gamma(1, 3, 2000) - 3
+    chart = Chart.around(target, 0.2 * cloud[:, [0, 1, 2, 5, 3, 4]], 2000)
+    assert {type(layer) for layer in chart.layers} == {Bend, Shear, Lean}
     white, steps = rng.normal(size=(1, 6)), 1e-5 * np.eye(6)
     back, volume = chart.to_white(chart.to_points(white))
     assert back == pytest.approx(white)

@@ -15,6 +15,8 @@ ROUND = 12  # transitions between adaptations or checks
 WARM_ROUNDS = 3
 ACCEPTANCE = 0.8
 RUNAWAY = 60.0
+SD_ERROR = 0.02
+LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 60_000, 600_000  # evaluations
 
 
 class _Chains:
@@ -58,8 +60,8 @@ class _Chains:
 
 
 def run_chains(target: Target, cloud: Array, wanted: float, most: int) -> tuple[Array, Array]:
-    """Draws, started from a `cloud` of points, until each coordinate has `wanted` effective ones or `most` evaluations
-    are spent; and each coordinate's effective number, from the spread of the chains' mean ranks."""
+    """Draws, started from a `cloud` of points, until each coordinate has `wanted` effective ones and a steady sd, or
+    `most` evaluations are spent; and each one's effective number, from the spread of the chains' mean ranks."""
     chains, first = _Chains(target, cloud), target.evaluations
     for _ in range(WARM_ROUNDS):
         points = chains.run(adapt=True)
@@ -71,5 +73,8 @@ def run_chains(target: Target, cloud: Array, wanted: float, most: int) -> tuple[
         flat = points.reshape(-1, points.shape[2])
         ranks = flat.argsort(0).argsort(0).reshape(points.shape)
         effective = CHAINS * ranks.var((0, 1)) / ranks.mean(0).var(0)
-        if effective.min() >= wanted or target.evaluations - first >= most:
+        values = target.coordinates.reported(points)
+        squares = ((values - values.mean((0, 1))) ** 2).mean(0)
+        sd_error = 0.5 * (squares.std(0) / squares.mean(0)).max() / np.sqrt(CHAINS)
+        if (effective.min() >= wanted and sd_error < SD_ERROR) or target.evaluations - first >= most:
             return flat, effective

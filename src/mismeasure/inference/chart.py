@@ -43,7 +43,9 @@ class Chart:
         chart = replace(chart, mean=bent.mean(0), root=scatter_root(bent - bent.mean(0)) / np.sqrt(len(points)))
         if not effective:
             return chart
-        white = chart.to_white(points[np.random.default_rng(0).permutation(len(points))[:ENOUGH_POINTS]])[0]
+        white = chart.to_white(
+            points[np.random.default_rng(0).permutation(len(points))[: max(ENOUGH_POINTS, 40 * size)]]
+        )[0]
         return replace(chart, layers=fit_layers(white, chart.root, min(effective, len(white))))
 
     def to_white(self, points: Array) -> tuple[Array, Array]:

@@ -33,7 +33,7 @@ class Fence:
 
     def survey(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
         """The corrected log density, which is -inf outside, and a gradient that is exact but for the correction."""
-        inside: Array = ((points > self.low) & (points < self.high)).all(1)
+        inside = np.asarray(((points > self.low) & (points < self.high)).all(1))
         inside[inside] = _log_prior(self.target, points[inside]) > self.least_prior
         log, slopes = np.full(len(points), -np.inf), np.zeros(points.shape)
         if inside.any():

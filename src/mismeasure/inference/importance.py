@@ -8,8 +8,10 @@ import numpy as np
 from scipy.special import logsumexp, ndtr
 
 from mismeasure.arrays import Array
+from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference.approximation import PROBITS, Approximation
-from mismeasure.inference.proposal import CLOUD, Proposal, effective_size, resampled
+from mismeasure.inference.chains import LEAST_FOR_CHAINS
+from mismeasure.inference.proposal import Proposal, cloud_size, effective_size, resampled
 from mismeasure.inference.psis import smooth
 from mismeasure.inference.rules import normalise, sobol
 from mismeasure.inference.target import QUICK, Target
@@ -17,6 +19,8 @@ from mismeasure.inference.target import QUICK, Target
 EFFECTIVE = 3000  # draws; a 2.5% quantile is then good to about 0.04 standard deviations
 SD_ERROR = 0.025
 PARETO_LIMIT = 0.7
+TRIAL = 30_000  # draws, after which a sampler that is nowhere near gives up
+MANY, LEAST_YIELD = 40, 0.1  # with more parameters than this, chains beat a lower share of effective draws
 MOST_KEPT = 20_000
 BULK, TAILS = 0.5, 2.0  # powers for `Sampler.adapt`
 CALM_ROUNDS = 2  # this many rounds in the tails must pass with no sd growing
@@ -58,7 +62,8 @@ class Sampler:
 
     def __init__(self, target: Target, start: Approximation) -> None:
         self.target, self._size = target, target.coordinates.size
-        self._next = Proposal.around(target, start.sample(CLOUD, np.random.default_rng(0)), np.full(CLOUD, 1 / CLOUD))
+        cloud = start.sample(cloud_size(self._size), np.random.default_rng(0))
+        self._next = Proposal.around(target, cloud, np.full(len(cloud), 1 / len(cloud)))
         self._rounds: list[tuple[Proposal, int]] = []
         self._round = int(np.clip(QUICK / 25 / (target.cost + 1), 1024, 8192))  # costs about as much as adapting
         self.count, self.points = 0, np.empty((0, self._size))
@@ -82,6 +87,8 @@ class Sampler:
         points = self._next.transform(sobol(self._size + 1, 1 << (self.count - 1).bit_length())[first : self.count])
         log = self._next.chart.fence.survey(points, gradient=False)[0]
         kept = log > np.median(log[np.isfinite(log)] if np.isfinite(log).any() else 0.0) - 200
+        if len(self.points) + kept.sum() < 2 * self._size:
+            raise ConvergenceError("The posterior cannot be evaluated around its mode. Give the sds tighter priors.")
         earlier = np.logaddexp(self._log_proposed, self._next.log_density(self.points) + np.log(count))
         self._rounds.append((self._next, count))
         latest = normalise(np.array([q.log_density(points[kept]) + np.log(n) for q, n in self._rounds]))[0]
@@ -104,9 +111,9 @@ class Sampler:
         tilt = power * np.log1p(0.25 * np.minimum(self._squares(weights)[0].max(1), 100))
         self._next = Proposal.around(self.target, self.points, self._flattened(np.log(weights + 1e-300) + tilt))
 
-    def cloud(self, count: int) -> Array:
+    def cloud(self) -> Array:
         """Points that roughly follow the posterior, however uneven the weights."""
-        return self.points[resampled(self._flattened(self.log_weights), count)]
+        return self.points[resampled(self._flattened(self.log_weights), cloud_size(self._size))]
 
     def checks(self) -> dict[str, float]:
         """The effective draws, the weights' Pareto shape, and the largest relative standard error of an sd."""
@@ -121,7 +128,8 @@ class Sampler:
     def warm_up(self, most: int) -> None:
         """Sample until the bulk is known."""
         self.extend(self._round // 2)
-        while effective_size(self.weights) < min(40 * self._size, 1000) and self.count < most / 3:
+        trial = min(most / 3, TRIAL if self._size <= MANY else 3 * self._round)
+        while effective_size(self.weights) < min(40 * self._size, 1000) and self.count < trial:
             self._advance(BULK)
 
     def run(self, most: int) -> tuple[bool, dict[str, float]]:
@@ -134,7 +142,10 @@ class Sampler:
             if (is_enough and calm >= CALM_ROUNDS) or self.count >= most:
                 return is_enough, checks
             least_lack = min(lack, least_lack)  # a new find makes the weights uneven only for a while
-            if self.count > most / 3 and least_lack > 20:
+            is_wasteful = (
+                self._size > MANY and checks["effective"] < LEAST_YIELD * self.count and most >= LEAST_FOR_CHAINS
+            )
+            if (is_wasteful and not is_enough) or (self.count >= min(most / 3, TRIAL) and least_lack > 20):
                 return False, checks
             power = TAILS if is_enough or power == BULK else BULK
             before = self._squares(self.weights)[1]

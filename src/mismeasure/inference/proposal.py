@@ -11,7 +11,11 @@ from mismeasure.inference.rules import normalise
 from mismeasure.inference.target import Target
 
 MOST_COMPONENTS = 8
-CLOUD = 4096  # points are enough to fit them
+
+
+def cloud_size(dimension: int) -> int:
+    """Enough points to fit a law to."""
+    return max(4096, 40 * dimension)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +114,10 @@ class Proposal:
 
     @staticmethod
     def around(target: Target, points: Array, weights: Array) -> "Proposal":
-        points = points[chosen := resampled(weights, CLOUD)]
+        points = points[chosen := resampled(weights, cloud_size(points.shape[1]))]
         _, first, counts = np.unique(chosen, return_index=True, return_counts=True)
         chart = Chart.around(target, points, effective_size(counts))
-        return Proposal(chart, _fit_mixture(chart.to_white(points[first])[0], counts / CLOUD))
+        return Proposal(chart, _fit_mixture(chart.to_white(points[first])[0], counts / len(chosen)))
 
     def transform(self, uniform: Array) -> Array:
         with np.errstate(all="ignore"):

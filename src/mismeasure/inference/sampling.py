@@ -7,13 +7,11 @@ import numpy as np
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference import importance
 from mismeasure.inference.approximation import Approximation
-from mismeasure.inference.chains import run_chains
-from mismeasure.inference.proposal import CLOUD
+from mismeasure.inference.chains import LEAST_FOR_CHAINS, MOST_FOR_CHAINS, run_chains
 from mismeasure.inference.target import PATIENCE, QUICK, Target
 from mismeasure.progress import beat
 
 MOST_DRAWS = 250_000
-LEAST_FOR_CHAINS, MOST_FOR_CHAINS = 60_000, 600_000  # evaluations
 LEAST_EFFECTIVE = 1000  # draws; a 2.5% quantile is then good to about 0.08 standard deviations
 
 
@@ -31,7 +29,7 @@ def by_sampling(target: Target, start: Approximation, worst: int) -> tuple[Appro
     effective = np.full(target.coordinates.size, checks["effective"])
     if not is_sound and most >= LEAST_FOR_CHAINS:
         beat("running chains")
-        points, effective = run_chains(target, sampler.cloud(CLOUD), importance.EFFECTIVE, min(most, MOST_FOR_CHAINS))
+        points, effective = run_chains(target, sampler.cloud(), importance.EFFECTIVE, min(most, MOST_FOR_CHAINS))
         worst = int(effective.argmin())
         chained = importance.weighted_sample(points, np.ones(len(points)), sampler.log_evidence, worst)
         # Chains find their way into narrow places, but linger there. Weights give those their true share.
@@ -57,7 +55,8 @@ def _by_importance(
         sampler, result = importance.Sampler(target, start), None
         for stage in (sampler.warm_up, sampler.run):
             result = stage(most)
-            start = importance.weighted_sample(sampler.cloud(CLOUD), np.ones(CLOUD), 0.0, worst)
+            cloud = sampler.cloud()
+            start = importance.weighted_sample(cloud, np.ones(len(cloud)), 0.0, worst)
             if target.refine_at_edges(start, basis):
                 break
         else:

@@ -1,15 +1,17 @@
 """Smooth invertible maps that straighten the bends and funnels of a cloud of points.
 
 A `Bend` picks one direction, and makes the centre and the spread of all the others functions of it. A `Shear` moves
-them by the product of two, as when an intercept makes up for a slope times the mean of a true value.
+them by the product of two, as when an intercept makes up for a slope times the mean of a true value. A `Lean` skews
+each parameter by itself, as when many levels of a factor have no events.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from mismeasure.arrays import Array
-from mismeasure.inference.approximation import unit_rows
+from mismeasure.inference.approximation import scatter_root, unit_rows
 
 KNOTS = 6
 MOST_SHEARS, MOST_BENDS = 8, 6
@@ -89,7 +91,38 @@ class Shear:
         return (slopes + (slopes @ self.lift)[:, None] * factors[:, ::-1] @ self.axes.T) @ self.root.T
 
 
-Layer = Bend | Shear
+@dataclass(frozen=True, eq=False)
+class Lean:
+    """Maps z to s = mean + z @ root, and that to (centre + scale * (s + lean * sqrt(s^2 + 1))) @ inverse(axes)."""
+
+    mean: Array
+    root: Array
+    centre: Array
+    scale: Array
+    lean: Array
+    axes: Array
+
+    def forward(self, points: Array) -> Array:
+        s = self.mean + points @ self.root
+        return (self.centre + self.scale * (s + self.lean * np.sqrt(s * s + 1))) @ np.linalg.inv(self.axes)
+
+    def backward(self, images: Array) -> Array:
+        t, room = (images @ self.axes - self.centre) / self.scale, 1 - self.lean**2
+        return ((t - self.lean * np.sqrt(t * t + room)) / room - self.mean) @ np.linalg.inv(self.root)
+
+    def log_volume(self, points: Array) -> Array:
+        s, fixed = self.mean + points @ self.root, np.linalg.slogdet(self.root)[1] - np.linalg.slogdet(self.axes)[1]
+        return np.log(self.scale * (1 + self.lean * s / np.sqrt(s * s + 1))).sum(1) + fixed
+
+    def pull_back(self, points: Array, slopes: Array) -> Array:
+        s = self.mean + points @ self.root
+        length = np.sqrt(s * s + 1)
+        stretch = 1 + self.lean * s / length
+        along = slopes @ np.linalg.inv(self.axes).T * self.scale * stretch + self.lean / (length**3 * stretch)
+        return along @ self.root.T
+
+
+Layer = Bend | Shear | Lean
 
 
 def fit_layers(white: Array, natural: Array, effective: float) -> list[Layer]:
@@ -97,14 +130,27 @@ def fit_layers(white: Array, natural: Array, effective: float) -> list[Layer]:
     points. The rows of `natural` are the parameters' own directions."""
     layers: list[Layer] = []
     coordinates = white @ natural.T
-    for best, most in ((_best_shear, MOST_SHEARS), (_best_bend, MOST_BENDS)):
-        for _ in range(most if 2 < white.shape[1] <= MOST_DIMENSIONS else 0):
-            gain, layer = best(white, unit_rows(coordinates.T @ white), effective)
+    stages = [([_best_shear], MOST_SHEARS), ([_best_bend, _best_lean], MOST_BENDS)]
+    for kinds, most in stages if 2 < white.shape[1] <= MOST_DIMENSIONS else [([_best_lean], 1)]:
+        for _ in range(most):
+            axes = unit_rows(coordinates.T @ white)
+            gain, layer = max((best(white, axes, effective) for best in kinds), key=lambda pair: pair[0])
             if not gain > LEAST_GAIN:
                 break
             layers.append(layer)
             white = layer.backward(white)
     return layers
+
+
+def _best_lean(white: Array, axes: Array, effective: float) -> tuple[float, Layer]:
+    """Leans those of the `axes` that are skewed beyond chance, and that the others do not pin down."""
+    size, (low, middle, high) = len(axes), np.quantile(white @ axes.T, ndtr([-1.5, 0, 1.5]), axis=0)
+    lean = np.clip((high + low - 2 * middle) / (high - low) * 1.5 / (np.hypot(1.5, 1) - 1), -0.85, 0.85)
+    lean *= (lean**2 > 30 / effective) & ((np.linalg.inv(axes) ** 2).sum(0) < 4)
+    layer = Lean(np.zeros(size), np.eye(size), middle - lean * (high - low) / 3, (high - low) / 3, lean, axes.T)
+    bent = layer.backward(white)
+    layer = replace(layer, mean=bent.mean(0), root=scatter_root(bent - bent.mean(0)).T / np.sqrt(len(bent)))
+    return float(-layer.log_volume(layer.backward(white)).mean() - 2 * np.count_nonzero(lean) / effective), layer
 
 
 def _best_shear(white: Array, axes: Array, effective: float) -> tuple[float, Layer]:
