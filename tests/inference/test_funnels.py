@@ -60,3 +60,14 @@ def test_a_posterior_too_costly_to_check_is_refused(monkeypatch):
     monkeypatch.setattr(sampling, "PATIENCE", 1e3)
     with pytest.raises(mm.ConvergenceError, match=r"too large to integrate by sampling.*ccd"):
         fitted(study(0, 25))
+
+
+@pytest.mark.parametrize("seed", range(3, 7))
+def test_a_weibull_shape_whose_expansion_crosses_zero(seed):
+    rng = np.random.default_rng(seed)
+    x, time = rng.normal(size=30), rng.weibull(1.2, 30)
+    end = np.quantile(time, 0.1)
+    data = {"w1": rng.normal(x, 0.7), "w2": rng.normal(x, 0.7), "t": np.minimum(time, end), "d": time < end}
+    fit = mm.fit("Surv(t, d) ~ x", data, family="weibull", errors={"x": mm.Classical(["w1", "w2"])})
+    assert fit.record["verified"]
+    assert 0 < fit.summary().loc["shape", "q2.5"] < 1.2

@@ -6,6 +6,9 @@ from scipy import linalg
 from scipy.special import softmax
 
 import mismeasure as mm
+from mismeasure.analysis.plotting import densities
+
+PRIOR = mm.PCPrecision(3, np.exp(-1))
 
 
 def curve_by_covariance(t, y, sd, noise):
@@ -41,27 +44,46 @@ def test_rw2_is_exact_from_straight_to_jagged(spacing, sd, noise):
     assert fit.log_marginal_likelihood == pytest.approx(evidence, abs=0.01)
 
 
-def cyclic_posterior(y):
+def cyclic_posterior(y, sigmas):
     """An even cycle is diagonal in the Fourier basis. The sd's values and probabilities, with exponential priors."""
     size = len(y)
     variances = np.append(0, (2 * np.sin(np.pi * np.arange(1, size) / size)) ** -4.0)
     power, sds = np.abs(np.fft.fft(y)) ** 2 / size, np.geomspace(1e-4, 500, 700)
     log = []
-    for sigma in np.geomspace(0.8, 1.4, 60):
+    for sigma in sigmas:
         total = np.outer(sds**2, variances / variances.mean()) + sigma**2
         log.append(np.log(sds * sigma) - sds / 3 - sigma / 3 - 0.5 * (np.log(total) + power / total).sum(1))
     return sds, softmax(np.array(log)).sum(0)
 
 
-@pytest.mark.parametrize(("amplitude", "trend", "modes"), [(0.3, 0, 1), (0.645, 0, 2), (0.8, 0, 1), (0.8, 1, 1)])
-def test_seasons_in_a_long_series_are_not_left_as_noise(amplitude, trend, modes):
-    t, prior = np.arange(1500), mm.PCPrecision(3, np.exp(-1))
-    y = amplitude * np.sin(2 * np.pi * t / 60) + trend * np.sin(2 * np.pi * t / 1500)
-    y += np.random.default_rng(0).normal(size=len(t))
-    model = mm.LatentGaussianModel(mm.GaussianLikelihood(sigma=prior), [mm.RW2(t, cyclic=True, sd=prior)])
-    fit = mm.inla(model, y)
-    sds, weights = cyclic_posterior(y)
+def assert_exact(y, sigmas):
+    walk = mm.RW2(np.arange(len(y)), cyclic=True, sd=PRIOR)
+    fit = mm.inla(mm.LatentGaussianModel(mm.GaussianLikelihood(sigma=PRIOR), [walk]), y)
+    sds, weights = cyclic_posterior(y, sigmas)
     mean, found = weights @ sds, fit.summary().loc["sd(rw2)"]
     sd = np.sqrt(weights @ (sds - mean) ** 2)
     assert (found["mean"], found["sd"]) == pytest.approx((mean, sd), abs=0.08 * sd)
-    assert fit.record.get("modes", 1) == modes
+    return fit
+
+
+def seasons(size, period, amplitude, noise):
+    return amplitude * np.sin(2 * np.pi * np.arange(size) / period) + np.random.default_rng(0).normal(0, noise, size)
+
+
+@pytest.mark.parametrize(("amplitude", "trend", "modes"), [(0.3, 0, 1), (0.645, 0, 2), (0.8, 0, 1), (0.8, 1, 1)])
+def test_seasons_in_a_long_series_are_not_left_as_noise(amplitude, trend, modes):
+    y = seasons(1500, 60, amplitude, 1) + seasons(1500, 1500, trend, 0)
+    assert assert_exact(y, np.geomspace(0.8, 1.4, 60)).record.get("modes", 1) == modes
+
+
+@pytest.mark.parametrize(("size", "period", "noise"), [(240, 12, 0.2), (240, 12, 0.4), (120, 6, 0.05), (70, 7, 0.2)])
+def test_seasons_that_the_residual_sd_has_taken_up(size, period, noise):
+    assert_exact(seasons(size, period, 1, noise), np.geomspace(1e-3, 2, 200))
+
+
+def test_two_modes_are_drawn_apart_and_named():
+    data = {"y": seasons(1500, 60, 0.645, 1), "t": np.arange(1500)}
+    fit = mm.fit("y ~ 1", data, effects={"t": mm.RW2(cyclic=True, sd=PRIOR)})
+    density = densities(fit, "sd(t)")["posterior"]
+    assert density.loc[5:15].max() < 0.01 * min(density.loc[:5].max(), density.loc[25:].max())
+    assert "2 separate modes" in str(fit.check())

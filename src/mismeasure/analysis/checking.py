@@ -51,7 +51,9 @@ def check(study: Study, posterior: Posterior) -> Checks:
 
 def _integration(record: Mapping) -> Finding:
     text = f"The posterior was integrated by {RULES.get(record['rule'], record['rule'])}"
-    if "effective" in record:
+    if "modes" in record:
+        text = f"The posterior has {record['modes']} separate modes, which its means and sds blend: see its marginals"
+    elif "effective" in record:
         text += f", with {record['draws']:,} draws worth {record['effective']:,.0f} independent ones"
     if record["verified"] and record["rule"] != "eb":
         return Finding("Integration", OK, f"{text}. Its checks passed.")

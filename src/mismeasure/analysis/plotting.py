@@ -70,10 +70,16 @@ def densities(fit: "Fit", name: str) -> pd.DataFrame:
     quantiles = posterior.quantiles[posterior.target.coordinates.names.index(name)]
     if quantiles[0] == quantiles[-1]:
         raise ModelError(f"{name!r} was held at its mode, so it has no marginal to plot.")
-    scores = np.linspace(-3.2, 3.2, 161)
-    values, slopes = _smoothed(quantiles, scores, 0.45 if posterior.approximation.is_sample else 0.25)
-    values, slopes = np.clip(values, quantiles[0], quantiles[-1]), np.where(slopes > 0, slopes, np.nan)
-    density = np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi) / slopes
+    if "modes" in posterior.record:  # smoothing would bridge the gap between them
+        sample, coordinates = posterior.approximation, posterior.target.coordinates
+        drawn = coordinates.reported(sample.means)[:, coordinates.names.index(name)]
+        density, edges = np.histogram(drawn, 50, tuple(quantiles[[4, -5]]), density=True, weights=sample.weights)
+        values = (edges[1:] + edges[:-1]) / 2
+    else:
+        scores = np.linspace(-3.2, 3.2, 161)
+        values, slopes = _smoothed(quantiles, scores, 0.45 if posterior.approximation.is_sample else 0.25)
+        values, slopes = np.clip(values, quantiles[0], quantiles[-1]), np.where(slopes > 0, slopes, np.nan)
+        density = np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi) / slopes
     return pd.DataFrame({"posterior": density, "prior": _prior_density(fit, name, values)}, values)
 
 

@@ -28,7 +28,8 @@ class Fence:
     def around(target: Target, points: Array) -> "Fence":
         margin = np.where(target.coordinates.is_log | target.coordinates.is_logit, MARGIN, np.inf)
         low, high = np.quantile(points, [0.01, 0.99], axis=0)
-        below, middle = np.quantile(_log_prior(target, points), [0.16, 0.5])
+        prior = _log_prior(target, points)
+        below, middle = np.quantile(prior[np.isfinite(prior)], [0.16, 0.5])  # a Gaussian cloud can cross a bound
         return Fence(target, low - margin, high + margin, middle - PRIOR_FALL - PRIOR_SDS * (middle - below))
 
     def survey(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:

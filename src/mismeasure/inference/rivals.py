@@ -16,9 +16,12 @@ from mismeasure.inference.importance import weighted_sample
 from mismeasure.inference.mode import Mode, find_mode
 from mismeasure.inference.proposal import Mixture
 from mismeasure.inference.rules import normalise
+from mismeasure.inference.slices import Split
 from mismeasure.inference.target import Target
 
 RUNG, MOST_RUNGS = 0.8, 14  # on the log scale
+FURTHEST = 2.0  # on the log scale: another sd is followed while moving it this far could make a weighty mode
+YIELDING_STEPS, STRIDE = 8, 2.0  # a free field leaves the other sds less curvature, so Newton's step is too short
 NEGLIGIBLE = 15.0  # a mode that is lower by this much in log mass
 DRAWS = 16_384
 
@@ -54,9 +57,30 @@ def _rises(target: Target, modes: list[Mode]) -> Iterator[Array]:
             stiffest = np.max(sum(weight * matrix.diagonal() for weight, matrix in zip(weights, field.structures)))
             rungs = int(min(0.5 * np.log(stiffest * field.scale**2) / RUNG, MOST_RUNGS))
             if rungs > 1:
-                points = mode.point + RUNG * np.outer(np.arange(1, rungs + 1), np.arange(coordinates.size) == column)
-                log = np.r_[mode.log, target.evaluate(points, gradient=False)[0], -np.inf]
+                points, log = _ladder(target, mode, column, rungs)
+                log = np.r_[mode.log, log, -np.inf]
                 yield from points[(log[1:-1] > log[:-2]) & (log[1:-1] >= log[2:])]
+
+
+def _ladder(target: Target, mode: Mode, column: int, rungs: int) -> tuple[Array, Array]:
+    """The best points found with one coordinate raised rung by rung, and their log densities.
+
+    Another sd may have taken up the pattern, and must give way. A few steps on the mode's own curvature let it.
+    """
+    is_log = target.coordinates.is_log
+    basis = Split.of(mode.basis, np.union1d(np.flatnonzero(~is_log), column)).basis
+    points = mode.point + RUNG * np.outer(np.arange(1, rungs + 1), np.arange(len(is_log)) == column)
+    best, highest, active = points.copy(), np.full(rungs, -np.inf), np.arange(rungs)
+    for _ in range(YIELDING_STEPS):
+        log, slopes = target.evaluate(points[active], gradient=bool(basis.size))
+        is_higher = log > highest[active]
+        best[active[is_higher]], highest[active[is_higher]] = points[active[is_higher]], log[is_higher]
+        points[active] += np.clip(STRIDE * slopes @ basis @ basis.T, -1, 1)
+        hope = log + FURTHEST * np.abs(slopes[:, basis.any(1)]).sum(1)
+        active = active[(np.linalg.norm(slopes @ basis, axis=1) > 0.5) & (hope > mode.log - NEGLIGIBLE)]
+        if not len(active):
+            break
+    return best, highest
 
 
 def merged(modes: Sequence[Mode], parts: Sequence[Approximation]) -> Approximation:
