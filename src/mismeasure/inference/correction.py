@@ -21,7 +21,7 @@ from mismeasure.inference.field_structure import FieldStructure
 from mismeasure.inference.request import Request, Resolution
 from mismeasure.inference.scatter import Scatter
 
-CROWDED = 0.4
+CROWDED = 0.27
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 

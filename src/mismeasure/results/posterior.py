@@ -63,6 +63,8 @@ class Posterior:
         with single_blas_thread(), job(f"Summarising {name}"):
             curved = is_curved(self.target, name)
             points = self.approximation.support(256 if self.approximation.is_sample else 48, curved)
+            if self.approximation.is_sample:  # matching the moments can push a stray point to where nothing is possible
+                points = points[np.isfinite(self.target.evaluate(points, gradient=False)[0])]
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
             table = summarise_moments(centre, moments, transform)
             if curved and has_strong_shape(moments):  # four moments cannot describe a second mode
