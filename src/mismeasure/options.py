@@ -11,7 +11,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def _refuse_unknown(owner: str, options: Iterable[str], known: Sequence[str]) -> None:
+def refuse_unknown(owner: str, options: Iterable[str], known: Sequence[str]) -> None:
     for name in options:
         if name not in known:
             raise ModelError(f"{owner} has no option {name!r}. {suggest(name, known)}")
@@ -26,7 +26,7 @@ def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments
     @wraps(function)
     def checked(*values: Arguments.args, **options: Arguments.kwargs) -> Result:
         if not passes_on:
-            _refuse_unknown(function.__name__, options, known)
+            refuse_unknown(function.__name__, options, known)
         try:
             signature.bind(*values, **options)
         except TypeError as error:
@@ -49,5 +49,5 @@ class CheckedConstructor:
 
     def __new__(cls, *values: Any, **options: Any) -> Any:
         if options and not (found := inspect.getfullargspec(cls.__init__)).varkw:
-            _refuse_unknown(cls.__name__, options, found.args[1:] + found.kwonlyargs)
+            refuse_unknown(cls.__name__, options, found.args[1:] + found.kwonlyargs)
         return super().__new__(cls)

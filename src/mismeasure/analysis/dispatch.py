@@ -7,8 +7,9 @@ from mismeasure.analysis.estimated import EstimatedFit
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods import BAYES, resolve
-from mismeasure.exceptions import MismeasureError, ModelError, suggest
+from mismeasure.exceptions import MismeasureError, ModelError
 from mismeasure.inference.threads import single_blas_thread
+from mismeasure.options import refuse_unknown
 from mismeasure.results.posterior import infer
 from mismeasure.study.study import Study, compile_study
 
@@ -19,10 +20,7 @@ BAYES_OPTIONS = ("int_strategy", "strategy")
 
 
 def check_options(caller: str, options: Mapping[str, Any], own: tuple[str, ...]) -> None:
-    known = (*STUDY_OPTIONS, *BAYES_OPTIONS, *own)
-    for name in options:
-        if name not in known:
-            raise ModelError(f"{caller} has no option {name!r}. {suggest(name, known)}")
+    refuse_unknown(caller, options, (*STUDY_OPTIONS, *BAYES_OPTIONS, *own))
 
 
 def compiled(formula: str, data: Any, options: Mapping[str, Any]) -> Study:

@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from mismeasure.estimators.sandwich import Units, independent_units
-from mismeasure.exceptions import ModelError, suggest
+from mismeasure.exceptions import ModelError
 from mismeasure.inference.target import Target
+from mismeasure.options import CheckedConstructor
 from mismeasure.study.identification import check_identified
 from mismeasure.study.study import Study
 
@@ -34,17 +35,11 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Method(ABC):
+class Method(CheckedConstructor, ABC):
     """A way to fit a study, with its options."""
 
     name: ClassVar[str]
     title: ClassVar[str]
-
-    def __new__(cls, *_: Any, **options: Any) -> Self:
-        known = [option.name for option in fields(cls)]
-        for name in (name for name in options if name not in known):
-            raise ModelError(f"{cls.__name__} has no option {name!r}. {suggest(name, known)}")
-        return super().__new__(cls)
 
     @abstractmethod
     def estimate(self, study: Study, seed: int | None = None) -> Estimate: ...

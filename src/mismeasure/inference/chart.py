@@ -32,20 +32,16 @@ class Chart:
     layers: Sequence[Layer] = ()
 
     @staticmethod
-    def around(target: Target, points: Array, effective: float = 0) -> "Chart":
-        """The chart in which a cloud has mean zero and unit covariance. If it is worth `effective` independent points,
-        its bends and funnels are straightened too."""
+    def around(target: Target, points: Array, effective: float) -> "Chart":
+        """The chart that whitens and straightens a cloud, which is worth `effective` independent points."""
         size, sds = points.shape[1], np.exp(points[:, target.coordinates.is_log])
         knee = 3 * np.median(sds, axis=0)
         rate = 0.5 * np.log1p(sds / knee).std(0)
         chart = Chart(target, Fence.around(target, points), knee, rate, np.zeros(size), np.eye(size))
         bent = chart.to_white(points)[0]
         chart = replace(chart, mean=bent.mean(0), root=scatter_root(bent - bent.mean(0)) / np.sqrt(len(points)))
-        if not effective:
-            return chart
-        white = chart.to_white(
-            points[np.random.default_rng(0).permutation(len(points))[: max(ENOUGH_POINTS, 40 * size)]]
-        )[0]
+        chosen = np.random.default_rng(0).permutation(len(points))[: max(ENOUGH_POINTS, 40 * size)]
+        white = chart.to_white(points[chosen])[0]
         return replace(chart, layers=fit_layers(white, chart.root, min(effective, len(white))))
 
     def to_white(self, points: Array) -> tuple[Array, Array]:

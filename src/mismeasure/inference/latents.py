@@ -60,9 +60,8 @@ def draw_field(target: Target, modes: "Modes", rng: np.random.Generator, count: 
     noise = np.stack([factor.sample(rng, count).T for factor in modes.factors], axis=1)
     values = target.field.mean(modes, target.field.spread(modes), target.resolution) + noise
     structure = target.field.structure
-    return np.array([structure.entries(draw) for draw in values]), np.array(
-        [structure.at_sites(draw) for draw in values]
-    )
+    entries = np.array([structure.entries(draw) for draw in values])
+    return entries, np.array([structure.at_sites(draw) for draw in values])
 
 
 def _add_unit_moments(

@@ -23,14 +23,11 @@ def shelf_strain(target: Target, joint: Slices, joint_strain: Array, approximati
     strain, mode, basis = np.zeros(len(joint_strain)), joint.mode[0], joint.basis[0]
     is_suspect = target.coordinates.is_log & (np.linalg.norm(basis, axis=1) > VAGUE) & (joint_strain > SUSPECT)
     for column in np.setdiff1d(np.flatnonzero(is_suspect), approximation.gridded):
-        split, (below, far, above) = (
-            Split.of(basis, np.array([column])),
-            approximation.quantiles[column, FAR - 1 : FAR + 2],
-        )
+        split = Split.of(basis, np.array([column]))
+        below, far, above = approximation.quantiles[column, FAR - 1 : FAR + 2]
         start = mode + split.regression[:, 0] * (far - mode[column])
         found = fit_slices(target, start[None], split.basis[None]).log[0] - approximation.log_evidence
-        claimed = np.log((PROBITS[FAR + 1] - PROBITS[FAR - 1]) / (above - below)) - 0.5 * (
-            PROBITS[FAR] ** 2 + LOG_TWO_PI
-        )
+        stretch = (PROBITS[FAR + 1] - PROBITS[FAR - 1]) / (above - below)
+        claimed = np.log(stretch) - 0.5 * (PROBITS[FAR] ** 2 + LOG_TWO_PI)
         strain[column] = max(found - claimed, 0) / EXCESS
     return strain
