@@ -26,9 +26,9 @@ from scipy.special import logit, ndtri
 from simulated_studies import BINARY, EFFECTS, FAMILIES, KINDS, TERMS, Plan, Simulation
 
 import mismeasure as mm
-from mismeasure.inference.chains import run_chains
-from mismeasure.inference.importance import Sampler, weighted_sample
-from mismeasure.inference.target import Target
+from mismeasure.inference.log_posterior import LogPosterior
+from mismeasure.inference.sampling.hmc import run_chains
+from mismeasure.inference.sampling.importance import Sampler, weighted_sample
 
 STRUCTURED = 1000
 FAR = 5.0
@@ -116,7 +116,7 @@ def distances(summary: pd.DataFrame, truth: dict[str, float]) -> pd.Series:
 def referee(fit: Any) -> dict[str, Any]:
     """The largest gaps from a long run: in sds for a median or interval end, and as a share of an sd."""
     posterior, rng = fit.posterior, np.random.default_rng(1)
-    target, used = Target(posterior.model), posterior.target.resolution
+    target, used = LogPosterior(posterior.model), posterior.target.resolution
     target.resolution = used._replace(**{kind: getattr(used, kind) + 1 for kind in target.kinds})
     cloud = posterior.points(posterior.draws(1024, rng))
     cloud = 1.5 * cloud - 0.5 * np.median(cloud, axis=0)

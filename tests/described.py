@@ -1,5 +1,7 @@
 """Small models written directly as descriptions, one for each route through the unit integrals."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
@@ -66,9 +68,13 @@ def study(family, features=(), rows=24, seed=0):
     if "square" in features:
         eta, terms = eta - 0.3 * x**2, [*terms, Term("c", (Function(("x",), np.square),))]
         parameters.append(Parameter("c", WIDE))
+    if "log_sd" in features:  # the reading's error grows with the level, and the spread of x differs between rows
+        equations[0] = replace(equations[0], log_sd=(Term("e", (), np.arange(rows) % 3 - 1.0),))
+        equations[1] = replace(equations[1], log_sd=(Term("g", ("x",), np.full(rows, 0.3)),))
+        parameters += [Parameter(name, GaussianPrior(0, 0.3), start=0.1) for name in "eg"]
     if "binary" in features:
         flag = rng.binomial(1, 0.4, rows) * 1.0
-        latents.append(Latent("f", np.full(rows, 0.4), known=np.where(np.arange(rows) % 2, flag, np.nan), binary=True))
+        latents.append(Latent("f", np.full(rows, 0.4), known=np.where(np.arange(rows) % 2, flag, np.nan), classes=2))
         equations.append(Equation("f", BinomialLikelihood(), "f", np.ones((rows, 1)), ("p",)))
         eta, terms = eta + 0.5 * flag * x, [*terms, Term("d", ("f", "x"))]
         parameters += [Parameter("p", WIDE, "coefficient"), Parameter("d", WIDE)]

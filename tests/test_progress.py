@@ -59,7 +59,7 @@ def test_an_interrupt_stops_a_fit_and_leaves_no_job_behind(monkeypatch):
     def interrupt():
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mismeasure.inference.units.beat", interrupt)
+    monkeypatch.setattr("mismeasure.inference.units.evaluate.beat", interrupt)
     with pytest.raises(KeyboardInterrupt):
         infer(study("poisson"))
     assert progress._OUTERMOST.get() is None

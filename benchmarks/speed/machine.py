@@ -8,7 +8,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from mismeasure.inference.threads import thread_count
+from mismeasure.inference.numerics.threads import thread_count
 from speed.settings import Settings
 
 LIBRARIES = ("mismeasure", "numpy", "scipy", "numba", "pandas", "formulaic", "scikit-sparse", "numpyro", "jax")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from studies import fitted
 
-from mismeasure.analysis.loo import pointwise_of
+from mismeasure.analysis.assess.loo import pointwise_of
 from mismeasure.inference.latents import draw_latents
 from mismeasure.results.interpolation import interpolate
 from mismeasure.results.sampling import even_points

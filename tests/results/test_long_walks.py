@@ -6,7 +6,7 @@ from scipy import linalg
 from scipy.special import softmax
 
 import mismeasure as mm
-from mismeasure.analysis.plotting import densities
+from mismeasure.analysis.export.plotting import densities
 
 PRIOR = mm.PCPrecision(3, np.exp(-1))
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import mismeasure as mm
-from mismeasure.results import storage
+from mismeasure.storage import netcdf
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_a_pickle_is_not_loaded(tmp_path):
 
 
 def test_an_interrupted_save_leaves_the_old_fit_whole(data, tmp_path, monkeypatch):
-    class Interrupted(storage.netcdf_file):
+    class Interrupted(netcdf.netcdf_file):
         def _write_var_data(self, name):
             super()._write_var_data(name)
             raise KeyboardInterrupt
@@ -64,7 +64,7 @@ def test_an_interrupted_save_leaves_the_old_fit_whole(data, tmp_path, monkeypatc
     old, path = mm.fit("y ~ w", data), tmp_path / "fit.nc"
     old.save(path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(storage, "netcdf_file", Interrupted)
+        patch.setattr(netcdf, "netcdf_file", Interrupted)
         mm.fit("y ~ g", data).save(path)
     assert list(tmp_path.iterdir()) == [path]
     pd.testing.assert_frame_equal(mm.load(path).summary(), old.summary())

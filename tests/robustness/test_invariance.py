@@ -13,7 +13,7 @@ from scipy.special import expit
 from simulated_studies import BINARY, FAMILIES, KINDS, Plan, Simulation
 
 import mismeasure as mm
-from mismeasure.inference import threads
+from mismeasure.inference.numerics import threads
 
 STUDIES = list(zip(KINDS, cycle(FAMILIES[1:] + FAMILIES[:1])))
 READINGS = ["x", "w", "w1", "w2", "gold"]
@@ -97,7 +97,7 @@ def test_frame_library_and_an_empty_replicate_column(convert):
 def test_thread_count(monkeypatch):
     arguments, tables, pools = study("censored", "binomial", rows=20_000), [], []
     pool = threads.ThreadPoolExecutor
-    monkeypatch.setattr("mismeasure.inference.units.BLOCK", 20_000)  # so that a study of this size is worth threads
+    monkeypatch.setattr("mismeasure.inference.units.evaluate.BLOCK", 20_000)  # so that this size is worth threads
     monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda count: pools.append(count) or pool(count))
     for count in (1, 3):
         monkeypatch.setattr(threads, "thread_count", lambda count=count: count)

@@ -53,7 +53,7 @@ class Point:
         self.v = {field.name: rng.normal(size=field.size) for field in model.fields}
         for name, latent in self.latents.items():
             size = len(latent.guess)
-            value = rng.binomial(1, 0.5, size) if latent.binary else latent.guess + 0.1 * rng.normal(size=size)
+            value = rng.binomial(1, 0.5, size) if latent.classes else latent.guess + 0.1 * rng.normal(size=size)
             self.v[name] = value if latent.known is None else np.where(np.isnan(latent.known), value, latent.known)
 
     def _scalar(self, scalar):

@@ -9,7 +9,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.inference.threads import single_blas_thread
+from mismeasure.inference import single_blas_thread
 
 
 def numbers(values: Any, name: str) -> Array:

@@ -12,7 +12,7 @@ from mismeasure.analysis.arguments import numbers
 from mismeasure.analysis.dispatch import AnyFit, Methods, attempt, check_options, compiled, labelled, rows_used
 from mismeasure.analysis.estimated import chosen_parameters
 from mismeasure.estimators.method import Method
-from mismeasure.estimators.methods import BAYES, NAMES, resolve
+from mismeasure.estimators.methods.registry import BAYES, NAMES, resolve
 from mismeasure.estimators.parallel import generator, in_parallel
 from mismeasure.exceptions import MismeasureError, ModelError
 from mismeasure.options import checked_options

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 from mismeasure.analysis.estimated import EstimatedFit
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
-from mismeasure.estimators.methods import BAYES, resolve
+from mismeasure.estimators.methods.registry import BAYES, resolve
 from mismeasure.exceptions import MismeasureError, ModelError
-from mismeasure.inference.threads import single_blas_thread
+from mismeasure.inference import single_blas_thread
 from mismeasure.options import refuse_unknown
 from mismeasure.results.posterior import infer
 from mismeasure.study.study import Study, compile_study

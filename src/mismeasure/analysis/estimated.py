@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from mismeasure.analysis.contrasts import outcome_design
-from mismeasure.analysis.curves import Contrasts
+from mismeasure.analysis.predict.contrasts import outcome_design
+from mismeasure.analysis.predict.curves import Contrasts
 from mismeasure.analysis.result import Fit
 from mismeasure.arrays import Array
 from mismeasure.estimators.method import Estimate, Method
@@ -18,7 +18,7 @@ from mismeasure.options import checked_methods
 from mismeasure.presentation.estimates import method_sections
 from mismeasure.presentation.printout import printout
 from mismeasure.study import limits
-from mismeasure.study.specification import one_of
+from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from typing import Any
 
 from mismeasure.analysis.dispatch import AnyFit, fit_study
 from mismeasure.estimators.method import Method
-from mismeasure.estimators.methods import resolve
+from mismeasure.estimators.methods.registry import resolve
 from mismeasure.model.components.base import Component
 from mismeasure.model.priors import Prior
 from mismeasure.options import checked_options
-from mismeasure.study.errors import ErrorModel
+from mismeasure.study.spec.error_models import ErrorModel
 from mismeasure.study.study import compile_study
 
 

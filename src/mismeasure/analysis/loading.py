@@ -5,12 +5,12 @@ from importlib import import_module
 from typing import Any
 
 from mismeasure.options import checked_options
-from mismeasure.results import storage
-from mismeasure.results.atomic import PathLike
+from mismeasure.storage import netcdf
+from mismeasure.storage.atomic import PathLike
 
 # For each kind, its newest format version and the module whose `restore(stored, classes)` rebuilds it.
 KINDS = {
-    "fit": (1, "mismeasure.analysis.saving"),
+    "fit": (2, "mismeasure.analysis.export.saving"),
     "calibration": (1, "mismeasure.calibration.result"),
 }
 
@@ -21,6 +21,6 @@ def load(path: PathLike, *, classes: Iterable[type] = ()) -> Any:
 
     The file holds no code. If the model used components or priors of your own, list their `classes`.
     """
-    stored = storage.read(path, {kind: version for kind, (version, _) in KINDS.items()})
-    with storage.as_damage(path):
+    stored = netcdf.read(path, {kind: version for kind, (version, _) in KINDS.items()})
+    with netcdf.as_damage(path):
         return import_module(KINDS[stored.kind][1]).restore(stored, tuple(classes))

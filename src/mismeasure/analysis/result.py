@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.analysis.arguments import computing, generator, whole
-from mismeasure.analysis.checking import bounded_by_defaults, check
-from mismeasure.analysis.curves import Contrasts
-from mismeasure.analysis.draws import Draws, to_arviz
-from mismeasure.analysis.forecast import Sampled
-from mismeasure.analysis.loo import Loo, leave_one_out
-from mismeasure.analysis.prediction import predicting
-from mismeasure.estimators.imputation import impute
+from mismeasure.analysis.assess.checking import bounded_by_defaults, check
+from mismeasure.analysis.assess.loo import Loo, leave_one_out
+from mismeasure.analysis.export.draws import Draws, to_arviz
+from mismeasure.analysis.predict.curves import Contrasts
+from mismeasure.analysis.predict.forecast import Sampled
+from mismeasure.analysis.predict.prediction import predicting
+from mismeasure.estimators.methods.imputation import impute
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
 from mismeasure.options import checked_methods
 from mismeasure.presentation.checks import Checks
 from mismeasure.presentation.display import notebook
 from mismeasure.presentation.printout import Section, printout, sections
-from mismeasure.results.atomic import PathLike
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior, infer
-from mismeasure.study.naive import naive_values
-from mismeasure.study.specification import one_of
+from mismeasure.storage.atomic import PathLike
+from mismeasure.study.covariates.naive import naive_values
+from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
 
 if TYPE_CHECKING:
@@ -184,19 +184,19 @@ class Fit:
         `what` names the parameters or variables, or for "survival" holds the rows. The options are those of `curve` and
         `survival`. `figure` is an empty one to draw on.
         """
-        from mismeasure.analysis.plotting import PLOTS
+        from mismeasure.analysis.export.plotting import PLOTS
 
         return PLOTS[one_of(kind, tuple(PLOTS), "kind of plot")](self, what, figure, **options)
 
     def report(self, path: PathLike) -> None:
         """Write the printout, the ratios, the checks and the plots as one HTML page that needs no other file."""
-        from mismeasure.analysis.reporting import write_report
+        from mismeasure.analysis.export.reporting import write_report
 
         write_report(self, self._sections(), path)
 
     def save(self, path: PathLike) -> None:
         """Write a NetCDF file for `mismeasure.load`. It holds the data's index and the columns that the model reads."""
-        from mismeasure.analysis.saving import save
+        from mismeasure.analysis.export.saving import save
 
         save(self, path)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.arrays import Array
-from mismeasure.calibration.laws import LawWriter
-from mismeasure.calibration.readings import in_order, number
-from mismeasure.calibration.scheme import Scheme
+from mismeasure.calibration.model.laws import LawWriter
+from mismeasure.calibration.spec.readings import in_order, number
+from mismeasure.calibration.spec.scheme import Scheme
 from mismeasure.exceptions import DataError, suggest
 
 LISTED = 5

@@ -7,19 +7,17 @@ import pandas as pd
 
 from mismeasure.arrays import Array
 from mismeasure.calibration.estimates import Estimates
-from mismeasure.calibration.scheme import TRUE_MEAN, Scheme
-from mismeasure.estimators.maximum_likelihood import REMEDY, maximise
+from mismeasure.calibration.spec.scheme import TRUE_MEAN, Scheme
+from mismeasure.estimators.optimise.maximum_likelihood import REMEDY, maximise
 from mismeasure.exceptions import ConvergenceError
-from mismeasure.inference.latents import draw_latents
-from mismeasure.inference.target import Target
-from mismeasure.inference.threads import single_blas_thread
+from mismeasure.inference import LogPosterior, draw_latents, single_blas_thread
 from mismeasure.model.description import Model
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import infer
 
 DRAWS = 4000
 DRAWS_WITH_READERS = 500  # each of these costs an integral over all the subjects
-Fitted = tuple[Target, pd.DataFrame, dict[str, Array], dict[str, Any]]
+Fitted = tuple[LogPosterior, pd.DataFrame, dict[str, Array], dict[str, Any]]
 
 
 def _by_bayes(model: Model, count: int, rng: np.random.Generator) -> Fitted:
@@ -57,7 +55,7 @@ def estimate(scheme: Scheme, model: Model, estimator: str, seed: int) -> tuple[E
 
 
 def _reader_effects(
-    scheme: Scheme, target: Target, draws: dict[str, Array], rng: np.random.Generator
+    scheme: Scheme, target: LogPosterior, draws: dict[str, Array], rng: np.random.Generator
 ) -> dict[str, Array]:
     coordinates = target.coordinates
     with single_blas_thread():

@@ -5,22 +5,22 @@ from typing import Any
 
 import pandas as pd
 
-from mismeasure.calibration.compilation import compile_model
-from mismeasure.calibration.consistency import check_consistent
-from mismeasure.calibration.design import method_options, settle
+from mismeasure.calibration.checks.consistency import check_consistent
+from mismeasure.calibration.checks.identification import Moments, check_identified, with_subject_effects
 from mismeasure.calibration.estimation import ESTIMATORS, estimate
-from mismeasure.calibration.identification import Moments, check_identified, with_subject_effects
-from mismeasure.calibration.options import DEFAULTS, MethodOptions
-from mismeasure.calibration.parameters import declare
-from mismeasure.calibration.readings import Roles, read_substudies
+from mismeasure.calibration.model.compilation import compile_model
+from mismeasure.calibration.model.parameters import declare
 from mismeasure.calibration.result import Calibration
-from mismeasure.calibration.scheme import Scheme
+from mismeasure.calibration.spec.design import method_options, settle
+from mismeasure.calibration.spec.options import DEFAULTS, MethodOptions
+from mismeasure.calibration.spec.readings import Roles, read_substudies
+from mismeasure.calibration.spec.scheme import Scheme
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.description import Model
 from mismeasure.model.priors import Prior
 from mismeasure.options import checked_options
-from mismeasure.study.cells import spell
-from mismeasure.study.codes import allowed_values
+from mismeasure.study.data.columns import spell
+from mismeasure.study.data.missing_codes import allowed_values
 
 
 @checked_options

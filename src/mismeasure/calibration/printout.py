@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from mismeasure.calibration.checks import STAGES
-from mismeasure.calibration.scheme import Instrument, Scheme
+from mismeasure.calibration.checks.diagnostics import STAGES
+from mismeasure.calibration.spec.scheme import Instrument, Scheme
 from mismeasure.presentation.printout import Section, estimate_cells
 
 

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from mismeasure.calibration import checks
-from mismeasure.calibration.covariate import STORED, Covariate
+from mismeasure.calibration.apply.inverse import invert
+from mismeasure.calibration.apply.population import population_draws
+from mismeasure.calibration.apply.truth import true_values
+from mismeasure.calibration.checks import diagnostics
 from mismeasure.calibration.estimates import Estimates
 from mismeasure.calibration.estimation import summarise_draws
-from mismeasure.calibration.inverse import invert
-from mismeasure.calibration.population import population_draws
+from mismeasure.calibration.model.covariate import STORED, Covariate
 from mismeasure.calibration.printout import sections
-from mismeasure.calibration.readings import Roles, read_new, refuse_coded
-from mismeasure.calibration.truth import true_values
+from mismeasure.calibration.spec.readings import Roles, read_new, refuse_coded
 from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.options import checked_methods
 from mismeasure.presentation.printout import printout
-from mismeasure.results import storage
-from mismeasure.results.atomic import PathLike
 from mismeasure.results.marginals import COLUMNS
-from mismeasure.study.frames import Frame, Source
+from mismeasure.storage import netcdf
+from mismeasure.storage.atomic import PathLike
+from mismeasure.study.data.frames import Frame, Source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,15 +111,15 @@ class Calibration:
         parts = [self.estimates.admit(self.readings)]
         if new is not None:
             parts.append(self._read(new, method, reader, value)[1].assign(study="(new)"))
-        return checks.before_and_after(self.estimates, pd.concat(parts, ignore_index=True))
+        return diagnostics.before_and_after(self.estimates, pd.concat(parts, ignore_index=True))
 
     def agreement(self) -> pd.DataFrame:
         """For each pair of methods compared, the mean difference and the 95% limits of agreement, before and after."""
-        return checks.agreement(checks.pairs(self.estimates, self.readings))
+        return diagnostics.agreement(diagnostics.pairs(self.estimates, self.readings))
 
     def residuals(self) -> pd.DataFrame:
         """The substudies' readings, each with its fitted value and its residual, raw and standardised."""
-        return checks.residuals(self.estimates, self.readings)
+        return diagnostics.residuals(self.estimates, self.readings)
 
     def plot(self, kind: str = "identity", figure: "Figure | None" = None) -> "Figure":
         """An "identity" or "bland-altman" plot of each pair of methods before and after, or their "residuals"."""
@@ -129,14 +129,14 @@ class Calibration:
 
         if kind == "residuals":
             return plots.residuals(self.residuals(), figure)
-        pairs = checks.pairs(self.estimates, self.readings)
+        pairs = diagnostics.pairs(self.estimates, self.readings)
         if kind == "identity":
             return plots.identity(pairs, figure)
-        return plots.bland_altman(pairs, checks.agreement(pairs), figure)
+        return plots.bland_altman(pairs, diagnostics.agreement(pairs), figure)
 
     def save(self, path: PathLike) -> None:
         """Write a file that `load` reads. It holds the substudies' readings as well as the estimates."""
-        storage.write(path, KIND, VERSION, {"calibration": self})
+        netcdf.write(path, KIND, VERSION, {"calibration": self})
 
     @property
     def covariate(self) -> Covariate:
@@ -159,6 +159,6 @@ class Calibration:
         return frame, self.estimates.admit(readings)
 
 
-def restore(stored: storage.Stored, classes: tuple[type, ...]) -> Calibration:
+def restore(stored: netcdf.Stored, classes: tuple[type, ...]) -> Calibration:
     """For `load`."""
     return stored.content([Calibration, *STORED])["calibration"]

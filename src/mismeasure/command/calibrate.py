@@ -85,7 +85,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    from mismeasure.results.atomic import writable
+    from mismeasure.storage.atomic import writable
 
     if bool(arguments.apply) != bool(arguments.calibrated):
         raise ModelError("--apply and --calibrated go together: the readings to calibrate, and the file to write.")
@@ -112,7 +112,7 @@ def _load(arguments: Namespace) -> Any:
 
 
 def _fit(arguments: Namespace) -> Any:
-    from mismeasure.calibration.options_file import read_options
+    from mismeasure.calibration.spec.options_file import read_options
 
     options = read_options(arguments.options) if arguments.options else {}
     options |= {name: getattr(arguments, name) for name in FITTING if name in arguments}
@@ -126,8 +126,8 @@ def _fit(arguments: Namespace) -> Any:
 
 def _write_calibrated(new: Any, calibrated: Any, arguments: Namespace) -> None:
     """Labels such as 007 and yes stay as they were written. Fractions are all written with a point."""
-    from mismeasure.results.atomic import replacing
-    from mismeasure.study.files.reading import read_as_written
+    from mismeasure.storage.atomic import replacing
+    from mismeasure.study.data.files.reading import read_as_written
 
     added = calibrated.add_prefix("calibrated_")
     if clash := [name for name in added if name in new]:
@@ -143,7 +143,7 @@ def _write_plots(calibration: Any, folder: Path) -> None:
     from matplotlib.figure import Figure
 
     from mismeasure.calibration.result import PLOTS
-    from mismeasure.results.atomic import replacing
+    from mismeasure.storage.atomic import replacing
 
     for kind in PLOTS:
         with replacing(folder / f"{kind}.png") as draft:

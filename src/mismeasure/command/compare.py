@@ -10,7 +10,7 @@ import mismeasure
 from mismeasure.command.inputs import add_study_arguments, read_study
 from mismeasure.command.output import print_json, records
 from mismeasure.exceptions import ModelError, suggest
-from mismeasure.results.atomic import replacing
+from mismeasure.storage.atomic import replacing
 
 PICTURES = ("png", "pdf", "svg")
 

@@ -17,7 +17,7 @@ import mismeasure
 from mismeasure.command.inputs import add_study_arguments, read_study
 from mismeasure.command.output import print_json, records
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.results.atomic import writable
+from mismeasure.storage.atomic import writable
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -10,11 +10,11 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 import pandas as pd
 
-from mismeasure.estimators.sandwich import Units, independent_units
+from mismeasure.estimators.variance.sandwich import Units, independent_units
 from mismeasure.exceptions import ModelError
-from mismeasure.inference.target import Target
+from mismeasure.inference import LogPosterior
 from mismeasure.options import CheckedConstructor
-from mismeasure.study.identification import check_identified
+from mismeasure.study.checks.identification import check_identified
 from mismeasure.study.study import Study
 
 LEAST_UNITS = 10
@@ -58,7 +58,7 @@ class Method(CheckedConstructor, ABC):
         """The independent units that a sandwich or a bootstrap needs, and how many of them the main study has."""
         if any(variable.error.calibration is not None for variable in study.variables.values()):
             self.refuse("the rows share the uncertainty of a calibration, so they are not independent")
-        if study.model.fields or (len(study.model.tables) > 1 and Target(study.model).field):
+        if study.model.fields or (len(study.model.tables) > 1 and LogPosterior(study.model).field):
             self.refuse("with structured or crossed effects the rows fall into no independent units")
         independent = independent_units(study.model)
         count = len(np.unique(independent.labels[study.builder.rows.name]))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mismeasure.estimators.method import at_least
-from mismeasure.inference.threads import single_blas_thread
+from mismeasure.inference import single_blas_thread
 from mismeasure.progress import job
 
 Result = TypeVar("Result")

@@ -9,6 +9,7 @@ from mismeasure.arrays import Array, Numeric
 from mismeasure.model.description import Model, Scalar
 from mismeasure.model.parameters import RANGES
 from mismeasure.model.priors import GaussianPrior
+from mismeasure.model.roles import Role
 
 
 class Coordinates:
@@ -23,11 +24,12 @@ class Coordinates:
         fixed = [p for p in model.parameters if not p.is_free]
         self.size, self.names = len(self.free), [p.name for p in self.free]
         self._derived = model.derived
-        self.labels = [*self.names, *(p.name for p in fixed), *(d.name for d in model.derived)]
+        self.labels = [*self.names, *(p.name for p in fixed), *(name for d in model.derived for name in d.names)]
         self._columns: dict[Scalar, int] = {name: column for column, name in enumerate(self.labels)}
-        self._rest: list[Numeric] = [p.prior for p in fixed] + [math.nan] * len(model.derived)
+        self._rest: list[Numeric] = [p.prior for p in fixed] + [math.nan] * (len(self.labels) - len(model.parameters))
         self._ranges = [RANGES[p.kind] for p in (*self.free, *fixed)]
         self.is_hyper = np.array([p.kind != "coefficient" for p in self.free], bool)
+        self.is_reported = np.array([p.role != Role.SHAPE for p in self.free], bool)
         self.low, self.high = np.array([p.bounds for p in self.free]).reshape(-1, 2).T
         linear = np.array([p.kind == "shape" for p in self.free], bool)
         self.is_logit = np.isfinite(self.high)
@@ -85,10 +87,11 @@ class Coordinates:
         values = np.empty((len(reported), self.size + len(self._rest)))
         values[:, : self.size], values[:, self.size :] = reported, self._rest
         for derived in self._derived:
-            values[:, self._columns[derived.name]] = derived.function(
-                *(values[:, self._columns[n]] for n in derived.inputs)
-            )
+            values[:, self._at(derived.names)] = derived.values(values[:, self._at(derived.inputs)].T).T
         return values
+
+    def _at(self, names: tuple[str, ...]) -> list[int]:
+        return [self._columns[name] for name in names]
 
     def is_possible(self, values: Array) -> Array:
         free = values[:, : self.size]
@@ -129,11 +132,11 @@ class Coordinates:
     def through_derived(self, values: Array, gradient: Array) -> Array:
         """The gradient in the free parameters as reported, from that in all scalars, which is overwritten."""
         for derived in reversed(self._derived):
-            columns = [self._columns[name] for name in derived.inputs]
-            for column in filter(self.varies, set(columns)):
-                step = self.step(values[:, column], column)
-                below, above = (
-                    derived.function(*(values[:, c] + k * step * (c == column) for c in columns)) for k in (-1, 1)
-                )
-                gradient[:, column] += gradient[:, self._columns[derived.name]] * (above - below) / (2 * step)
+            columns = self._at(derived.inputs)
+            if moving := sorted(filter(self.varies, set(columns))):
+                steps = np.array([self.step(values[:, column], column) for column in moving])
+                moves = np.equal.outer(columns, moving)[..., None] * steps  # as (input, moved input, point)
+                below, above = (derived.values(values[:, columns].T[:, None] + k * moves) for k in (-1, 1))
+                pulled = np.einsum("po,omp->mp", gradient[:, self._at(derived.names)], above - below)
+                gradient[:, moving] += (pulled / (2 * steps)).T
         return gradient[:, : self.size]

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.inference import units
-from mismeasure.inference.request import Request, Resolution
-from mismeasure.inference.target import Target
+from mismeasure.inference.log_posterior import LogPosterior
+from mismeasure.inference.units import evaluate
+from mismeasure.inference.units.request import Request, Resolution
 
 if TYPE_CHECKING:
-    from mismeasure.inference.field import Modes
+    from mismeasure.inference.field.laplace import Modes
 
 
-def latent_moments(target: Target, name: str, points: Array, weights: Array) -> tuple[Array, Array]:
+def latent_moments(target: LogPosterior, name: str, points: Array, weights: Array) -> tuple[Array, Array]:
     """A centre for each entry of a latent or a field, and four moments about it, averaged over weighted points."""
     scalars = target.coordinates.values(points)
     with np.errstate(all="ignore"):
@@ -27,13 +27,15 @@ def latent_moments(target: Target, name: str, points: Array, weights: Array) -> 
         return _field_moments(target, name, points, scalars, weights)
 
 
-def is_curved(target: Target, name: str) -> bool:
+def is_curved(target: LogPosterior, name: str) -> bool:
     """Whether a row's own latent enters some term non-linearly, and so may have two modes."""
     equations = (equation for rows in target.plan.tables for equation in rows.equations)
-    return any(name in term.curved for equation in equations for term in equation.terms)
+    return any(name in equation.curved for equation in equations)
 
 
-def node_quantiles(target: Target, name: str, points: Array, probabilities: Array) -> Iterator[tuple[Array, Array]]:
+def node_quantiles(
+    target: LogPosterior, name: str, points: Array, probabilities: Array
+) -> Iterator[tuple[Array, Array]]:
     """For the rows in which a latent is on quadrature nodes: their positions, and its quantiles as (row, probability),
     from evenly spread draws of those nodes at each of the equally weighted points."""
     table = next(table.name for table in target.model.tables if any(v.name == name for v in table.latents))
@@ -44,7 +46,7 @@ def node_quantiles(target: Target, name: str, points: Array, probabilities: Arra
         for piece in target.alone + target.linked:
             if any(name in member.group.on_nodes for member in piece.members):
                 own_sites = np.concatenate(sites, axis=1) if piece in target.linked else None
-                batches = [outcomes for *_, outcomes in units.run([piece], scalars, own_sites, request)]
+                batches = [outcomes for *_, outcomes in evaluate.run([piece], scalars, own_sites, request)]
                 for outcomes in (column for column in zip(*batches) if ("atoms", name) in column[0].means):
                     group = outcomes[0].group
                     atoms = np.concatenate(
@@ -54,7 +56,7 @@ def node_quantiles(target: Target, name: str, points: Array, probabilities: Arra
                     yield group.rows.origin[table], np.sort(atoms.T)[:, ranks]
 
 
-def draw_field(target: Target, modes: "Modes", rng: np.random.Generator, count: int = 1) -> tuple[Array, Array]:
+def draw_field(target: LogPosterior, modes: "Modes", rng: np.random.Generator, count: int = 1) -> tuple[Array, Array]:
     """Draws of the field about each mode: its sources' entries and its values at the sites, as (draw, mode, entry)."""
     assert target.field is not None
     noise = np.stack([factor.sample(rng, count).T for factor in modes.factors], axis=1)
@@ -65,13 +67,13 @@ def draw_field(target: Target, modes: "Modes", rng: np.random.Generator, count: 
 
 
 def _add_unit_moments(
-    target: Target, name: str, table: str, points: Array, scalars: Array, weights: Array, into: Array
+    target: LogPosterior, name: str, table: str, points: Array, scalars: Array, weights: Array, into: Array
 ) -> None:
     """A unit that reads the field is averaged over its sites' Gaussian, by a rule of degree three or more."""
     # A fourth moment costs a rule four degrees of exactness, which two more nodes restore.
     levels = Resolution(*map(max, target.resolution, Resolution(predictor=2, row=3, cluster=2)))
     request = Request(levels, moments=frozenset([name]))
-    units.add_moments(target.alone, scalars, None, weights, request, table, into)
+    evaluate.add_moments(target.alone, scalars, None, weights, request, table, into)
     if not target.field or not any(table in m.group.rows.origin for piece in target.linked for m in piece.members):
         return
     for at, modes in target.modes(points, scalars):
@@ -81,10 +83,12 @@ def _add_unit_moments(
         moves = np.sqrt(reach) * np.concatenate([0 * spread.shifts[:1], spread.shifts, -spread.shifts])
         shares = np.array([1 - size / reach, *[0.5 / reach] * (2 * size)])
         sites = target.field.structure.at_sites(target.field.mean(modes, spread, target.resolution)) + moves
-        units.add_moments(target.linked, modes.scalars, sites, np.outer(shares, weights[at]), request, table, into)
+        evaluate.add_moments(target.linked, modes.scalars, sites, np.outer(shares, weights[at]), request, table, into)
 
 
-def _field_moments(target: Target, name: str, points: Array, scalars: Array, weights: Array) -> tuple[Array, Array]:
+def _field_moments(
+    target: LogPosterior, name: str, points: Array, scalars: Array, weights: Array
+) -> tuple[Array, Array]:
     assert target.field is not None
     structure = target.field.structure
     nodes = {field.name: slice(start, start + field.size) for field, start in structure.fields}[name]
@@ -99,7 +103,7 @@ def _field_moments(target: Target, name: str, points: Array, scalars: Array, wei
     return np.zeros(moments.shape[1]), moments
 
 
-def draw_latents(target: Target, points: Array, rng: np.random.Generator) -> dict[str, Array]:
+def draw_latents(target: LogPosterior, points: Array, rng: np.random.Generator) -> dict[str, Array]:
     """One joint draw of every latent and field at each point, as (point, entry)."""
     scalars, request = target.coordinates.values(points), Request(target.resolution, rng=rng)
     homes = {latent.name: table for table in target.model.tables for latent in table.latents}
@@ -107,7 +111,7 @@ def draw_latents(target: Target, points: Array, rng: np.random.Generator) -> dic
     draws |= {field.name: np.zeros((len(points), field.size)) for field in target.model.fields}
 
     def collect(pieces: list, at: Array, sites: Array | None) -> None:
-        for batch, _, _, outcomes in units.run(pieces, scalars[at], sites, request):
+        for batch, _, _, outcomes in evaluate.run(pieces, scalars[at], sites, request):
             for outcome in outcomes:
                 for (_, name), values in outcome.means.items():
                     draws[name][at[batch, None], outcome.group.rows.origin[homes[name].name]] = values

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from mismeasure.arrays import Array, Numeric
 from mismeasure.model.likelihoods import Likelihood
 from mismeasure.model.parameters import Derived, Parameter
+from mismeasure.model.roles import Role
 
 Scalar: TypeAlias = str | float  # the name of a parameter or a derived value, or a constant
 
@@ -23,6 +24,7 @@ class Latent:
     `guess` holds a finite rough value for each row, and `scale` the rough spread of the values over rows.
     `known` holds the exact value where there is one and NaN elsewhere. A value that is not known lies between `lower`
     and `upper` (infinite where unbounded), and the law's density is integrated over that range alone.
+    With `classes`, the value is one of the whole numbers below that count, and is summed over: two for a binary one.
     """
 
     name: str
@@ -31,7 +33,7 @@ class Latent:
     known: Array | None = None
     lower: Array | None = None
     upper: Array | None = None
-    binary: bool = False
+    classes: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +66,10 @@ class Equation:
     """response ~ likelihood(offset + design @ coefficients + terms), in each row of a table.
 
     The response is data, with NaN where nothing was observed, or the name of one of the table's own latents; the
-    likelihood is then Gaussian, or binomial for a binary latent. Everything else must be finite in observed rows.
+    likelihood is then Gaussian, unless that latent has classes. Everything else must be finite in observed rows.
     `hyperparameters` gives a scalar, or a tuple of names for a vector, for each of the likelihood's hyperparameters;
-    the priors that the likelihood itself holds are not read. A Gaussian "sigma" must be above zero.
+    the priors that the likelihood itself holds are not read. A Gaussian "sigma" must be above zero, and the terms of
+    `log_sd` are added to its logarithm. `owner` is the true variable that the equation describes, if there is one.
     """
 
     name: str
@@ -77,6 +80,20 @@ class Equation:
     terms: tuple[Term, ...] = ()
     offset: Array | None = None
     hyperparameters: Mapping[str, Scalar | tuple[str, ...]] = field(default_factory=dict)
+    log_sd: tuple[Term, ...] = ()
+    role: Role = Role.OUTCOME
+    owner: str = ""
+
+    @property
+    def variables(self) -> set[str]:
+        """The latent values that it reads or explains."""
+        names = {name for term in (*self.terms, *self.log_sd) for name in term.variables}
+        return names | {self.response} if isinstance(self.response, str) else names
+
+    @property
+    def scalars(self) -> set[Scalar]:
+        own = (s for value in self.hyperparameters.values() for s in (value if isinstance(value, tuple) else (value,)))
+        return {*self.coefficients, *(term.coefficient for term in (*self.terms, *self.log_sd)), *own}
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,17 +5,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from mismeasure.arrays import Numeric
+from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import ModelError
 from mismeasure.model.priors import BetaPrior, Prior
+from mismeasure.model.roles import Role
 
 RANGES = {
     "coefficient": (-math.inf, math.inf),  # multiplies a known column
     "real": (-math.inf, math.inf),  # a hyperparameter, such as a coefficient that multiplies a true value
     "sd": (0.0, math.inf),
+    "positive": (0.0, math.inf),  # explored on the log scale, as an sd is
     "shape": (0.0, math.inf),  # positive, but explored on its own scale, where it is linear in the intercept
     "probability": (0.0, 1.0),
     "correlation": (-1.0, 1.0),
@@ -28,7 +31,8 @@ class Parameter:
 
     `kind` is a key of `RANGES`. The prior applies to `value + sum(weight * other)` over the items of `centring`, which
     is how a default prior follows the data's location; those others may not refer back to this parameter.
-    `start` is a first guess for the optimiser, which otherwise makes its own.
+    `start` is a first guess for the optimiser, which otherwise makes its own. `owner` is the true variable that it
+    describes, if there is one.
     """
 
     name: str
@@ -36,6 +40,8 @@ class Parameter:
     kind: str = "real"
     centring: Mapping[str, float] = field(default_factory=dict)
     start: float | None = None
+    role: Role = Role.OUTCOME
+    owner: str = ""
 
     def __post_init__(self) -> None:
         low, high = RANGES[self.kind]
@@ -98,9 +104,19 @@ class Parameter:
 class Derived:
     """A smooth elementwise function of parameters or earlier derived values. NaN marks inputs that are impossible.
 
-    It can stand wherever a parameter can, and is not reported.
+    It can stand wherever a parameter can, and is not reported. With several names, the function returns one
+    value for each.
     """
 
-    name: str
+    name: str | tuple[str, ...]
     inputs: tuple[str, ...]
-    function: Callable[..., Numeric]
+    function: Callable[..., Any]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,) if isinstance(self.name, str) else self.name
+
+    def values(self, inputs: Array) -> Array:
+        """From the inputs along the first axis, the outputs along the first axis."""
+        found = self.function(*inputs)
+        return np.asarray([found] if isinstance(self.name, str) else found)

@@ -11,10 +11,10 @@ import pandas as pd
 
 from mismeasure.arrays import Numeric
 from mismeasure.model.priors import Prior
-from mismeasure.study.formula import Terms
-from mismeasure.study.naive import naive_values
+from mismeasure.study.covariates.naive import naive_values
+from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.formula.parser import Terms
 from mismeasure.study.study import Study
-from mismeasure.study.variables import Variable
 
 WIDTH = 100
 FAMILIES = {

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from mismeasure.arrays import Array
-from mismeasure.inference.coordinates import Coordinates
+from mismeasure.inference import Coordinates
 
 TYPICAL = 16  # the first points, which are always evaluated and on which the error is measured
 ANCHORS = (48, 72, 108, 160, 240, 360)

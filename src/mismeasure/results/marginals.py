@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtr
 
 from mismeasure.arrays import Array
-from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, REPORTED
+from mismeasure.inference import PROBIT_WEIGHTS, PROBITS, REPORTED
 
 COLUMNS = ("mean", "sd", "q2.5", "q50", "q97.5")
 MILD_SKEW, MILD_KURTOSIS = 0.35, 0.5  # within these, the Cornish-Fisher series is good to 0.01 standard deviations

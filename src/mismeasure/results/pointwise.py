@@ -9,14 +9,21 @@ from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
-from mismeasure.inference import rules, units
-from mismeasure.inference.coordinates import Coordinates
-from mismeasure.inference.group import Group
-from mismeasure.inference.layout import PIECE_ROWS, lay_out
-from mismeasure.inference.plan import Nest, Plan, make_plan
-from mismeasure.inference.request import Request, Resolution
-from mismeasure.inference.rows import Rows
-from mismeasure.inference.target import Target
+from mismeasure.inference import (
+    PIECE_ROWS,
+    BoundTable,
+    Coordinates,
+    LogPosterior,
+    Nest,
+    Plan,
+    Request,
+    Resolution,
+    RowPattern,
+    evaluate,
+    lay_out,
+    make_plan,
+    quadrature,
+)
 from mismeasure.model.description import Field, Latent, Model
 from mismeasure.model.priors import LOG_TWO_PI
 from mismeasure.results.interpolation import interpolate
@@ -58,14 +65,14 @@ class Pointwise:
 
     @cached_property
     def _fill(self) -> Callable[[Array, Array], None]:
-        target = Target(self.model)
+        target = LogPosterior(self.model)
         ranks = None if target.field else self._ranks(target)
         if ranks is None or ranks.max() >= SMALL_UNIT:
             return _Cavities(self).fill
         left_out = [ranks == rank for rank in range(ranks.max() + 1)]
-        return partial(self._exactly, target, [(Target(self.withheld(chosen)), chosen) for chosen in left_out])
+        return partial(self._exactly, target, [(LogPosterior(self.withheld(chosen)), chosen) for chosen in left_out])
 
-    def _ranks(self, target: Target) -> Array:
+    def _ranks(self, target: LogPosterior) -> Array:
         """Each row's number among the seen rows of its unit, or -1."""
         unit, first = np.zeros(len(self.seen), int), 0
         for piece in target.alone:
@@ -78,15 +85,17 @@ class Pointwise:
         ranks[rows] = np.arange(len(rows)) - np.searchsorted(unit[rows], unit[rows])
         return ranks
 
-    def _exactly(self, target: Target, passes: list[tuple[Target, Array]], points: Array, into: Array) -> None:
+    def _exactly(
+        self, target: LogPosterior, passes: list[tuple[LogPosterior, Array]], points: Array, into: Array
+    ) -> None:
         """A unit's integral over its integral without the row. One pass leaves a row out of every unit at once."""
         self._add_units(target, points, self.seen, 1.0, into)
         for without, chosen in passes:
             self._add_units(without, points, chosen, -1.0, into)
 
-    def _add_units(self, target: Target, points: Array, chosen: Array, sign: float, into: Array) -> None:
+    def _add_units(self, target: LogPosterior, points: Array, chosen: Array, sign: float, into: Array) -> None:
         scalars = target.coordinates.values(points)
-        for batch, piece, log, _ in units.run(target.alone, scalars, None, Request(self.resolution)):
+        for batch, piece, log, _ in evaluate.run(target.alone, scalars, None, Request(self.resolution)):
             for member in (member for member in piece.members if self.table in member.group.rows.origin):
                 rows = member.group.rows.origin[self.table]
                 into[batch, _as_run(rows)] += member.unit.gather(log) * (sign * chosen[rows])
@@ -105,7 +114,8 @@ class _Cavities:
     """
 
     def __init__(self, pointwise: Pointwise) -> None:
-        from mismeasure.inference import field, field_structure  # these bring in numba
+        from mismeasure.inference.field.laplace import LaplaceField  # these bring in numba
+        from mismeasure.inference.field.structure import FieldStructure
 
         self.pointwise, self.coordinates = pointwise, Coordinates(pointwise.model)
         tables = make_plan(pointwise.model, self.coordinates, "units").tables
@@ -121,9 +131,9 @@ class _Cavities:
                 self.sites[name][position[member.group.rows.origin[pointwise.table]]] = scatter.index
         bare = self._own(make_plan(pointwise.withheld(pointwise.seen), self.coordinates, "units").tables)
         self.groups = [list(groups_of(rows, frozenset(self.sites), PIECE_ROWS)) for rows in (self.rows, bare)]
-        self.field = field.LaplaceField(field_structure.FieldStructure(sources, sites, self.coordinates), pieces)
+        self.field = LaplaceField(FieldStructure(sources, sites, self.coordinates), pieces)
 
-    def _own(self, tables: list[Rows]) -> Rows:
+    def _own(self, tables: list[BoundTable]) -> BoundTable:
         return next(table for table in tables if self.pointwise.table in table.origin)
 
     def fill(self, points: Array, into: Array) -> None:
@@ -149,14 +159,14 @@ class _Cavities:
         slopes = (up - down) / (2 * STEP)
         slope = np.sqrt((slopes**2).sum(0))
         direction = {name: (root * slopes).sum(0) / np.maximum(slope, 1e-300) for name, root in roots.items()}
-        nodes, log_weights = (values[:, None, None] for values in rules.line_rule(2))
+        nodes, log_weights = (values[:, None, None] for values in quadrature.line_rule(2))
         steps = np.concatenate([[[[-STEP]], [[0.0]], [[STEP]]], nodes])
         below, middle, above, *along = f({name: steps * move for name, move in direction.items()})
         precision = np.maximum(1 + (below - 2 * middle + above) / STEP**2, 1e-8)
         cavity = 0.5 * (np.log(precision) - LOG_TWO_PI - precision * (nodes + slope / precision) ** 2)
         return logsumexp(along + cavity + log_weights, axis=0)
 
-    def _logs(self, groups: list[tuple[Array, Group]], prepared: list, values: Mapping[str, Array]) -> Array:
+    def _logs(self, groups: list[tuple[Array, RowPattern]], prepared: list, values: Mapping[str, Array]) -> Array:
         logs, request = np.zeros(next(iter(values.values())).shape), Request(self.pointwise.resolution)
         for (rows, group), ready in zip(groups, prepared):
             at = _as_run(rows)

@@ -10,12 +10,21 @@ from scipy.special import ndtr
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, suggest
-from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, REPORTED, Approximation
-from mismeasure.inference.integrate import Record, integrate
-from mismeasure.inference.latents import draw_latents, is_curved, latent_moments, node_quantiles
-from mismeasure.inference.sampling import log_evidence
-from mismeasure.inference.target import Target
-from mismeasure.inference.threads import single_blas_thread
+from mismeasure.inference import (
+    PROBIT_WEIGHTS,
+    PROBITS,
+    REPORTED,
+    Approximation,
+    LogPosterior,
+    Record,
+    draw_latents,
+    integrate,
+    is_curved,
+    latent_moments,
+    log_evidence,
+    node_quantiles,
+    single_blas_thread,
+)
 from mismeasure.model.description import Model
 from mismeasure.progress import job
 from mismeasure.results.marginals import COLUMNS, has_strong_shape, summarise, summarise_moments
@@ -27,7 +36,7 @@ _COLUMNS = pd.Index(COLUMNS)
 class Posterior:
     """`approximation` holds the parameters' posterior. Latent values are integrated again from `target` on request."""
 
-    target: Target
+    target: LogPosterior
     approximation: Approximation
     record: Record
 
@@ -100,5 +109,5 @@ class Posterior:
 
 def infer(model: Model, int_strategy: str = "auto", strategy: str = "units") -> Posterior:
     with single_blas_thread(), job("Fitting"):
-        target = Target(model, strategy)
+        target = LogPosterior(model, strategy)
         return Posterior(target, *integrate(target, int_strategy))

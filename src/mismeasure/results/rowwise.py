@@ -7,27 +7,24 @@ from typing import Any
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
-from mismeasure.inference.coordinates import Coordinates
-from mismeasure.inference.group import Group, patterns
-from mismeasure.inference.request import Request, Resolution
-from mismeasure.inference.rows import BoundEquation, Rows, bind
+from mismeasure.inference import BoundEquation, BoundTable, Coordinates, Request, Resolution, RowPattern, bind, patterns
 from mismeasure.model.description import Equation, Table
 from mismeasure.model.likelihoods.base import State
 from mismeasure.results.sampling import batches
 
 
-def groups_of(rows: Rows, supplied: frozenset[str], most: int) -> Iterator[tuple[Array, Group]]:
+def groups_of(rows: BoundTable, supplied: frozenset[str], most: int) -> Iterator[tuple[Array, RowPattern]]:
     """Groups of at most `most` rows that share a pattern, each with its positions."""
     for pattern in patterns(rows, supplied):
         for chosen in np.array_split(pattern, -(-len(pattern) // most)):
-            yield chosen, Group(rows.take(chosen), supplied, {})
+            yield chosen, RowPattern(rows.take(chosen), supplied, {})
 
 
 def bind_equation(equation: Equation, rows: int, coordinates: Coordinates) -> BoundEquation:
     return bind(Table("", rows, (equation,)), coordinates).equations[0]
 
 
-def bind_unlinked(table: Table, coordinates: Coordinates) -> Rows:
+def bind_unlinked(table: Table, coordinates: Coordinates) -> BoundTable:
     """The table, with each linked value left to be supplied under its own name."""
     return bind(replace(table, links=()), coordinates)
 
@@ -38,11 +35,15 @@ def predictor(equation: BoundEquation, scalars: Array, values: Mapping[str, Nume
     eta = prepared.base + np.zeros((len(scalars), len(equation.observed)))
     for coefficient, term in zip(prepared.coefficients, equation.terms):
         eta += coefficient * term.multiplier(values)
-    return eta, prepared.state
+    return eta, equation.state_at(prepared, values)
 
 
 def draw_rows(
-    group: Group, scalars: Array, supplied: Mapping[str, Array], resolution: Resolution, source: Callable[[slice], Any]
+    group: RowPattern,
+    scalars: Array,
+    supplied: Mapping[str, Array],
+    resolution: Resolution,
+    source: Callable[[slice], Any],
 ) -> dict[str, Array]:
     """The group's latents as (draw, row). `source` gives the random generator for a batch of the draws."""
     draws = {latent.name: np.empty((len(scalars), group.size)) for latent in group.rows.latents}

@@ -9,10 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mismeasure.arrays import Array
-from mismeasure.inference.latents import draw_latents
-from mismeasure.inference.request import Request
-from mismeasure.inference.rules import sobol
-from mismeasure.inference.target import Target
+from mismeasure.inference import LogPosterior, Request, draw_latents, sobol
 from mismeasure.results.posterior import Posterior
 
 OWN_AXES = 3  # of the Sobol sequence, for each user of noise
@@ -96,14 +93,16 @@ class _Shared:
         return np.broadcast_to(ndtri(self._next(shape)), shape)
 
 
-def _room(target: Target, count: int, names: Collection[str]) -> tuple[dict[str, Array], int]:
+def _room(target: LogPosterior, count: int, names: Collection[str]) -> tuple[dict[str, Array], int]:
     sizes = {latent.name: table.rows for table in target.model.tables for latent in table.latents}
     sizes |= {field.name: field.size for field in target.model.fields}
     kind = {name: np.float32 if count * sizes[name] > 10 * LATENT_ENTRIES else np.float64 for name in names}
     return {name: np.empty((count, sizes[name]), kind[name]) for name in names}, sum(sizes.values())
 
 
-def joint_latents(target: Target, points: Array, names: Collection[str], rng: np.random.Generator) -> dict[str, Array]:
+def joint_latents(
+    target: LogPosterior, points: Array, names: Collection[str], rng: np.random.Generator
+) -> dict[str, Array]:
     """A joint draw of the named latents and fields at each point. No others are kept."""
     draws, width = _room(target, len(points), names)
     for batch in batches(len(points), width, LATENT_ENTRIES) if names else ():
@@ -114,7 +113,7 @@ def joint_latents(target: Target, points: Array, names: Collection[str], rng: np
 
 
 def marginal_latents(
-    posterior: Posterior, target: Target, points: Array, names: Collection[str], key: str
+    posterior: Posterior, target: LogPosterior, points: Array, names: Collection[str], key: str
 ) -> dict[str, Array]:
     """As `joint_latents`, but the units of one table share their noise, so that only each unit's own law is right.
 

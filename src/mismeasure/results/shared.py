@@ -7,10 +7,7 @@ from functools import partial
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.inference.latents import draw_field, latent_moments
-from mismeasure.inference.layout import source_size
-from mismeasure.inference.request import Request
-from mismeasure.inference.target import Target
+from mismeasure.inference import LogPosterior, Request, draw_field, latent_moments, source_size
 from mismeasure.results.interpolation import TYPICAL, interpolate
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import Noise, batches, marginal_latents
@@ -35,7 +32,7 @@ def fitted_latents(posterior: Posterior, points: Array, names: Sequence[str]) ->
     return {names[0]: mean + sd * standard[: len(points)]}
 
 
-def _mean_and_sd(target: Target, name: str, points: Array) -> Array:
+def _mean_and_sd(target: LogPosterior, name: str, points: Array) -> Array:
     """At each point, every entry's mean and then every entry's sd."""
     each = (latent_moments(target, name, point[None], np.ones(1)) for point in points)
     return np.array([np.append(centre + m[0], np.sqrt(np.maximum(m[1] - m[0] ** 2, 0))) for centre, m in each])
@@ -58,7 +55,7 @@ def _repeated(posterior: Posterior, points: Array, repeats: int, name: str) -> A
     return None
 
 
-def _of_field(target: Target, points: Array, repeats: int, name: str) -> Array:
+def _of_field(target: LogPosterior, points: Array, repeats: int, name: str) -> Array:
     rng, ends = np.random.default_rng(0), np.cumsum([0, *map(source_size, target.plan.sources)])
     own = [source.name for source in target.plan.sources].index(name)
     batched = target.modes(points, target.coordinates.values(points))

@@ -23,7 +23,7 @@ UPDATE = np.dtype(
 )
 
 
-class Structure(NamedTuple):
+class FactorStructure(NamedTuple):
     """The symbolic factor."""
 
     order: np.ndarray  # The node eliminated at each step.
@@ -36,7 +36,7 @@ class Structure(NamedTuple):
     relative: np.ndarray
 
 
-def symbolic_factor(pattern: Pattern, order: np.ndarray) -> Structure:
+def symbolic_factor(pattern: Pattern, order: np.ndarray) -> FactorStructure:
     """The structure of L for this order of elimination, rearranged so that supernodes are contiguous."""
     order, parent, below = postordered_tree(pattern, order)
     bounds = supernode_bounds(parent, below)
@@ -53,7 +53,9 @@ def symbolic_factor(pattern: Pattern, order: np.ndarray) -> Structure:
     _list_rows(supernodes, bounds, owner, parent, *by_row, entry_columns, lengths, rows, places)
     supernodes["entries"], entries = group(owner[entry_columns], count)
     links = _link(supernodes, rows, owner)
-    return Structure(order, supernodes, rows, entries.astype(np.uint32), places[entries].astype(np.uint32), *links)
+    return FactorStructure(
+        order, supernodes, rows, entries.astype(np.uint32), places[entries].astype(np.uint32), *links
+    )
 
 
 def _link(supernodes: np.ndarray, rows: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

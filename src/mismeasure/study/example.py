@@ -8,7 +8,7 @@ import pandas as pd
 
 from mismeasure.exceptions import DataError
 from mismeasure.options import checked_options
-from mismeasure.results.atomic import replacing
+from mismeasure.storage.atomic import replacing
 
 MODEL = """\
 # A simulated cohort. Blood pressure (mmHg) was read once in everyone, and again in about 40%.

@@ -6,15 +6,15 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
-from mismeasure.study.builder import Builder
-from mismeasure.study.errors import Missing
-from mismeasure.study.frames import Frame, Subset
-from mismeasure.study.specification import Specification
-from mismeasure.study.variables import read_samples
+from mismeasure.study.covariates.variables import read_samples
+from mismeasure.study.data.frames import Frame, Subset
+from mismeasure.study.predictor.builder import Builder
+from mismeasure.study.spec.error_models import Missing
+from mismeasure.study.spec.specification import Specification
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class KeptRows:
     """`kept` are the positions in `source` of the rows of `frame`. `dropped` counts the others by their reason."""
 
     source: Frame
@@ -23,21 +23,21 @@ class Rows:
     dropped: dict[str, int]
 
     @classmethod
-    def all_of(cls, source: Frame) -> "Rows":
+    def all_of(cls, source: Frame) -> "KeptRows":
         return cls(source, source, np.arange(source.rows), {})
 
-    def without(self, unwanted: Array, reason: str) -> "Rows":
+    def without(self, unwanted: Array, reason: str) -> "KeptRows":
         if not unwanted.any():
             return self
         if unwanted.all():
             raise DataError(f"No row is left after dropping those {reason}.")
         kept = self.kept[~unwanted]
-        return Rows(self.source, Subset(self.source, kept), kept, self.dropped | {reason: int(unwanted.sum())})
+        return KeptRows(self.source, Subset(self.source, kept), kept, self.dropped | {reason: int(unwanted.sum())})
 
 
-def select_rows(specification: Specification, source: Frame) -> tuple[Specification, Rows]:
+def select_rows(specification: Specification, source: Frame) -> tuple[Specification, KeptRows]:
     """Apply `missing`. Under "model", the specification gains a `Missing()` for each incomplete covariate."""
-    rows = Rows.all_of(source)
+    rows = KeptRows.all_of(source)
     if _gaps(specification, source):
         rows = rows.without(_blank(specification, source), "that are blank")
     gaps = _gaps(specification, rows.frame)

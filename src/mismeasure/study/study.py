@@ -10,19 +10,19 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.model.description import Equation, Model
 from mismeasure.study import limits
-from mismeasure.study.builder import Builder
-from mismeasure.study.codes import refuse_codes
-from mismeasure.study.exposure import Exposure
-from mismeasure.study.formula import Terms
-from mismeasure.study.frames import Frame, Source
-from mismeasure.study.identification import check_identified
-from mismeasure.study.measurement import Measurement
-from mismeasure.study.ordering import exposure_terms
-from mismeasure.study.outcome import OUTCOME, add_outcome
-from mismeasure.study.response import Response, read_response
-from mismeasure.study.rows import Rows, select_rows
-from mismeasure.study.specification import Specification, specify
-from mismeasure.study.variables import Variable, bring, read_variable
+from mismeasure.study.checks.identification import check_identified
+from mismeasure.study.covariates.exposure import Exposure
+from mismeasure.study.covariates.measurement import Measurement
+from mismeasure.study.covariates.ordering import exposure_terms
+from mismeasure.study.covariates.variables import Variable, bring, read_variable
+from mismeasure.study.data.frames import Frame, Source
+from mismeasure.study.data.missing_codes import refuse_codes
+from mismeasure.study.families.outcome import OUTCOME, add_outcome
+from mismeasure.study.families.response import Response, read_response
+from mismeasure.study.formula.parser import Terms
+from mismeasure.study.predictor.builder import Builder
+from mismeasure.study.rows import KeptRows, select_rows
+from mismeasure.study.spec.specification import Specification, specify
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Study:
     """`model` is what the engine fits. Its table "rows" holds the rows that were kept, in the data's order."""
 
     specification: Specification
-    rows: Rows
+    rows: KeptRows
     variables: Mapping[str, Variable]
     given: Mapping[str, Terms]
     response: Response
@@ -69,7 +69,7 @@ class Study:
             if name not in self.specification.outcomes:
                 errors[name] = replace(error, external=None, readings=(readings or {}).get(name))
         builder = Builder(source, self.specification.priors, self.builder.learnt, is_replay=True)
-        specification, rows = replace(self.specification, errors=errors), Rows.all_of(source)
+        specification, rows = replace(self.specification, errors=errors), KeptRows.all_of(source)
         return assemble(builder, specification, rows, np.zeros(source.rows, dtype=bool))
 
     def plain(self, values: Mapping[str, Array]) -> Model:
@@ -106,7 +106,7 @@ def compile_study(formula: str, data: Any, **options: Any) -> Study:
     return study
 
 
-def assemble(builder: Builder, specification: Specification, rows: Rows, usable: Array) -> Study:
+def assemble(builder: Builder, specification: Specification, rows: KeptRows, usable: Array) -> Study:
     variables = {name: read_variable(builder, name, error, rows.source) for name, error in specification.errors.items()}
     given = builder.learn("given", lambda: exposure_terms(specification, variables))
     outcomes = [name for name in variables if name not in given]

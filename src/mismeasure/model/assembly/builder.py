@@ -12,7 +12,7 @@ from scipy import sparse
 from mismeasure.exceptions import ModelError
 from mismeasure.model.assembly.outcome import Outcome
 from mismeasure.model.assembly.placement import Effect
-from mismeasure.model.assembly.predictor import Predictor
+from mismeasure.model.assembly.predictor import OutcomePredictor
 from mismeasure.model.components import Component, FixedEffects, Intercept
 from mismeasure.model.description import Model
 from mismeasure.model.parameters import Parameter
@@ -61,10 +61,10 @@ class Assembly:
         model = Model(tuple(parameters), tuple(tables), tuple(field for block in blocks for field in block.fields))
         return Compiled(model, tuple(p.name for p in fixed), {effect.name: effect for effect in self.effects.values()})
 
-    def _coefficients(self, predictors: list[Predictor]) -> list[Parameter]:
+    def _coefficients(self, predictors: list[OutcomePredictor]) -> list[Parameter]:
         """A default prior follows the first outcome that the coefficient enters."""
         parameters = []
-        unsupported: dict[Predictor, list[str]] = {predictor: [] for predictor in predictors}
+        unsupported: dict[OutcomePredictor, list[str]] = {predictor: [] for predictor in predictors}
         for part in self.fixed:
             for name, own in zip(self._names(part), part.names):
                 users = [predictor for predictor in predictors if name in predictor.columns]
@@ -77,8 +77,8 @@ class Assembly:
             predictor.require_independent(list(dict.fromkeys(names)))
         return parameters
 
-    def _predictors(self) -> list[Predictor]:
-        predictors = {outcome: Predictor(outcome, partial(self._label, outcome)) for outcome in self.outcomes}
+    def _predictors(self) -> list[OutcomePredictor]:
+        predictors = {outcome: OutcomePredictor(outcome, partial(self._label, outcome)) for outcome in self.outcomes}
         for part, outcome, matrix in self._unscaled():
             if isinstance(part, Component):
                 predictors[outcome].add_effect(self.effects[part], matrix)

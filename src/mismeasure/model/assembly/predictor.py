@@ -22,7 +22,7 @@ from mismeasure.model.priors import Prior
 
 
 @dataclass(eq=False)
-class Predictor:
+class OutcomePredictor:
     """Gathers an outcome's terms. `label` turns the outcome's own name for a parameter into the model's.
 
     The mean of the predictor is the intercept, plus `known_mean`, plus each parameter in `means` times its entry.

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mismeasure.inference.approximation import TAIL
+from mismeasure.inference import TAIL
 from mismeasure.presentation.plots import canvas
 
 KEYS = ["study", "method", "against", "stage"]

@@ -14,7 +14,7 @@ from mismeasure.presentation.plots import canvas
 MOST_BARS = 60
 
 
-class Comparison(NamedTuple):
+class TruePanel(NamedTuple):
     """A true variable's summary for each unit, beside what a naive analysis would use, which is NaN if nothing."""
 
     name: str
@@ -25,7 +25,7 @@ class Comparison(NamedTuple):
     is_log: bool
 
 
-def plot_true_values(comparisons: Sequence[Comparison], figure: Figure | None) -> Figure:
+def plot_true_values(comparisons: Sequence[TruePanel], figure: Figure | None) -> Figure:
     figure, axes = canvas.panels(len(comparisons), figure, size=(5.5, 3.8) if len(comparisons) == 1 else (4.0, 3.4))
     for one, comparison in zip(axes, comparisons):
         is_unknown = comparison.truth["sd"].to_numpy() > 0
@@ -36,7 +36,7 @@ def plot_true_values(comparisons: Sequence[Comparison], figure: Figure | None) -
     return figure
 
 
-def _against_measured(axes: Axes, comparison: Comparison) -> None:
+def _against_measured(axes: Axes, comparison: TruePanel) -> None:
     has_value = ~np.isnan(comparison.measured)
     measured, truth = comparison.measured[has_value], comparison.truth[has_value]
     canvas.cloud(axes, measured, truth["q50"].to_numpy())
@@ -51,7 +51,7 @@ def _against_measured(axes: Axes, comparison: Comparison) -> None:
     axes.legend(frameon=False, fontsize="small", loc="upper left")
 
 
-def _histograms(axes: Axes, comparison: Comparison, is_unknown: Array) -> None:
+def _histograms(axes: Axes, comparison: TruePanel, is_unknown: Array) -> None:
     """The posterior means, apart for each reading of a binary variable and for units with no measurement."""
     means, measured = comparison.truth["mean"].to_numpy(), comparison.measured
     groups = {"not measured": is_unknown & np.isnan(measured)}

@@ -1,0 +1,1 @@
+"""Checks on a fit, and leave-one-out scores."""

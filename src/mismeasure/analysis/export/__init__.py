@@ -1,0 +1,1 @@
+"""A fit as draws, plots, a report or a file."""

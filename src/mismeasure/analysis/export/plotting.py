@@ -1,0 +1,160 @@
+"""What each of a fit's plots shows."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mismeasure.analysis.arguments import computing
+from mismeasure.analysis.predict.contrasts import FormulaCovariate, covariate_names, outcome_design
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ModelError
+from mismeasure.inference import PROBITS
+from mismeasure.options import checked_options
+from mismeasure.presentation.plots.curves import plot_curves, plot_survival
+from mismeasure.presentation.plots.estimates import plot_estimates, plot_marginals
+from mismeasure.presentation.plots.true_values import TruePanel, plot_true_values
+from mismeasure.presentation.printout import FAMILIES, baseline_names
+from mismeasure.results.marginals import COLUMNS
+from mismeasure.study import limits
+from mismeasure.study.covariates.naive import naive_values
+from mismeasure.study.data.frames import Source
+from mismeasure.study.spec.specification import one_of
+
+if TYPE_CHECKING:
+    from mismeasure.analysis.result import Fit
+
+MOST_PANELS, MOST_CURVES = 24, 7
+
+
+def _chosen(names: Any, known: Iterable[str], default: Iterable[str], what: str) -> list[str]:
+    """By default the first that fit on a page."""
+    if names is None:
+        names = list(default)[:MOST_PANELS]
+    names = [one_of(name, tuple(known), what) for name in (names if pd.api.types.is_list_like(names) else [names])]
+    if not names:
+        raise ModelError(f"There is no {what} to plot.")
+    limits.within(len(names), 4 * MOST_PANELS, "panels in a plot")
+    return names
+
+
+def _true_first(fit: "Fit") -> list[str]:
+    """The outcome's coefficients other than the intercept, with those of true values first."""
+    kinds = {parameter.name: parameter.kind for parameter in fit.study.model.parameters if parameter.is_free}
+    names = [column.name for column in outcome_design(fit.study) if column.factors and column.name in kinds]
+    return sorted(names, key=lambda name: kinds[name] == "coefficient")
+
+
+@checked_options
+def estimates(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
+    summary, naive, slopes = fit.summary(), fit.naive_summary(), _true_first(fit)
+    chosen = _chosen(names, summary.index, slopes or summary.index, "parameter")
+    measure = FAMILIES[fit.study.specification.family][1] if set(chosen) <= set(slopes) else "parameters"
+    return plot_estimates(summary.loc[chosen], naive, measure, figure)
+
+
+@checked_options
+def marginals(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
+    free = fit.posterior.target.coordinates.names
+    default = [name for name in free if name not in baseline_names(fit.study)] or list(free)
+    if len(default) > MOST_PANELS:
+        default.sort(key=lambda name: fit.study.builder.parameters[name].kind == "coefficient")
+    return plot_marginals({name: densities(fit, name) for name in _chosen(names, free, default, "parameter")}, figure)
+
+
+def densities(fit: "Fit", name: str) -> pd.DataFrame:
+    """The posterior's is phi(z) / q'(z) for its quantile q at the normal score z."""
+    posterior = fit.posterior
+    quantiles = posterior.quantiles[posterior.target.coordinates.names.index(name)]
+    if quantiles[0] == quantiles[-1]:
+        raise ModelError(f"{name!r} was held at its mode, so it has no marginal to plot.")
+    if "modes" in posterior.record:  # smoothing would bridge the gap between them
+        sample, coordinates = posterior.approximation, posterior.target.coordinates
+        drawn = coordinates.reported(sample.means)[:, coordinates.names.index(name)]
+        density, edges = np.histogram(drawn, 50, tuple(quantiles[[4, -5]]), density=True, weights=sample.weights)
+        values = (edges[1:] + edges[:-1]) / 2
+    else:
+        scores = np.linspace(-3.2, 3.2, 161)
+        values, slopes = _smoothed(quantiles, scores, 0.45 if posterior.approximation.is_sample else 0.25)
+        values, slopes = np.clip(values, quantiles[0], quantiles[-1]), np.where(slopes > 0, slopes, np.nan)
+        density = np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi) / slopes
+    return pd.DataFrame({"posterior": density, "prior": _prior_density(fit, name, values)}, values)
+
+
+def _prior_density(fit: "Fit", name: str, values: Array) -> Array:
+    """A centred prior is shown with the other parameters at their posterior means."""
+    coordinates, parameter = fit.posterior.target.coordinates, fit.study.builder.parameters[name]
+    points = np.where(np.array(coordinates.names) == name, values[:, None], fit.summary()["mean"].to_numpy())
+    with computing():
+        scalars = dict(zip(coordinates.labels, coordinates.complete(points).T))
+        return np.exp(parameter.log_prior(values + sum(w * scalars[other] for other, w in parameter.centring.items())))
+
+
+def _smoothed(quantiles: Array, scores: Array, width: float) -> tuple[Array, Array]:
+    """The quantile function and its slope, by local cubic regression, which takes out a sample's noise."""
+    offsets = PROBITS - scores[:, None]
+    weights = np.exp(-0.25 * (offsets / width) ** 2)
+    fits = np.linalg.pinv(weights[..., None] * offsets[..., None] ** np.arange(4)) * weights[:, None] @ quantiles
+    return fits[:, 0], fits[:, 1]
+
+
+@checked_options
+def true_values(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
+    variables, comparisons = fit.study.variables, []
+    for name in _chosen(names, variables, variables, "true variable"):
+        variable = variables[name]
+        (measured, description), is_log = naive_values(variable), variable.error.transform == "log"
+        truth = pd.DataFrame(fit.posterior.latent(name, "exp" if is_log else None), columns=COLUMNS)
+        measured = measured[np.unique(variable.sheet.codes, return_index=True)[1]]
+        title = f"{name} is {variable.levels[1]}" if variable.levels else name
+        comparisons.append(TruePanel(title, truth, measured, description, bool(variable.levels), is_log))
+    return plot_true_values(comparisons, figure)
+
+
+@checked_options
+def curve(
+    fit: "Fit",
+    names: Any,
+    figure: Figure | None,
+    values: Any = None,
+    reference: Any = None,
+    at: Any = None,
+    scale: Any = None,
+) -> Figure:
+    study, covariates = fit.study, covariate_names(fit.study)
+    default = [name for name in covariates if name in study.variables] or covariates
+    chosen = _chosen(names, [*covariates, *study.specification.effects], default, "covariate")
+    tables = [fit.curve(name, values, reference=reference, at=at, scale=scale) for name in chosen]
+    return plot_curves(
+        [(table, bool(FormulaCovariate(study, name).levels)) for name, table in zip(chosen, tables)], figure
+    )
+
+
+@checked_options
+def survival(
+    fit: "Fit", new: Any, figure: Figure | None, times: Any = None, readings: Any = None, groups: str = "fitted"
+) -> Figure:
+    if new is None:
+        raise ModelError("Give the rows whose curves to draw, as in fit.plot('survival', new).")
+    labels = Source(new, "the new data").labels
+    limits.within(len(labels), MOST_CURVES, "survival curves in a plot", "fit.survival(new) tabulates any number.")
+    table = fit.survival(new, times, readings=readings, groups=groups)
+    table, size = table.set_axis(table.index.get_level_values(-1)), len(table) // len(labels)
+    names = [str(name) if labels.is_unique else f"{name} ({k + 1})" for k, name in enumerate(labels)]
+    return plot_survival(
+        {name: table.iloc[k * size : (k + 1) * size].sort_index() for k, name in enumerate(names)}, figure
+    )
+
+
+@checked_options
+def checks(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
+    if names is not None:
+        raise ModelError("The plot of the checks takes no names.")
+    return fit.check().plot(figure)
+
+
+PLOTS: dict[str, Callable[..., Figure]] = {
+    plot.__name__: plot for plot in (estimates, marginals, true_values, curve, survival, checks)
+}

@@ -1,0 +1,1 @@
+"""Contrasts, curves and predictions."""

@@ -1,0 +1,139 @@
+"""Ratios, differences and dose-response curves, all in terms of true values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.analysis.arguments import number, numbers
+from mismeasure.analysis.predict.contrasts import (
+    FormulaCovariate,
+    coefficient_draws,
+    covariate_names,
+    held,
+    mean_design,
+    outcome_design,
+)
+from mismeasure.analysis.predict.forecast import Sampled
+from mismeasure.arrays import Array
+from mismeasure.exceptions import ModelError
+from mismeasure.inference import PROBIT_WEIGHTS
+from mismeasure.results.marginals import COLUMNS, summarise
+from mismeasure.results.sampling import batches, even_points, summarise_draws
+from mismeasure.study.spec.specification import SURVIVAL, one_of
+
+DRAWS = 8192
+RATIOS = {"binomial": "odds ratio", "poisson": "rate ratio", "weibull": "hazard ratio", "cox": "hazard ratio"}
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    sampled: Sampled
+
+    @property
+    def _family(self) -> str:
+        return self.sampled.study.specification.family
+
+    def measure(self, is_ratio: bool) -> str:
+        if is_ratio and self._family not in RATIOS:
+            raise ModelError("A Gaussian outcome has differences in its mean, not ratios. Use fit.difference(...).")
+        return RATIOS[self._family] if is_ratio else "difference"
+
+    def steps(self, name: str | None, is_ratio: bool, per: Any, fold: Any, start: Any, at: Any) -> pd.DataFrame:
+        """One row for a step in a number, or for each level of a factor against its reference."""
+        study, measure = self.sampled.study, self.measure(is_ratio)
+        every = [one for one in covariate_names(study) if one not in study.specification.effects]
+        if name is None and (start is not None or not every):
+            raise ModelError("Name the covariate, as in fit.ratio('age', per=10).")
+        weights, labels = [np.empty((0, len(outcome_design(study))))], list[str]()
+        for one in every if name is None else [name]:
+            rows, texts = self._step(one, per, fold, start, at, name is None)
+            weights, labels = [*weights, rows], labels + texts
+        table = self._summarise(np.concatenate(weights), np.exp if is_ratio else np.asarray)
+        return pd.DataFrame(table, pd.Index(labels, name=measure), COLUMNS)
+
+    def _step(self, name: str, per: Any, fold: Any, start: Any, at: Any, is_all: bool) -> tuple[Array, list[str]]:
+        study, settings = self.sampled.study, held(self.sampled.study, at)
+        names = [column.name for column in outcome_design(study)]
+        if name in names and name not in covariate_names(study) and fold is None:
+            size = 1.0 if per is None else number(per, "per")
+            return size * (np.array(names) == name)[None], [f"{name} per {size:g}"]
+        covariate = FormulaCovariate(study, name)
+        if name in study.specification.effects:
+            raise ModelError(f"{name!r} has a latent effect, whose levels fit.curve({name!r}) compares.")
+        if covariate.levels and not is_all and (per is not None or fold is not None):
+            raise ModelError(f"{name!r} has levels, which are compared with each other. Leave out `per` and `fold`.")
+        start = (at or {}).get(name, covariate.reference) if start is None else start
+        ends, labels = _level_steps(covariate, start) if covariate.levels else _number_step(covariate, start, per, fold)
+        rows = self._rows(covariate, [start, *ends], settings)
+        conditions = [
+            f"{other} = {at[other]}" if other in settings else f"{other} averaged" for other in covariate.partners
+        ]
+        return rows[1:] - rows[0], [", ".join([label, *conditions]) for label in labels]
+
+    def _rows(self, covariate: FormulaCovariate, values: list[Any], settings: Mapping[str, Any]) -> Array:
+        rows = np.tile(mean_design(self.sampled.study, settings), (len(values), 1))
+        rows[:, covariate.positions] = covariate.rows(values, settings)
+        return rows
+
+    def curve(self, name: str, values: Any, reference: Any, at: Any, scale: str | None) -> pd.DataFrame:
+        study = self.sampled.study
+        scale = scale or ("difference" if self._family == "gaussian" else "ratio")
+        is_relative = one_of(scale, ("ratio", "difference", "mean"), "scale") != "mean"
+        if not is_relative and self._family in SURVIVAL:
+            raise ModelError("A survival outcome has no mean curve. Use scale='ratio', or fit.survival(new).")
+        measure, covariate = self.measure(scale == "ratio") if is_relative else scale, FormulaCovariate(study, name)
+        values, reference = _grid(covariate, values), covariate.reference if reference is None else reference
+        rows, effect = self._rows(covariate, [reference, *values], held(study, at)), None
+        if name in study.specification.effects and (known := study.builder.effects[name]).source:
+            effect = self.sampled.shared(known.source)[
+                :, known.nodes[list(map(covariate.position, [reference, *values]))]
+            ]
+            effect = effect[:, 1:] - is_relative * effect[:, :1]
+        transforms = {"ratio": np.exp, "difference": np.asarray, "mean": study.outcome.likelihood.inverse_link}
+        figures = self._summarise(rows[1:] - is_relative * rows[0], transforms[scale], effect)
+        table = pd.DataFrame(figures, pd.Index(values, name=name), COLUMNS)
+        table.attrs = {"measure": measure, "reference": reference if is_relative else None}
+        return table
+
+    def _summarise(self, weights: Array, transform: Any, effect: Array | None = None) -> Array:
+        """Of transform(weights @ coefficients + effect). A multiple of one coefficient is read off its own marginal."""
+        study, posterior = self.sampled.study, self.sampled.posterior
+        points = even_points(posterior, DRAWS) if effect is None else self.sampled.points
+        coefficients, table = coefficient_draws(study, posterior, points), np.empty((len(weights), len(COLUMNS)))
+        for rows in batches(len(weights), len(points), 1_000_000):
+            draws = coefficients @ weights[rows].T + (0.0 if effect is None else effect[:, rows])
+            table[rows] = summarise_draws(transform(draws))
+        marginals = dict(zip(posterior.target.coordinates.names, posterior.quantiles))
+        names = [column.name for column in outcome_design(study)]
+        for row in np.flatnonzero(np.count_nonzero(weights, axis=1) == 1) if effect is None else ():
+            if names[j := np.flatnonzero(weights[row])[0]] in marginals:
+                quantiles = np.sort(transform(weights[row, j] * marginals[names[j]]))[None]
+                table[row] = summarise(quantiles, PROBIT_WEIGHTS, quantiles)[0]
+        return table
+
+
+def _level_steps(covariate: FormulaCovariate, start: Any) -> tuple[list[Any], list[str]]:
+    reference = covariate.levels[covariate.position(start)]
+    ends = [level for level in covariate.levels if level != reference]
+    return ends, [f"{covariate.name} {level} vs {reference}" for level in ends]
+
+
+def _number_step(covariate: FormulaCovariate, start: Any, per: Any, fold: Any) -> tuple[list[float], list[str]]:
+    if per is not None and fold is not None:
+        raise ModelError("Give `per`, which adds to the covariate, or `fold`, which multiplies it; not both.")
+    start, size = number(start, "start"), 1.0 if per is None else number(per, "per")
+    end = start + size if fold is None else start * number(fold, "fold")
+    is_plain = covariate.is_linear and fold is None
+    return [end], [f"{covariate.name} per {size:g}" if is_plain else f"{covariate.name} {end:g} vs {start:g}"]
+
+
+def _grid(covariate: FormulaCovariate, values: Any) -> list[Any]:
+    if covariate.levels:
+        return list(covariate.levels if values is None else values if pd.api.types.is_list_like(values) else [values])
+    if values is None:
+        low, high = np.quantile(covariate.sample, [0.01, 0.99])
+        values = np.linspace(low, high, 51)
+    return numbers(values, "values").tolist()

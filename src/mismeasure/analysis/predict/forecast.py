@@ -1,0 +1,136 @@
+"""Draws of the outcome's predictor in rows whose outcome is not looked at."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.inference import BoundEquation, Coordinates, LogPosterior, Request
+from mismeasure.model.description import Equation, Model, Table
+from mismeasure.model.likelihoods.base import State
+from mismeasure.model.likelihoods.hazards import HazardsLikelihood
+from mismeasure.results.posterior import Posterior
+from mismeasure.results.rowwise import bind_equation, bind_unlinked, draw_rows, groups_of, predictor
+from mismeasure.results.sampling import affordable, even_points, marginal_latents
+from mismeasure.results.shared import fitted_latents
+from mismeasure.study.data.columns import Coded, recode
+from mismeasure.study.families.outcome import OUTCOME
+from mismeasure.study.study import Study
+
+BLOCK_ENTRIES = 250_000
+ROW_BUDGET = 2.5e8  # entries of the unit integrals, over all rows and draws
+LATENT_BUDGET = 1e7  # in units of `LogPosterior.cost`
+
+
+class PredictorDraws(NamedTuple):
+    """Some rows, their predictor as (draw, row), and the outcome's equation and state in them."""
+
+    rows: Array
+    eta: Array
+    equation: BoundEquation
+    state: State
+    scalars: Array
+
+
+class Sampled:
+    """A fit's evenly spread draws, and to go with them those of the values that its rows share, made when needed."""
+
+    def __init__(self, study: Study, posterior: Posterior, count: int | None = None) -> None:
+        self.study, self.posterior = study, posterior
+        work = posterior.target.cost if study.builder.rows.links else 0
+        self.points = even_points(posterior, count or affordable(work, LATENT_BUDGET))
+        self.is_flexible = count is None
+        self._shared: dict[str, Array] = {}
+
+    def shared(self, source: str) -> Array:
+        if not self._shared:
+            self._shared = fitted_latents(self.posterior, self.points, list(self.study.builder.rows.links))
+        return self._shared[source]
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """`table` holds rows with no outcome, and `shared` the draws of each source that they link to."""
+
+    posterior: Posterior
+    points: Array
+    table: Table
+    shared: Mapping[str, Array]
+
+    def thinned(self) -> "Forecast":
+        """With only the first draws, which are as evenly spread, if the rows are many and need quadrature."""
+        rows = bind_unlinked(self.table, Coordinates(self.posterior.model))
+        request = Request(self.posterior.target.resolution, rng=np.random.default_rng(0))
+        groups = groups_of(rows, frozenset(link.name for link in self.table.links), rows.size)
+        count = affordable(sum(group.width(request) for _, group in groups), ROW_BUDGET)
+        return replace(self, points=self.points[:count], shared={name: v[:count] for name, v in self.shared.items()})
+
+    def blocks(self, source: Callable[[slice], Any]) -> Iterator[PredictorDraws]:
+        """A row's true values are drawn given its measurements. `source` gives the generator for a batch of draws."""
+        coordinates = Coordinates(self.posterior.model)
+        rows, outcome = bind_unlinked(self.table, coordinates), self._outcome(coordinates)
+        scalars, links = coordinates.values(self.points), self.table.links
+        most = max(BLOCK_ENTRIES // len(scalars), 1)
+        for chosen, group in groups_of(rows, frozenset(link.name for link in links), most):
+            values = {k.name: self.shared[k.source][:, np.asarray(k.index)[chosen]].astype(float) for k in links}
+            values |= draw_rows(group, scalars, values, self.posterior.target.resolution, source)
+            equation = outcome.take(chosen)
+            eta, state = predictor(equation, scalars, values)
+            yield PredictorDraws(chosen, eta, equation, state, scalars)
+
+    def _outcome(self, coordinates: Coordinates) -> BoundEquation:
+        """With a stand-in response, because binding blanks the rows that have none."""
+        equation = next(equation for equation in self.table.equations if equation.name == OUTCOME)
+        likelihood, response = equation.likelihood, np.zeros(self.table.rows)
+        if isinstance(likelihood, HazardsLikelihood):
+            response = response + 2 * likelihood.entry + 1
+        return bind_equation(replace(equation, response=response), self.table.rows, coordinates)
+
+
+def shared_values(sampled: Sampled, new: Study, are_new: bool) -> dict[str, Array]:
+    """For each source that new rows link to: the fit's draws at levels that it knows, and fresh ones at the others."""
+    fields = {field.name for field in new.model.fields}
+    known = {name: _fitted_entries(sampled.study, new, name) for name in new.builder.rows.links if name not in fields}
+    known = {name: np.full_like(entries, -1) if are_new else entries for name, entries in known.items()}
+    wanted = [name for name, entries in known.items() if (entries < 0).any()]
+    values = {name: sampled.shared(name) for name in fields}
+    if wanted:
+        target = LogPosterior(_without_outcome(new, sampled.posterior.model))
+        target.resolution = sampled.posterior.target.resolution
+        values |= marginal_latents(sampled.posterior, target, sampled.points, wanted, "new")
+    for name, entries in known.items():
+        if name not in values:
+            values[name] = sampled.shared(name)[:, entries]
+        elif (entries >= 0).any():
+            values[name][:, entries >= 0] = sampled.shared(name)[:, entries[entries >= 0]]
+    return values
+
+
+def _fitted_entries(study: Study, new: Study, source: str) -> Array:
+    """The fit's entry for each of a source's levels, or -1. A true value that is measured differently counts as new."""
+    if source not in study.variables:
+        old, fresh = (next(e for e in one.builder.effects.values() if e.source == source) for one in (study, new))
+        return recode(Coded(np.arange(len(fresh.levels)), fresh.levels), old.levels)
+    before, now = study.variables[source], new.variables[source]
+    assert before.sheet.groups is not None and now.sheet.groups is not None
+    entries = recode(Coded(np.arange(now.sheet.rows), now.sheet.groups.levels), before.sheet.groups.levels)
+    is_same = np.abs(now.guesses[source] - before.guesses[source][entries]) < 1e-9 * before.guesser.scale
+    is_same &= np.isnan(now.evidence.exact) == np.isnan(before.evidence.exact[entries])
+    return np.where(is_same | ~now.evidence.is_informed, entries, -1)
+
+
+def _without_outcome(new: Study, fitted: Model) -> Model:
+    """All that bears on the shared values of new rows, with the fit's own list of parameters."""
+    rows = new.builder.rows.table()
+    equations = tuple(equation for equation in rows.equations if equation.name != OUTCOME)
+    used = {name for equation in equations for name in _variables(equation)}
+    links = tuple(link for link in rows.links if link.name in used)
+    others = [table for table in new.model.tables if table.name != rows.name]
+    own = [replace(rows, equations=equations, links=links)] if links else []
+    return replace(fitted, tables=(*own, *others), fields=())
+
+
+def _variables(equation: Equation) -> list[str]:
+    return [name for term in equation.terms for name in term.variables]

@@ -1,0 +1,182 @@
+"""Predictions and survival curves, from readings or true values and never from the outcome."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.analysis.arguments import numbers
+from mismeasure.analysis.assess.withholding import read_given_outcome, withhold
+from mismeasure.analysis.predict.contrasts import coefficient_draws, mean_design
+from mismeasure.analysis.predict.forecast import Forecast, PredictorDraws, Sampled, shared_values
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError, ModelError
+from mismeasure.model.description import Table
+from mismeasure.model.likelihoods import CoxLikelihood
+from mismeasure.results.marginals import COLUMNS
+from mismeasure.results.sampling import Noise, summarise_draws
+from mismeasure.study import limits
+from mismeasure.study.data.frames import Frame, Source
+from mismeasure.study.spec.specification import SURVIVAL, one_of
+from mismeasure.study.study import Study
+
+SCALES = ("mean", "link", "outcome")
+MOST_CURVE_POINTS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Predicting:
+    """`study` holds the rows to predict: the fit's own, or a replay on new ones."""
+
+    sampled: Sampled
+    study: Study
+    forecast: Forecast
+
+    def _tabulate(self, summarise: Callable[[PredictorDraws], Array], *shape: int) -> Array:
+        """Figures for every row of the data, with NaN in those that the fit dropped or that lack an offset."""
+        rows, forecast = self.study.rows, self.forecast
+        table = np.full((rows.source.rows, *shape, len(COLUMNS)), np.nan)
+        for block in forecast.blocks(Noise(forecast.posterior, len(forecast.points), "rows").generator):
+            table[rows.kept[block.rows]] = summarise(block)
+        for name in (name for name in self.study.specification.exposures if name in rows.source):
+            table[rows.source.empty(name)] = np.nan
+        return table
+
+    def predict(self, scale: str) -> pd.DataFrame:
+        family, centre = self.study.specification.family, np.zeros(1)
+        if one_of(scale, SCALES, "scale") == "outcome":
+            self._require_outcome_law()
+        if scale == "mean" and family in SURVIVAL:
+            fitted = self.sampled.study
+            centre = coefficient_draws(fitted, self.forecast.posterior, self.forecast.points) @ mean_design(fitted)
+        own = Noise(self.forecast.posterior, len(self.forecast.points), "outcome")
+
+        def summarise(block: PredictorDraws) -> Array:
+            likelihood = block.equation.likelihood
+            if scale == "outcome":
+                rng = own.generator(slice(None)) if family == "gaussian" else np.random.default_rng(0)
+                return summarise_draws(likelihood.simulate(block.eta, block.state, rng), family != "gaussian")
+            return summarise_draws(
+                block.eta if scale == "link" else likelihood.inverse_link(block.eta - centre[:, None])
+            )
+
+        return pd.DataFrame(self._tabulate(summarise), self.study.rows.source.labels, COLUMNS, copy=False)
+
+    def _require_outcome_law(self) -> None:
+        specification = self.study.specification
+        if specification.family in SURVIVAL:
+            raise ModelError("A survival outcome is predicted by its curve: use fit.survival(new, times).")
+        for name in specification.exposures:
+            self.study.rows.source.cells(name)
+
+    def survival(self, times: Any) -> pd.DataFrame:
+        times, labels = _times(self.sampled.study, times), self.study.rows.source.labels
+        limits.within(len(times) * len(labels), MOST_CURVE_POINTS, "points of survival curves", "Give fewer `times`.")
+
+        def summarise(block: PredictorDraws) -> Array:
+            return np.stack([summarise_draws(_surviving(block, time)) for time in times], axis=1)
+
+        levels = [labels.get_level_values(k).repeat(len(times)) for k in range(labels.nlevels)]
+        index = pd.MultiIndex.from_arrays([*levels, pd.Index(np.tile(times, len(labels)), name="time")])
+        return pd.DataFrame(self._tabulate(summarise, len(times)).reshape(len(index), -1), index, COLUMNS, copy=False)
+
+
+def _surviving(block: PredictorDraws, time: float) -> Array:
+    """The likelihood of being censored at this time. A Cox baseline is zero after its stratum's last event."""
+    if time == 0:
+        return np.ones((1, len(block.rows)))
+    likelihood: Any = block.equation.likelihood
+    end = np.full(len(block.rows), time)
+    if isinstance(likelihood, CoxLikelihood):
+        stratum = np.asarray(likelihood.stratum)[block.rows]
+        end = np.minimum(end, np.array([knots[-1] for knots in likelihood.knots])[stratum])
+        likelihood = replace(likelihood, stratum=stratum)
+    likelihood = replace(likelihood, event=0.0, entry=0.0)
+    state = replace(block.equation, columns=likelihood.columns(end)).prepare(block.scalars).state
+    return np.exp(likelihood.log_density(block.eta, state))
+
+
+def _times(study: Study, times: Any) -> Array:
+    family, last = study.specification.family, float(np.nanmax(study.response.y))
+    if family not in SURVIVAL:
+        raise ModelError(f"Survival curves need family='weibull' or 'cox', and this fit is {family!r}.")
+    times = np.linspace(0, last, 41) if times is None else numbers(times, "times")
+    if times.min() < 0:
+        raise DataError("`times` cannot be negative.")
+    if family == "cox" and times.max() > last:
+        raise DataError(f"A Cox model says nothing beyond the longest follow-up, {last:g}. Use family='weibull' there.")
+    return times
+
+
+def predicting(sampled: Sampled, new: Any, readings: Mapping[str, Any] | None, groups: str) -> Predicting:
+    are_new = one_of(groups, ("fitted", "new"), "`groups` option") == "new"
+    study, table, shared = _rows_to_predict(sampled, new, readings, are_new)
+    forecast = Forecast(sampled.posterior, sampled.points, table, shared)
+    return Predicting(sampled, study, forecast.thinned() if sampled.is_flexible else forecast)
+
+
+def _rows_to_predict(sampled: Sampled, new: Any, readings: Any, are_new: bool) -> tuple[Study, Table, dict[str, Array]]:
+    study = sampled.study
+    if new is None and not are_new and readings is None and not read_given_outcome(study):
+        shared = {name: sampled.shared(name) for name in study.builder.rows.links}
+        return study, withhold(study, study.response.seen).tables[0], shared
+    if new is None:
+        raise ModelError("Give the rows to predict: here the fit's own cannot be used as they stand.")
+    _check_readings(study, readings)
+    replayed = study.replay(_Usable(study, Source(new, "the new data"), readings or {}, are_new), readings)
+    replayed.refuse_codes(study)
+    return replayed, replayed.builder.rows.table(), shared_values(sampled, replayed, are_new)
+
+
+def _check_readings(study: Study, readings: Any) -> None:
+    if readings is not None and not isinstance(readings, Mapping):
+        raise ModelError("`readings` is a dict from a true variable's name to its table of readings in long form.")
+    for name in readings or ():
+        one_of(name, tuple(study.variables), "true variable")
+
+
+class _Usable(Frame):
+    """New rows without their outcome or the measurements that depend on it. Under `are_new`, a grouping that they
+    lack gives every row a group of its own."""
+
+    def __init__(self, study: Study, source: Frame, readings: Mapping[str, Any], are_new: bool) -> None:
+        specification, hidden = study.specification, set(study.specification.outcomes)
+        for name in (name for name in study.given if name not in readings):
+            _require_some_measurement(study, name, source)
+        for name in read_given_outcome(study):
+            hidden |= _dependent_columns(study, name, source, name in readings)
+        groups = {column for terms in specification.right_sides for group in terms.groups for column in group.columns}
+        groups |= {error.by for error in specification.errors.values() if error.by}
+        groups |= set(specification.effects) - {field.name for field in study.model.fields}
+        absent = sorted(name for name in groups if name not in source)
+        if absent and not are_new:
+            raise DataError(f"The new data have no column {absent[0]!r}. For rows in new groups, say groups='new'.")
+        hidden -= set(specification.exposures)
+        super().__init__([*(name for name in source.names if name not in hidden), *absent], source.labels, source.title)
+        self._source = source
+
+    def _load(self, name: str) -> Any:
+        return self._source.cells(name) if name in self._source else np.arange(self.rows, dtype=float)
+
+
+def _require_some_measurement(study: Study, name: str, source: Frame) -> None:
+    """A misspelt column must not pass for a row that was not measured."""
+    error = study.variables[name].error
+    columns = list(dict.fromkeys([*error.columns, name]))
+    if not any(column in source for column in (*columns, error.by)):
+        listed = ", ".join(map(repr, columns))
+        raise DataError(f"The new data say nothing of {name!r}. Give one of the columns {listed}, even if it is empty.")
+
+
+def _dependent_columns(study: Study, name: str, source: Frame, has_table: bool) -> set[str]:
+    """The measurements of a variable that depend on the outcome. They may stand only beside the true value."""
+    error = study.variables[name].error
+    columns = {column for column in error.columns if column != error.validation and column in source}
+    needed = np.any([np.full(source.rows, has_table), *(~source.empty(column) for column in columns)], axis=0)
+    for exact in {name, error.validation or name} - columns:
+        needed &= source.empty(exact) if exact in source else True
+    problem = f"The readings of {name!r} depend on the outcome, so they cannot be used to predict it"
+    source.refuse(needed, problem, f"Give the true value in a column {name!r}, or leave the readings empty.")
+    return columns

@@ -1,0 +1,1 @@
+"""A fitted calibration, applied to new readings."""

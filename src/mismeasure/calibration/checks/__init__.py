@@ -1,0 +1,1 @@
+"""What must hold of the readings before a fit, and tables that judge it afterwards."""

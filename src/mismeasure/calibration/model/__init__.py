@@ -1,0 +1,1 @@
+"""A calibration in the engine's terms."""

@@ -1,0 +1,1 @@
+"""What the caller gives: options and readings, and the scheme that they settle."""

@@ -1,0 +1,1 @@
+"""The classical methods, one to a file."""

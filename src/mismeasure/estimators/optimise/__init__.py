@@ -1,0 +1,1 @@
+"""Maximum likelihood, with Wald and profile intervals."""

@@ -1,0 +1,1 @@
+"""What the methods share that estimate the measurements' parameters before the outcome's."""

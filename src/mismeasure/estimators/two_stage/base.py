@@ -1,0 +1,86 @@
+"""What the methods share that estimate the measurements' parameters first and the outcome's second."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mismeasure.estimators.method import Estimate, Method, at_least
+from mismeasure.estimators.parallel import generator
+from mismeasure.estimators.two_stage.nuisance import estimate_nuisance, has_open_berkson
+from mismeasure.estimators.variance.bootstrap import bootstrap
+from mismeasure.estimators.variance.sandwich import Units
+from mismeasure.estimators.variance.solution import Solution
+from mismeasure.study.formula.parser import parse_terms
+from mismeasure.study.spec.specification import one_of
+from mismeasure.study.study import Study
+
+
+class Stage(NamedTuple):
+    """The outcome's estimates, with the count of rows behind them and an account of the method."""
+
+    solution: Solution
+    rows: int
+    note: str
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TwoStage(Method):
+    """se: "sandwich", or "bootstrap" with so many `resamples`. Either counts the error of the first stage.
+    anchor: in a mixture with one reading, instrument and surrogate, what serves as the third measurement of L: the
+        "surrogate", or the "outcome", which is unstable when the effect is weak.
+    """
+
+    se: str = field(default="sandwich", kw_only=True)
+    resamples: int = field(default=200, kw_only=True)
+    anchor: str = field(default="surrogate", kw_only=True)
+
+    def __post_init__(self) -> None:
+        one_of(self.se, ("sandwich", "bootstrap"), "`se`")
+        one_of(self.anchor, ("surrogate", "outcome"), "anchor")
+        at_least(self.resamples, 10, "resamples")
+
+    @abstractmethod
+    def solve(self, study: Study, nuisance: Solution, independent: Units | None, rng: np.random.Generator) -> Stage:
+        """The second stage. It has an influence for each of the `independent` units, if there are any."""
+
+    def check(self, study: Study) -> None:
+        self.require_identified(study)
+        outcomes = study.specification.outcomes
+        for name, variable in study.variables.items():
+            error = variable.error
+            if name in outcomes:
+                self.refuse(f"it corrects covariates, and {name!r} is the outcome")
+            terms = {c for text in error.indirect.values() if text for c in parse_terms(text).covariates}
+            if terms.union([error.differential or ""]).intersection(outcomes):
+                self.refuse(f"the error of {name!r} depends on the outcome")
+            if has_open_berkson(study, variable) and not error.surrogates:
+                self.refuse(f"only the outcome's own scatter tells the size of the Berkson error of {name!r}")
+            if self.se == "bootstrap" and error.readings is not None and error.by is None:
+                reason = f"its bootstrap needs `by` to say whose the readings of {name!r} are"
+                self.refuse(reason, f"{type(self).__name__}(se='sandwich'), or give `by`")
+
+    def estimate(self, study: Study, seed: int | None = None) -> Estimate:
+        self.check(study)
+        independent, count = self.units(study)
+        solution, stage = self._both(study, independent if self.se == "sandwich" else None, generator(seed, 0))
+        details = stage.details
+        if self.se == "sandwich":
+            covariance = solution.sandwich(count)
+            how = f"the sandwich over {count:,} independent units"
+        else:
+            covariance, failures = bootstrap(study, independent, self._refit, solution.names, self.resamples, seed)
+            how = f"{self.resamples:,} bootstrap resamples of {count:,} units, of which {len(failures)} failed"
+            details = details | {"failures": failures}
+        notes = (stage.note, f"Standard errors count the estimation of the measurements' parameters, by {how}.")
+        return Estimate(*solution.tables(study.model, covariance, count - 1), stage.rows, notes, details)
+
+    def _both(self, study: Study, independent: Units | None, rng: np.random.Generator) -> tuple[Solution, Stage]:
+        nuisance = estimate_nuisance(study, independent, self.anchor)
+        stage = self.solve(study, nuisance, independent, rng)
+        return stage.solution.joined(nuisance.only(~np.isin(nuisance.names, stage.solution.names))), stage
+
+    def _refit(self, study: Study, rng: np.random.Generator) -> Solution:
+        return self._both(study, None, rng)[0]

@@ -1,0 +1,1 @@
+"""Standard errors: the sandwich, the bootstrap and Rubin's rules."""

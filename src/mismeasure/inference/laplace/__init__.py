@@ -1,0 +1,1 @@
+"""Deterministic integration over the parameters: the mode, expansions about it, grids and designs."""

@@ -1,0 +1,1 @@
+"""Quadrature rules, batched small matrices, sums by segment, threads and Pareto smoothing."""

@@ -1,0 +1,49 @@
+"""Keeps a sampler from evaluating points that cannot matter.
+
+A heavy-tailed draw can put an sd at 1e-25 or a slope at 1,000. The density there is slow to find, and may be all
+rounding: one false peak would take the whole weight.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.inference.log_posterior import LogPosterior
+
+MARGIN = 8.0  # on a log or logit scale, where a tail toward a bound has lost all but e^-8 of its mass
+PRIOR_FALL, PRIOR_SDS = 25.0, 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fence:
+    """Bounds on the coordinates, and a least log prior, each far beyond those of a cloud of points."""
+
+    target: LogPosterior
+    low: Array
+    high: Array
+    least_prior: float
+
+    @staticmethod
+    def around(target: LogPosterior, points: Array) -> "Fence":
+        margin = np.where(target.coordinates.is_log | target.coordinates.is_logit, MARGIN, np.inf)
+        low, high = np.quantile(points, [0.01, 0.99], axis=0)
+        prior = _log_prior(target, points)
+        below, middle = np.quantile(prior[np.isfinite(prior)], [0.16, 0.5])  # a Gaussian cloud can cross a bound
+        return Fence(target, low - margin, high + margin, middle - PRIOR_FALL - PRIOR_SDS * (middle - below))
+
+    def survey(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
+        """The corrected log density, which is -inf outside, and a gradient that is exact but for the correction."""
+        inside = np.asarray(((points > self.low) & (points < self.high)).all(1))
+        inside[inside] = _log_prior(self.target, points[inside]) > self.least_prior
+        log, slopes = np.full(len(points), -np.inf), np.zeros(points.shape)
+        if inside.any():
+            log[inside], slopes[inside], correction = self.target.survey(points[inside], gradient)
+            log[inside] += correction
+        return log, slopes
+
+
+def _log_prior(target: LogPosterior, points: Array) -> Array:
+    with np.errstate(all="ignore"):
+        values = target.coordinates.values(points)
+        return target.coordinates.log_prior(values, np.zeros(values.shape))

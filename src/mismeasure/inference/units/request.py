@@ -1,0 +1,39 @@
+"""What is asked of the unit integrals."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mismeasure.arrays import Array
+
+
+class Resolution(NamedTuple):
+    """The level of each kind of quadrature: an index into `quadrature.NODES`."""
+
+    predictor: int = 1
+    row: int = 2
+    cluster: int = 1
+
+
+@dataclass(frozen=True)
+class Request:
+    """The log integral always; scores for parameters or for field values; four moments of the named latents; or, given
+    `rng`, a draw of every latent."""
+
+    resolution: Resolution = field(default_factory=Resolution)
+    parameters: bool = False
+    sites: bool = False
+    moments: frozenset[str] = frozenset()
+    rng: np.random.Generator | None = None
+    atoms: str = ""  # with `rng`: a latent of which to return many draws, where it is on nodes, and nothing else
+    picks: Array | None = None  # with `rng`: uniform numbers, each to draw the clusters' values and nothing else
+    nudged: bool = False  # whether the sites' shifts are all so small that one set of nodes serves them
+
+    @property
+    def order(self) -> int:
+        return 4 if self.moments else 2 if self.parameters or self.sites else 0
+
+    @property
+    def value_only(self) -> "Request":
+        return Request(self.resolution)

@@ -1,0 +1,1 @@
+"""Saved results: atomic writes, their encoding, and the NetCDF container."""

@@ -1,0 +1,188 @@
+"""Measurements that the model puts on one scale must agree, and each must have an error of its own.
+
+A column in other units would be taken for a large error, and a copy for a small one.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError
+from mismeasure.model.priors import Prior
+from mismeasure.study.checks.two_sample import LEAST_PAIRS, MANY_ROWS, is_multiple, is_offset, is_opposed, is_steep
+from mismeasure.study.covariates.evidence import Observations
+from mismeasure.study.covariates.variables import Sample, Variable
+from mismeasure.study.predictor.builder import Builder
+from mismeasure.study.predictor.default_priors import COLLINEAR
+
+JUDGED_ROWS = 10_000
+ZERO_GAP = 4.0  # from zero to the least other value, in sds of the difference between two measurements
+
+
+class Series(NamedTuple):
+    """A value for each unit, or NaN. `is_shifted` says that the model gives it an offset from the first series."""
+
+    name: str
+    values: Array
+    is_shifted: bool = False
+
+    @property
+    def filled(self) -> Array:
+        return self.values[~np.isnan(self.values)]
+
+
+def check_agreement(builder: Builder, variable: Variable, allowed: Collection[float]) -> None:
+    direct = []
+    for sample in variable.samples:
+        for level in range(len(variable.suffixes)):
+            columns = [one for one in _series(builder, variable, sample.evidence, level) if len(one.filled)]
+            _check_columns(variable, sample, columns, allowed)
+            direct += columns[: level == 0]
+    if variable.levels:
+        return
+    if variable.error.readings is not None:
+        _refuse_repeated_rows(variable)
+    # The size of an error on the log scale is the same in any units, but a surrogate's intercept is not.
+    needs_units = variable.error.transform != "log" or variable.error.indirect
+    if len(variable.samples) > 1 and needs_units and f"{variable.name}[external]~sigma" not in builder.stated:
+        for name in variable.error.indirect:
+            _compare_studies(variable, *(Series(name, one.evidence.indirect[name]) for one in variable.samples))
+        if len(direct) > 1:
+            _compare_studies(variable, *direct)
+
+
+def _check_columns(variable: Variable, sample: Sample, columns: list[Series], allowed: Collection[float]) -> None:
+    """Each against the first, which is the fullest or the one without a shift."""
+    readings = [one for one in columns if one.name in variable.error.measured]
+    if len(readings) > 1:
+        _refuse_opposed(variable, *readings[:2])
+    if variable.levels:
+        return
+    for other in columns[1:]:
+        if 0 not in allowed and variable.error.transform != "log":
+            _refuse_lone_zeros(sample, columns[0], other)
+        _compare(variable, sample, columns[0], other)
+    if len(readings) > 1 and not sample.evidence.readings.below.any():
+        _refuse_derived(variable, sorted(readings, key=lambda one: variable.error.measured.index(one.name)))
+
+
+def _series(builder: Builder, variable: Variable, evidence: Observations, level: int) -> Iterator[Series]:
+    """Values under the highest detection limit are all raised to it, so that every column is cut alike."""
+    error, readings, units = variable.error, evidence.readings, len(evidence.exact)
+    if error.kind == "berkson":
+        line = [builder.parameters[f"{variable.name}~{part}"].prior for part in ("Intercept", error.measured[0])]
+        if not isinstance(slope := line[1], Prior):
+            intercept = 0.0 if isinstance(line[0], Prior) else line[0]
+            yield Series(error.measured[0], intercept + slope * evidence.assigned)
+            yield Series(error.validation or "", evidence.exact, isinstance(line[0], Prior))
+        return
+    if error.kind == "calibrated":
+        yield Series(error.measured[0], evidence.assigned)
+    floor, readings = readings.value[readings.below].max(initial=-np.inf), readings[readings.level == level]
+    counts = np.bincount(readings.column)
+    for position, column in enumerate(sorted(np.flatnonzero(counts), key=lambda k: k if error.shift else -counts[k])):
+        values = np.maximum(readings[readings.column == column].means(units), floor)
+        yield Series(error.measured[column], values, error.shift and position > 0)
+    if error.validation:
+        yield Series(error.validation, np.maximum(evidence.exact, floor), level > 0)
+
+
+def _compare(variable: Variable, sample: Sample, first: Series, other: Series) -> None:
+    error, both = variable.error, ~np.isnan(first.values + other.values)
+    is_log, is_paired = error.transform == "log", np.count_nonzero(both) >= LEAST_PAIRS
+    a, b = (first.values[both], other.values[both]) if is_paired else (first.filled, other.filled)
+    differs = is_paired and (
+        (not other.is_shifted and is_offset(a, b, first.filled, other.filled))
+        or is_steep(a, b, other.filled)
+        or is_steep(b, a, first.filled)
+    )
+    if not differs and error.kind != "berkson" and not (is_log and other.is_shifted):
+        differs = is_multiple(a, b, is_log) and is_multiple(first.filled, other.filled, is_log)
+    if differs:
+        frame = sample.sheet.frame
+        where = f"in the {frame.where(both)} with both" if is_paired else f"in {frame.title}"
+        raise DataError(
+            f"Columns {first.name!r} and {other.name!r} cannot measure {variable.name!r} on one scale: {where}, "
+            f"{_figures(a, b, is_log)}. If their units differ, convert one. {_remedy(variable, first, other)}"
+        )
+
+
+def _refuse_opposed(variable: Variable, first: Series, other: Series) -> None:
+    """Only these two are judged. A third may be read just where they disagree, and then oppose one of them."""
+    both = ~np.isnan(first.values + other.values)
+    if is_opposed(a := first.values[both], b := other.values[both]):
+        raise DataError(
+            f"Columns {first.name!r} and {other.name!r} both measure {variable.name!r}, but their correlation is "
+            f"{np.corrcoef(a, b)[0, 1]:.2f}. If one is coded the other way round, reverse it."
+        )
+
+
+def _refuse_lone_zeros(sample: Sample, first: Series, other: Series) -> None:
+    """A zero stands for an empty cell if it is far from every other value, that of its own row included."""
+    product = first.values * other.values
+    if not (product == 0).any():
+        return
+    a, b = first.values[product > 0], other.values[product > 0]
+    if len(np.unique(a)) < MANY_ROWS:
+        return
+    far = max(ZERO_GAP * (a - b).std(), np.median(a) / 3)
+    lone = (product == 0) & (first.values + other.values > far) & (min(a.min(), b.min()) > far)
+    names = " or ".join(repr(one.name) for one in (first, other) if (one.values[lone] == 0).any())
+    remedy = "Leave a cell empty if its value is missing; if the zeros are real, fit with allow_values=[0]."
+    sample.sheet.frame.refuse(lone, f"Column {names} is zero, far from the row's other measurement,", remedy)
+
+
+def _refuse_derived(variable: Variable, readings: list[Series]) -> None:
+    """A column that is constant, or a copy or a mean of others. Coarse readings may be so by chance."""
+    values = np.array([one.values for one in readings])
+    values = values[:, ~np.isnan(values).any(0)][:, :JUDGED_ROWS]
+    if max(len(np.unique(row)) for row in values) < MANY_ROWS + len(readings) or (values == values[0]).all():
+        return
+    values = values - values.mean(1, keepdims=True)
+    left = np.abs(np.diag(np.linalg.qr(values.T, mode="r")))
+    for position in np.flatnonzero(left <= COLLINEAR * np.linalg.norm(values, axis=1).max()):
+        others = ", ".join(repr(one.name) for one in readings[:position])
+        fault = f"follows exactly from {others}" if np.ptp(values[position]) else "is constant"
+        raise DataError(
+            f"Column {readings[position].name!r} {fault}, so it is not a separate reading of {variable.name!r}. "
+            "Leave any copy, mean or placeholder out of `measured`."
+        )
+
+
+def _refuse_repeated_rows(variable: Variable) -> None:
+    readings = variable.evidence.readings
+    counts = np.unique(readings.unit + 1j * readings.value, return_counts=True)[1]
+    if len(counts) >= MANY_ROWS and counts.min() > 1:
+        raise DataError(
+            f"Every reading of {variable.name!r} is in `readings` {counts.min()} times or more, as after a merge. "
+            "A copy is not a replicate: drop the repeated rows."
+        )
+
+
+def _compare_studies(variable: Variable, ours: Series, theirs: Series) -> None:
+    is_log, a, b = variable.error.transform == "log", ours.filled, theirs.filled
+    if is_multiple(a, b, is_log):
+        raise DataError(
+            f"Column {ours.name!r} of the data and column {theirs.name!r} of the external study of {variable.name!r} "
+            f"seem to be in different units: {_figures(a, b, is_log)}. Convert one. If those people do differ so much, "
+            f"and yet share the error, state their spread, as priors={{'{variable.name}[external]~sigma': ...}}."
+        )
+
+
+def _figures(a: Array, b: Array, is_log: bool) -> str:
+    whose = "their logarithms'" if is_log else "their"
+    return f"{whose} means are {a.mean():.4g} and {b.mean():.4g}, with sds of {a.std():.3g} and {b.std():.3g}"
+
+
+def _remedy(variable: Variable, first: Series, other: Series) -> str:
+    error = variable.error
+    if error.kind == "berkson":
+        return "If the true values follow some other line, estimate it with intercept=None and slope=None."
+    if error.kind == "calibrated":
+        return "Exact values must be on the scale of the calibration's reference."
+    if other.name == error.validation:
+        return f"If {first.name!r} is biased, make it a surrogate: surrogates={first.name!r}."
+    offset = "" if error.shift else "If they differ by a constant, give shift=True. "
+    return f"{offset}If one is biased, make it a surrogate, as in surrogates={other.name!r}."

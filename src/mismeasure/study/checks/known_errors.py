@@ -1,0 +1,97 @@
+"""A stated error size or limit is refused if the data contradict it, as they do when it is in other units."""
+
+import numpy as np
+from scipy.special import chdtr, chdtrc
+
+from mismeasure.exceptions import DataError
+from mismeasure.model.parameters import Parameter
+from mismeasure.model.priors import Prior
+from mismeasure.study.checks.two_sample import CHANCE, MANY_ROWS
+from mismeasure.study.covariates.evidence import Readings
+from mismeasure.study.covariates.starting_values import spread_beside_limits
+from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.predictor.builder import Builder
+
+WRONG = 2.0  # the factor by which an sd must be out, where a valid study could be near it
+WRONG_IF_VALIDATED = 3.0  # rows validated for their extreme readings have the largest errors
+LEAST_CENSORED = 10
+LIMIT_GAP = 2.0  # in sds of the detected values
+
+
+def check_known_error(builder: Builder, variable: Variable, level: int, is_outcome: bool) -> None:
+    name, readings = f"{variable.name}~error_sd{variable.suffixes[level]}", variable.evidence.readings
+    readings, parameter = readings[readings.level == level], builder.parameters.get(name)
+    if len(readings) < 2 or (parameter is not None and name not in builder.stated):
+        return
+    sd = 1.0 if parameter is None else parameter.prior
+    least = float(Parameter(name, sd, "sd").prior_quantile(0.025)) if isinstance(sd, Prior) else sd
+    # The readings of an outcome may be all error, and a few beside exact values may lie close by chance.
+    is_strict = not (is_outcome or isinstance(sd, Prior) or np.isfinite(variable.evidence.read_exactly).any())
+    _refuse_excess(variable, readings, least, is_strict)
+    if not isinstance(sd, Prior) and name not in builder.priors and not variable.error.shift:
+        _refuse_scatter(variable, readings, sd, level)
+
+
+def _refuse_excess(variable: Variable, readings: Readings, sd: float, is_strict: bool) -> None:
+    """An error cannot exceed the readings' spread: their chi-square must reach its degrees of freedom."""
+    weight, below = readings.weight, readings.below
+    error, degrees = sd / np.sqrt(weight.mean()), int(np.count_nonzero(~below)) - 1
+    if below.any():
+        is_strict = False
+        spread = spread_beside_limits(readings.value[~below], readings.value[below]) if degrees > 0 else np.inf
+    else:
+        square = np.dot(weight, (readings.value - np.average(readings.value, weights=weight)) ** 2)
+        spread = np.sqrt(square / degrees / weight.mean())
+    if spread < error and (is_strict or _is_wrong(spread / error, degrees)):
+        raise DataError(
+            f"The known error of {variable.name!r} (sd {error:.3g}) is larger than the whole spread of its readings "
+            f"(sd {spread:.3g}), which would leave the true values no variance. {_remedy(variable)}"
+        )
+
+
+def _refuse_scatter(variable: Variable, readings: Readings, sd: float, level: int) -> None:
+    """Readings scatter by the error's sd about their unit's exact value, or else about their own mean."""
+    exact = variable.evidence.exact
+    if level or variable.error.kind == "mixture":
+        exact = np.full(len(exact), np.nan)  # the readings are not centred on it
+    if readings.below.any():
+        return
+    means = readings.means(len(exact))
+    degrees = len(readings) - int(np.count_nonzero(~np.isnan(means) & np.isnan(exact)))
+    if not degrees:
+        return
+    centre = np.where(np.isnan(exact), means, exact)[readings.unit]
+    ratio = float(np.sqrt(np.dot(readings.weight, (readings.value - centre) ** 2) / degrees)) / sd
+    if _is_wrong(ratio, degrees, WRONG if np.isnan(exact).all() else WRONG_IF_VALIDATED):
+        columns = ", ".join(map(repr, filter(None, [*variable.error.measured, variable.error.validation])))
+        raise DataError(
+            f"The measurements of {variable.name!r} ({columns}) differ within a unit by {ratio:.3g} times its known "
+            f"`sd`. {_remedy(variable)} Or leave `sd` out, so that they decide it."
+        )
+
+
+def _is_wrong(ratio: float, degrees: int, factor: float = WRONG) -> bool:
+    """Whether a sample's sd, as a multiple of the stated one, is both far from 1 and beyond chance."""
+    tail = chdtr if ratio < 1 else chdtrc
+    return not 1 / factor < ratio < factor and bool(tail(degrees, degrees * ratio * ratio) < CHANCE)
+
+
+def _remedy(variable: Variable) -> str:
+    scale = "log scale" if variable.error.transform else "scale"
+    return f"Check that `sd` is a standard deviation, on the {scale} of the readings."
+
+
+def check_limits(builder: Builder, variable: Variable) -> None:
+    """If many values lie below a limit, the detected ones must come down close to it."""
+    evidence, name = variable.evidence, variable.name
+    seen, limits = evidence.beside_limits
+    spread = f"{name}~sigma" if f"{name}~sigma" in builder.parameters else "sigma"
+    if len(limits) < LEAST_CENSORED or len(seen) < MANY_ROWS or spread in builder.stated:
+        return
+    if seen.min() - limits.max() > LIMIT_GAP * seen.std() and len(np.unique(seen)) >= MANY_ROWS:
+        limit, least = variable.natural(np.array([limits.max(), seen.min()]))
+        raise DataError(
+            f"{len(limits):,} values of {name!r} are below a limit of {limit:.4g}, but the least of the {len(seen):,} "
+            f"that were detected is {least:.4g}. Check that the limit is in the units of the values. If a group was "
+            f"not exposed at all, put it in `given` and state the spread, as priors={{{spread!r}: ...}}."
+        )

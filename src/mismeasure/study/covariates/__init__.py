@@ -1,0 +1,1 @@
+"""True covariates: the law by which each varies, and the measurements by which it is read."""

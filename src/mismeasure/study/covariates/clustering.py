@@ -1,0 +1,49 @@
+"""How a true variable's measurements lie in the groups of a random effect.
+
+Beside a random effect a slope is learnt largely within groups. Clustered measurements are less reliable there than
+overall, so an exposure model that ignored the groups would correct too little.
+"""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from mismeasure.exceptions import ModelError
+from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.data.frames import Collapsed
+from mismeasure.study.predictor.builder import combine
+
+CLUSTERED = 1e-3  # the p-value below which measurements are taken to differ between groups
+LEAST_COPIED = 5  # fewer groups than this may repeat an uncommon value by chance
+
+
+def is_clustered(variable: Variable, columns: tuple[str, ...]) -> bool:
+    """By a one-way analysis of variance. Measurements that are only copied down each group's rows are refused."""
+    frame, measured = variable.sheet.frame, variable.evidence.is_informed
+    if isinstance(frame, Collapsed) and not all(map(frame.is_constant, columns)):
+        return False
+    values = variable.guesses[variable.name][measured]
+    codes = combine(frame, columns).codes[measured]
+    _, first, group, sizes = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
+    if len(sizes) in (1, len(values)):
+        return False
+    if (values == values[first][group]).all():
+        copied = values[first][sizes > 1]
+        if np.count_nonzero(copied != np.median(copied)) >= LEAST_COPIED and np.isnan(variable.evidence.exact).any():
+            raise _copied(variable, ":".join(columns))
+        return False
+    within = np.sum((values - (np.bincount(group, values) / sizes)[group]) ** 2)
+    between, degrees = len(values) * values.var() - within, (len(sizes) - 1, len(values) - len(sizes))
+    return bool(fdtrc(*degrees, between / degrees[0] / (within / degrees[1])) < CLUSTERED)
+
+
+def _copied(variable: Variable, label: str) -> ModelError:
+    remedy = f"Give its error model by={label!r}, as in errors={{{variable.name!r}: Missing(by={label!r})}}"
+    if variable.error.kind != "missing":
+        remedy = f"Give its error model by={label!r}"
+    if variable.levels or not np.isnan(variable.evidence.limit).all():
+        remedy = f"A binary or censored value cannot be shared, so fit one row for each level of {label!r}"
+        remedy += ", or use missing='drop'" * (variable.error.kind == "missing")
+    return ModelError(
+        f"The measurements of {variable.name!r} are the same in every row of each level of {label!r}, but each row "
+        f"would have a true value of its own, which biases the fit. {remedy}. If the rows do differ, state `given`."
+    )

@@ -1,0 +1,70 @@
+"""The terms of each exposure model. Conditioning each true variable on those before it gives them a joint law."""
+
+from collections.abc import Mapping
+
+from mismeasure.exceptions import ModelError
+from mismeasure.study.covariates.clustering import is_clustered
+from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.data.frames import Collapsed
+from mismeasure.study.formula.expressions import FUNCTIONS, Call, Special
+from mismeasure.study.formula.parser import Grouped, Product, TermFactor, Terms, names_in, parse_terms
+from mismeasure.study.spec.specification import Specification
+
+
+def exposure_terms(specification: Specification, variables: Mapping[str, Variable]) -> dict[str, Terms]:
+    """In the order of conditioning. An outcome among the variables has the formula as its model, and is left out."""
+    terms: dict[str, Terms] = {}
+    for name in _order(specification, variables):
+        error = variables[name].error
+        if error.kind == "berkson" or error.given is not None:
+            terms[name] = parse_terms(error.given or "1")
+        else:
+            terms[name] = _default(variables[name], [variables[other] for other in terms], specification)
+    return terms
+
+
+def _order(specification: Specification, variables: Mapping[str, Variable]) -> list[str]:
+    """Binary variables first, then formula order. Before those come the ones that cannot be conditioned on others:
+    a Berkson value, and one that rows share. What a variable is explicitly `given` always comes before it."""
+    ordered: list[str] = []
+
+    def visit(name: str, path: tuple[str, ...]) -> None:
+        if name in path:
+            cycle = " given ".join(map(repr, (*path[path.index(name) :], name)))
+            raise ModelError(f"The exposure models form a cycle: {cycle}. Leave one of them out of a `given`.")
+        if name in variables and name not in ordered:
+            for other in parse_terms(variables[name].error.given or "1").covariates:
+                visit(other, (*path, name))
+            ordered.append(name)
+
+    def rank(name: str) -> tuple[int, bool, bool]:
+        return variables[name].sheet.rows, variables[name].error.kind != "berkson", not variables[name].levels
+
+    names = [name for name in specification.covariates if name in variables and name not in specification.outcomes]
+    for name in sorted(names, key=rank):
+        visit(name, ())
+    return ordered
+
+
+def _default(variable: Variable, earlier: list[Variable], specification: Specification) -> Terms:
+    """Every error-free term of the formula and every earlier true variable, where constant within a unit."""
+    terms, sheet = specification.formula.terms, variable.sheet
+    exact = [term for term in terms.fixed if term and not any(name in specification.errors for name in names_in(term))]
+    main_effects = names_in(*(term for term in exact if len(term) == 1))
+    exact += [(TermFactor(f"C({name})", Special("C", (name,))),) for name in terms.strata if name not in main_effects]
+    if isinstance(frame := sheet.frame, Collapsed):
+        exact = [term for term in exact if all(map(frame.is_constant, names_in(term)))]
+    true = [
+        _on_own_scale(other) for other in earlier if other.sheet is sheet or sheet.index_into(other.sheet) is not None
+    ]
+    # A stated x~sigma is the whole spread about the fixed terms, and leaves none for a random effect.
+    groups = () if f"{variable.name}~sigma" in specification.priors else terms.groups
+    shared = dict.fromkeys(group.columns for group in groups if is_clustered(variable, group.columns))
+    return Terms(((), *sorted([*exact, *true], key=len)), tuple(Grouped(((),), columns) for columns in shared))
+
+
+def _on_own_scale(variable: Variable) -> Product:
+    name = variable.name
+    if variable.error.transform == "log":
+        return (TermFactor(f"log({name})", Call(FUNCTIONS["log"], (name,))),)
+    return (TermFactor(name, name),)

@@ -1,0 +1,102 @@
+"""Rough true values, from which the optimiser starts and the default priors take their scale."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from mismeasure.arrays import Array
+from mismeasure.study.covariates.evidence import Observations
+
+DOUBT = 0.4  # how far a binary reading is pulled towards one half
+
+
+@dataclass(frozen=True)
+class StartingValues:
+    """`lines` turn each indirect measurement into a true value. A value below a limit is put `depth` under it."""
+
+    centre: float
+    scale: float
+    depth: float
+    lines: dict[str | None, tuple[float, float]]
+    is_binary: bool
+
+    def rough(self, evidence: Observations) -> Array:
+        """NaN for a unit with no measurement."""
+        values = _direct(evidence, self.depth, self.is_binary)
+        if self.lines:
+            hints = np.array([a + b * _hint(evidence, name) for name, (a, b) in self.lines.items()])
+            counts = (~np.isnan(hints)).sum(0)
+            values = _first(values, np.nansum(hints, axis=0) / np.where(counts, counts, np.nan))
+        return np.clip(values, 0, 1) if self.is_binary else values
+
+    def guess(self, evidence: Observations) -> Array:
+        return _first(self.rough(evidence), self.centre)
+
+
+def learn_guesser(
+    samples: list[Observations], is_binary: bool, stated: dict[str | None, tuple[float, float]]
+) -> StartingValues:
+    """From the main study and any substudy. `stated` are the lines to use where the data give none."""
+    depth = _depth(samples[0])
+    direct = np.concatenate([_direct(sample, depth, is_binary) for sample in samples]) if stated else np.zeros(0)
+    lines = {
+        name: _line(np.concatenate([_hint(sample, name) for sample in samples]), direct) or fallback
+        for name, fallback in stated.items()
+    }
+    guesser = StartingValues(0.0, 1.0, depth, lines, is_binary)
+    values = guesser.rough(samples[0])[samples[0].is_informed]
+    is_constant = values.min() == values.max()
+    return replace(guesser, centre=float(values.mean()), scale=0.0 if is_constant else float(values.std()))
+
+
+def _first(values: Array, others: Array | float) -> Array:
+    return np.where(np.isnan(values), others, values)
+
+
+def _hint(evidence: Observations, name: str | None) -> Array:
+    return evidence.assigned if name is None else evidence.indirect[name]
+
+
+def _direct(evidence: Observations, depth: float, is_binary: bool) -> Array:
+    values, readings = _first(evidence.exact, evidence.read_exactly), evidence.readings
+    if depth:
+        values = _first(values, np.fmax(evidence.limit - depth, (evidence.limit + evidence.floor) / 2))
+        readings = replace(readings, value=readings.value - depth * readings.below)
+    if len(readings):
+        means = readings.means(len(values))
+        values = _first(values, means + DOUBT * (0.5 - means) if is_binary else means)
+    return values
+
+
+def _depth(evidence: Observations) -> float:
+    """The mean distance below the limit: sd * (pdf(z) / p + z), with z the normal quantile of the share p below."""
+    seen, limits = evidence.beside_limits
+    if not len(seen):
+        return 0.0
+    if not len(limits):
+        return float(seen.std())
+    share = len(limits) / (len(limits) + len(seen))
+    return spread_beside_limits(seen, limits) * _overshoot(share)
+
+
+def spread_beside_limits(seen: Array, limits: Array) -> float:
+    """The sd of the normal law that has this share of its values above a limit, and this far above it on average."""
+    share = len(seen) / (len(limits) + len(seen))
+    return float(max(abs(seen.mean() - limits.mean()) / _overshoot(share), seen.std()))
+
+
+def _overshoot(share: float) -> float:
+    """How far, on average, a standard normal value lies inside the tail that holds this share."""
+    z = ndtri(share)
+    return float(np.exp(-z * z / 2) / np.sqrt(2 * np.pi) / share + z)
+
+
+def _line(hint: Array, direct: Array) -> tuple[float, float] | None:
+    """The least-squares line of the direct values on a hint, where a unit has both."""
+    both = ~np.isnan(hint + direct)
+    hint, direct = hint[both], direct[both]
+    if len(hint) < 3 or hint.min() == hint.max() or direct.min() == direct.max():
+        return None
+    slope = np.dot(hint - hint.mean(), direct - direct.mean()) / (len(hint) * hint.var())
+    return float(direct.mean() - slope * hint.mean()), float(slope)

@@ -1,0 +1,277 @@
+"""Tables of data. Columns are copied on first use, and a bad cell is refused by its column and row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError, suggest
+from mismeasure.study import limits
+from mismeasure.study.data.columns import (
+    Cells,
+    Coded,
+    as_categories,
+    is_factor,
+    parse_levels,
+    parse_limits,
+    parse_marks,
+    read_cells,
+    take,
+)
+
+LISTED = 5
+
+
+class Frame(ABC):
+    """Named columns of one length. `labels` name the rows in messages, and `title` names the table."""
+
+    def __init__(self, names: Collection[Any], labels: pd.Index, title: str, noun: str = "row") -> None:
+        self.names, self.labels, self.title, self.noun = names, labels, title, noun
+        self.rows = len(labels)
+        self.numeric: dict[str, Array] = {}  # the columns that have been read as numbers
+        self._cells: dict[str, Cells] = {}
+        self._categories: dict[str, Coded] = {}
+
+    @abstractmethod
+    def _load(self, name: str) -> Cells: ...
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def cells(self, name: str) -> Cells:
+        if name not in self._cells:
+            if name not in self:
+                raise DataError(f"There is no column {name!r} in {self.title}. {suggest(name, self.names)}")
+            self._cells[name] = self._load(name)
+        return self._cells[name]
+
+    def refuse_miscased(self, name: str, others: Collection[str] = ()) -> None:
+        """A column that may be absent must not be passed over for its capitals or spaces. `others` are in use."""
+        if name not in self:
+            for found in (found for found in self.names if found not in others):
+                if str(found).strip().casefold() == name.strip().casefold():
+                    raise DataError(f"There is no column {name!r} in {self.title}, but there is {found!r}. Rename it.")
+
+    @property
+    def used(self) -> dict[str, Cells]:
+        """The columns that have been read so far."""
+        return dict(self._cells)
+
+    def peek(self, name: str) -> Cells:
+        """A column's cells, which does not count as using it."""
+        return self._cells[name] if name in self._cells else self._load(name)
+
+    def empty(self, name: str) -> Array:
+        cells = self.cells(name)
+        return cells.codes < 0 if isinstance(cells, Coded) else np.isnan(cells)
+
+    def is_factor(self, name: str) -> bool:
+        return is_factor(self.cells(name))
+
+    def categories(self, name: str) -> Coded:
+        if name not in self._categories:
+            self._categories[name] = as_categories(self.cells(name))
+        return self._categories[name]
+
+    def numbers(self, name: str, ignore: Array | None = None) -> Array:
+        """Finite numbers, with NaN in empty cells and in the rows to `ignore`, whatever those hold."""
+        cells = self.cells(name)
+        values = self._parse(name, cells, ignore) if isinstance(cells, Coded) else cells
+        values = values if ignore is None else np.where(ignore, np.nan, values)
+        self.refuse(np.isinf(values), f"Column {name!r} is infinite", "Correct those cells, or leave them empty.")
+        fault = f"Column {name!r} is over {limits.MAGNITUDE:g} in size"
+        self.refuse(np.abs(values) > limits.MAGNITUDE, fault, "Rescale it, or empty the cells that mean missing.")
+        self.numeric[name] = values
+        return values
+
+    def _parse(self, name: str, cells: Coded, ignore: Array | None) -> Array:
+        if cells.origin == "date":
+            raise DataError(f"Column {name!r} holds dates or times. Turn them into numbers, such as days since entry.")
+        values = cells.translate(parse_levels(cells))
+        stray = np.isnan(values) & (cells.codes >= 0) & (True if ignore is None else ~ignore)
+        if stray.any():
+            words = [str(cells.levels[code]) for code in np.unique(cells.codes[stray])[:LISTED]]
+            remedy = f"Correct those cells or leave them empty; if these are labels of a covariate, write C({name})."
+            if is_factor(cells) and len(cells.levels) == 2:
+                tests = " or ".join(f"I({name} == {level!r})" for level in cells.levels)
+                remedy = f"Code the two labels as 0 and 1; in a formula, write {tests} for the one that counts as 1."
+            elif ignore is not None:
+                remedy = "Mark a value below its limit with `flag`, or write it as '<0.2' or '<LOD'."
+                remedy = "Only a lower limit can be modelled." if words[0].startswith(">") else remedy
+            elif words[0].startswith(("<", "\u2264")):
+                remedy = "For values below a limit, use Censored(), or give Classical its `limit`."
+            elif "," in words[0]:
+                remedy = "If the comma is a decimal mark, read the file with decimal=','."
+            self.refuse(stray, f"Column {name!r} must hold numbers, but has {', '.join(map(repr, words))}", remedy)
+        return values
+
+    def binary(self, name: str) -> Array:
+        """0, 1 or NaN, from numbers, yes/no or true/false."""
+        values = self.numbers(name)
+        self.refuse(not_binary(values), f"Column {name!r} is not binary", "Code it as 0/1, yes/no or true/false.")
+        return values
+
+    def written_limits(self, name: str) -> Array:
+        """The limit in each cell that is written like "<0.2", and NaN elsewhere."""
+        cells = self.cells(name)
+        return cells.translate(parse_limits(cells)) if isinstance(cells, Coded) else np.full(self.rows, np.nan)
+
+    def marked_below(self, name: str) -> Array:
+        """The cells that are written like "<0.2" or "<LOD"."""
+        cells = self.cells(name)
+        return cells.translate(parse_marks(cells)) == 1 if isinstance(cells, Coded) else np.zeros(self.rows, bool)
+
+    def number_or_column(self, value: float | str | None) -> Array:
+        if isinstance(value, str):
+            return self.numbers(value)
+        return np.full(self.rows, np.nan if value is None else float(value))
+
+    def where(self, bad: Array) -> str:
+        rows = np.flatnonzero(bad)
+        listed = ", ".join(map(str, self.labels[rows[:LISTED]])) + ", ..." * (len(rows) > LISTED)
+        return f"{len(rows):,} {self.noun}{'s' * (len(rows) > 1)} of {self.title} ({listed})"
+
+    def refuse(self, bad: Array, problem: str, remedy: str) -> None:
+        if bad.any():
+            raise DataError(f"{problem} in {self.where(bad)}. {remedy}")
+
+
+def refuse_huge(frame: Frame, values: Array, what: str) -> None:
+    """For what a formula makes of the cells."""
+    fault = f"{what} is over {limits.TERM_MAGNITUDE:g} in size"
+    frame.refuse(np.abs(values) > limits.TERM_MAGNITUDE, fault, "Rescale it.")
+
+
+def not_binary(values: Array) -> Array:
+    return np.abs(values * (1 - values)) > 0
+
+
+class Source(Frame):
+    """A pandas, Polars or Arrow table or a dict of columns, or another frame, with `extra` columns beside its own."""
+
+    def __init__(self, data: Any, title: str = "the data", extra: Mapping[str, Any] | None = None) -> None:
+        self._extra = dict(extra or {})
+        if isinstance(data, pd.DataFrame):
+            names, labels = data.columns.tolist(), data.index
+        elif isinstance(data, Frame):
+            names, labels = list(data.names), data.labels
+        elif isinstance(data, Mapping):
+            names, labels = list(data), _labels_of(data, title)
+        else:
+            data = _through_narwhals(data, title)
+            names, labels = data.columns, pd.RangeIndex(len(data))
+        # Results are built on these labels, and naming their index must not rename the user's.
+        super().__init__([*names, *self._extra], labels.copy(), title)
+        self._data = data
+        for name, values in self._extra.items():
+            if isinstance(values, pd.Series) and _is_reordered(values.index, labels):
+                raise DataError(f"The index of {name} is in another order than that of {title}. Make it a column.")
+        if not self.rows:
+            raise DataError(f"There are no rows in {title}.")
+
+    def _load(self, name: str) -> Cells:
+        if list(self.names).count(name) > 1:
+            raise DataError(f"Several columns of {self.title} are called {name!r}. Rename all but one.")
+        if isinstance(self._data, Frame) and name not in self._extra:
+            return self._data.cells(name)
+        values = self._extra[name] if name in self._extra else self._data[name]
+        if isinstance(self._data, Mapping) and name not in self._extra and pd.api.types.is_scalar(values):
+            values = [values] * self.rows
+        try:
+            cells = read_cells(values if name in self._extra or self._is_native else _narwhals_column(values))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise DataError(f"Column {name!r} must hold one number or label in each row: {error}") from error
+        shape = (cells.codes if isinstance(cells, Coded) else cells).shape
+        if shape != (self.rows,):
+            raise DataError(f"Column {name!r} has shape {shape}, but there are {self.rows:,} rows in {self.title}.")
+        return cells
+
+    @property
+    def _is_native(self) -> bool:
+        return isinstance(self._data, pd.DataFrame | Mapping)
+
+
+def _is_reordered(index: pd.Index, labels: pd.Index) -> bool:
+    """Whether matching by label, as pandas would, differs from matching by position."""
+    return len(index) == len(labels) and not index.equals(labels) and bool(index.isin(labels).all())
+
+
+def _labels_of(columns: Mapping[str, Any], title: str) -> pd.Index:
+    """Columns are matched by position, so pandas columns must not say otherwise. Single values alone make one row."""
+    indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
+    if any(not index.equals(indexes[0]) for index in indexes[1:]):
+        raise DataError(f"The columns of {title} have different indexes. Align them in one DataFrame.")
+    lengths = [len(values) for values in columns.values() if pd.api.types.is_list_like(values)]
+    return indexes[0] if indexes else pd.RangeIndex(max(lengths, default=min(len(columns), 1)))
+
+
+def _through_narwhals(data: Any, title: str) -> Any:
+    import narwhals
+
+    try:
+        return narwhals.from_native(data, eager_only=True)
+    except (TypeError, ValueError) as error:
+        wanted = "a pandas or Polars DataFrame, an Arrow table or a dict of columns"
+        raise DataError(f"{title.capitalize()} must be {wanted}, not {type(data).__name__}.") from error
+
+
+def _narwhals_column(series: Any) -> Any:
+    import narwhals
+
+    if series.dtype == narwhals.Enum:
+        return pd.Categorical(series.to_list(), categories=series.dtype.categories)
+    if series.dtype == narwhals.Categorical:
+        return pd.Categorical(series.to_list())
+    return series.to_numpy()
+
+
+class Subset(Frame):
+    """Some rows of another frame."""
+
+    def __init__(self, parent: Frame, rows: Array) -> None:
+        super().__init__(parent.names, parent.labels[rows], parent.title, parent.noun)
+        self._parent, self._rows = parent, rows
+
+    def _load(self, name: str) -> Cells:
+        return take(self._parent.cells(name), self._rows)
+
+
+class Collapsed(Frame):
+    """One row for each level of a grouping. A column must be constant within a level, apart from empty cells."""
+
+    def __init__(self, parent: Frame, groups: Coded, name: str) -> None:
+        super().__init__(parent.names, pd.Index(groups.levels, tupleize_cols=False), repr(name), "level")
+        self._parent, self._codes = parent, groups.codes
+
+    def _gather(self, name: str) -> tuple[Cells, Array]:
+        """Each level's cell, and the levels whose rows disagree."""
+        cells, filled = self._parent.cells(name), np.flatnonzero(~self._parent.empty(name))
+        chosen = np.empty(self.rows, dtype=np.intp)
+        chosen[self._codes] = np.arange(len(self._codes))
+        chosen[self._codes[filled]] = filled
+        values = cells.codes if isinstance(cells, Coded) else cells
+        differs = filled[values[filled] != values[chosen][self._codes[filled]]]
+        return take(cells, chosen), np.bincount(self._codes[differs], minlength=self.rows) > 0
+
+    def is_constant(self, name: str) -> bool:
+        return not self._gather(name)[1].any()
+
+    def _load(self, name: str) -> Cells:
+        cells, conflicts = self._gather(name)
+        remedy = "A level has one true value, so what describes it must be constant; pass replicates as `readings=`."
+        self.refuse(conflicts, f"Column {name!r} has conflicting values", remedy)
+        return cells
+
+
+class Joined(Frame):
+    """A long table, which borrows the columns that it lacks from row `index` of a wider one."""
+
+    def __init__(self, long: Frame, wide: Frame, index: Array) -> None:
+        super().__init__([*long.names, *wide.names], long.labels, long.title)
+        self._long, self._wide, self._index = long, wide, index
+
+    def _load(self, name: str) -> Cells:
+        return self._long.cells(name) if name in self._long else take(self._wide.cells(name), self._index)

@@ -1,0 +1,1 @@
+"""Outcome families, one to a file."""

@@ -1,5 +1,0 @@
-"""Data files as people save them."""
-
-from mismeasure.study.files.reading import read_data, read_graph
-
-__all__ = ["read_data", "read_graph"]

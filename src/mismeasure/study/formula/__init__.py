@@ -1,0 +1,1 @@
+"""Formulas, and the model matrices that they make."""

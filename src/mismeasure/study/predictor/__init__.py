@@ -1,0 +1,1 @@
+"""Linear predictors: their coefficients, default priors and random effects."""

@@ -1,0 +1,157 @@
+"""Collects the parameters and tables of a model while a study is compiled."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError, ModelError
+from mismeasure.model.components.base import Block, spread_parameter
+from mismeasure.model.description import Equation, Latent, Link, Model, Table
+from mismeasure.model.parameters import Derived, Parameter
+from mismeasure.model.priors import Prior
+from mismeasure.study import limits
+from mismeasure.study.data.columns import Coded, as_categories
+from mismeasure.study.data.frames import Collapsed, Frame
+from mismeasure.study.formula.expressions import Expression
+from mismeasure.study.formula.scope import Scope
+
+Learnt = TypeVar("Learnt")
+
+
+class TableBuilder:
+    """A table under construction: the data's rows, the levels of `groups`, or a substudy's rows."""
+
+    def __init__(self, name: str, frame: Frame, groups: Coded | None = None) -> None:
+        self.name, self.frame, self.groups, self.rows = name, frame, groups, frame.rows
+        self.scope = Scope(frame)
+        self.true: dict[str, Expression] = {}  # each true variable within reach, as a function of its latent
+        self.equations: list[Equation] = []
+        self.latents: list[Latent] = []
+        self.links: dict[str, Link] = {}
+
+    @cached_property
+    def codes(self) -> Array:
+        """The row of this table that each row of the data belongs to."""
+        return np.arange(self.rows) if self.groups is None else self.groups.codes
+
+    def index_into(self, other: "TableBuilder") -> Array | None:
+        """The row of the other table that each row of this one lies in, or None if they do not nest."""
+        if self.groups is None:
+            return other.codes
+        index = np.empty(self.rows, dtype=np.intp)
+        index[self.codes] = other.codes
+        return index if (index[self.codes] == other.codes).all() else None
+
+    def link(self, name: str, index: Array) -> None:
+        self.links[name] = Link(name, name, index)
+
+    def table(self) -> Table:
+        return Table(self.name, self.rows, tuple(self.equations), tuple(self.latents), tuple(self.links.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffect:
+    """A random or structured effect: level k has entry `nodes[k]` of `source`. With no source it is fixed at zero."""
+
+    levels: tuple[Any, ...]
+    source: str | None
+    nodes: Array
+
+
+@dataclass(eq=False)
+class Builder:
+    """`learnt` holds all that the first compilation took from the data. A replay reads it and adds nothing."""
+
+    frame: Frame
+    priors: Mapping[str, Prior | float]
+    learnt: dict[Hashable, Any] = field(default_factory=dict)
+    is_replay: bool = False
+
+    def __post_init__(self) -> None:
+        self.rows = TableBuilder("rows", self.frame)
+        self.sheets = {self.rows.name: self.rows}
+        self.parameters: dict[str, Parameter] = {}
+        self.stated: set[str] = set()  # the parameters whose prior or value the caller gave
+        self.derived: list[Derived] = []
+        self.blocks: list[Block] = []
+        self.effects: dict[str, RandomEffect] = {}
+        self.long_tables: dict[str, Frame] = {}  # each true variable's `readings`
+        self._done: set[Hashable] = set()
+
+    def learn(self, key: Hashable, compute: Callable[[], Learnt]) -> Learnt:
+        if key not in self.learnt:
+            if self.is_replay:
+                raise DataError(f"These rows need {key}, which the data of the fit did not determine.")
+            self.learnt[key] = compute()
+        return self.learnt[key]
+
+    def is_first(self, key: Hashable) -> bool:
+        """Whether this is the first call with the key, for parameters that several equations share."""
+        is_new = key not in self._done
+        self._done.add(key)
+        return is_new
+
+    def setting(self, name: str, given: Any = None) -> Any:
+        """The caller's prior or number: the one in `priors`, or else the one `given` to a constructor."""
+        return self.priors.get(name, given)
+
+    def parameter(self, name: str, default: Callable[[], Parameter], kind: str, given: Any = None) -> str:
+        """Declare a parameter. The caller's prior is on it as reported, so it replaces the default's centring too."""
+        if name in self.parameters:
+            raise ModelError(f"Two parameters would be called {name!r}. Rename the column, or drop the repeated term.")
+        limits.within(len(self.parameters) + 1, limits.PARAMETERS, "parameters")
+        setting = self.setting(name, given)
+        if setting is not None:
+            self.stated.add(name)
+        make = default if setting is None else lambda: Parameter(name, setting, kind)
+        self.parameters[name] = self.learn(("parameter", name), make)
+        return name
+
+    def spread(self, name: str, scale: float, given: Any = None, if_zero: str | None = None) -> str:
+        """Declare a standard deviation. If it may not be fixed at zero, `if_zero` says what to do instead."""
+        self.parameter(name, lambda: spread_parameter(name, None, scale), "sd", given)
+        if if_zero and self.is_zero(name):
+            raise ModelError(f"{name!r} cannot be fixed at zero. {if_zero}")
+        return name
+
+    def start(self, name: str, value: float) -> None:
+        if self.parameters[name].is_free:
+            self.parameters[name] = replace(self.parameters[name], start=float(value))
+
+    def is_zero(self, name: str) -> bool:
+        return self.parameters[name].prior == 0
+
+    def derive(self, name: str, inputs: tuple[str, ...], function: Callable[..., Any]) -> str:
+        self.derived.append(Derived(name, inputs, function))
+        return name
+
+    def grouping(self, columns: tuple[str, ...]) -> TableBuilder:
+        """The table with one row for each level of the combined columns."""
+        label = ":".join(columns)
+        if (name := f"levels({label})") not in self.sheets:
+            groups = combine(self.frame, columns)
+            self.sheets[name] = TableBuilder(name, Collapsed(self.frame, groups, label), groups)
+        return self.sheets[name]
+
+    def model(self) -> Model:
+        tables = [sheet.table() for sheet in self.sheets.values() if sheet.equations]
+        tables += [table for block in self.blocks for table in block.tables]
+        fields = tuple(one for block in self.blocks for one in block.fields)
+        return Model(tuple(self.parameters.values()), tuple(tables), fields, tuple(self.derived))
+
+
+def combine(frame: Frame, columns: tuple[str, ...]) -> Coded:
+    """The combinations of levels that occur, labelled "a:b"."""
+    for name in columns:
+        frame.refuse(frame.empty(name), f"Column {name!r} is empty", "Every row needs its group.")
+    groups = frame.categories(columns[0])
+    for other in map(frame.categories, columns[1:]):
+        size = len(other.levels)
+        pairs = as_categories((groups.codes * size + other.codes).astype(float))
+        labels = tuple(f"{groups.levels[pair // size]}:{other.levels[pair % size]}" for pair in pairs.levels)
+        groups = Coded(pairs.codes, labels)
+    return groups

@@ -1,0 +1,97 @@
+"""Default priors of regression coefficients, which follow the location and scale of every variable.
+
+Each column is split into its regression on the columns of lower order (x:z on 1, x and z) and a residual. The
+predictor is then a sum of residual columns, which a shift of any variable leaves alone and a change of units only
+rescales. The priors are independent normals on the coefficients of those residual columns.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError
+from mismeasure.model.parameters import Parameter
+from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior
+from mismeasure.study.formula.model_matrix import Design
+
+COLLINEAR = 1e-11  # of a column's length: what rounding could leave of one that the others explain
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The predictor's rough mean `level` and its `unit`. Its mean is taken to include the parameters of `centring`."""
+
+    level: float = 0.0
+    unit: float = 1.0
+    centring: Mapping[str, float] = field(default_factory=dict)
+
+
+class Residuals(NamedTuple):
+    """Column j is its residual, of root mean square `spreads[j]`, plus sum_k loadings[k, j] * residual k."""
+
+    design: Design
+    triangle: Array
+    spreads: Array
+    loadings: Array
+
+    def default(self, position: int, names: list[str], kind: str, scale: Scale) -> Parameter:
+        centring = {names[j]: float(self.loadings[position, j]) for j in np.flatnonzero(self.loadings[position])}
+        if not self.design[position].order:
+            prior = GaussianPrior(scale.level, LEVEL_SD * scale.unit)
+            return Parameter(names[position], prior, kind, centring | dict(scale.centring))
+        has_level = any(not column.order for column in self.design)
+        unit = scale.unit if has_level else float(np.hypot(scale.unit, scale.level))
+        prior = GaussianPrior(0.0, SLOPE_SD * unit / float(self.spreads[position]))
+        return Parameter(names[position], prior, kind, centring)
+
+    def refuse_collinear(self, free: list[int], where: str, remedy: str) -> None:
+        """Refuse a column of `free` that those before it explain."""
+        triangle = self.triangle if len(free) == len(self.design) else _triangle(self.triangle[:, free])
+        lengths = np.sqrt((triangle**2).sum(0))
+        explained = np.flatnonzero(np.abs(np.diag(triangle)) <= COLLINEAR * lengths)
+        if not len(explained):
+            return
+        j = explained[0]
+        shares = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j])) * lengths[:j]
+        others = [self.design[free[k]] for k in np.flatnonzero(shares > 1e-8 * lengths[j])]
+        fault = "is constant"
+        if len(others) > 1 or any(column.factors for column in others):
+            fault = f"is a linear combination of {', '.join(repr(column.name) for column in others[:10])}"
+        name = self.design[free[j]].name
+        raise DataError(f"{name!r} {fault} {where}, so its coefficient cannot be estimated. {remedy}")
+
+
+def residualise(design: Design, matrix: Array) -> Residuals:
+    """`matrix` has a row for each column. The regressions are done on its triangular factor, which keeps all angles."""
+    triangle = _triangle(matrix.T) / np.sqrt(matrix.shape[1])
+    residuals, loadings = triangle.copy(), np.zeros_like(triangle)
+    peers: dict[frozenset, list[int]] = {}
+    for position, column in enumerate(design):
+        peers.setdefault(column.order, []).append(position)
+    for order in sorted(peers, key=lambda order: sum(degree for _, degree in order)):
+        powers, own = dict(order), peers[order]
+        below = [k for o, ks in peers.items() if o != order and all(powers.get(a, 0) >= d for a, d in o) for k in ks]
+        if below:
+            weights = _regress(residuals[:, below], triangle[:, own])
+            loadings[np.ix_(below, own)] = weights
+            residuals[:, own] -= residuals[:, below] @ weights
+    return Residuals(design, triangle, np.sqrt((residuals**2).sum(0)), loadings)
+
+
+def _triangle(columns: Array) -> Array:
+    """The square R of a QR decomposition, with rows of zeros if there are too few rows."""
+    square = np.zeros((columns.shape[1],) * 2)
+    if columns.size:
+        square[: min(columns.shape)] = np.linalg.qr(columns, mode="r")
+    return square
+
+
+def _regress(columns: Array, targets: Array) -> Array:
+    lengths = np.sqrt((columns**2).sum(0))
+    lengths[lengths == 0] = 1.0
+    if len(lengths) == 1:
+        return columns.T @ targets / lengths**2
+    return np.linalg.lstsq(columns / lengths, targets)[0] / lengths[:, None]

@@ -1,0 +1,120 @@
+"""The linear predictor of any equation of a study: the outcome's, an exposure model's or a surrogate's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError
+from mismeasure.model.description import Equation, Term
+from mismeasure.model.likelihoods import Likelihood
+from mismeasure.study import limits
+from mismeasure.study.data.frames import refuse_huge
+from mismeasure.study.formula.expressions import variables
+from mismeasure.study.formula.model_matrix import Column, Design, evaluate_design, learn_design
+from mismeasure.study.formula.parser import Product
+from mismeasure.study.predictor.builder import Builder, TableBuilder
+from mismeasure.study.predictor.default_priors import Residuals, Scale, residualise
+from mismeasure.study.predictor.latent_terms import lower
+
+
+class Naming(NamedTuple):
+    """How one equation's parameters are called: "x~age", "q~sigma[y=1]", or plainly for the outcome."""
+
+    owner: str = ""
+    suffix: str = ""
+
+    def __call__(self, name: str) -> str:
+        return f"{self.owner}{'~' * bool(self.owner)}{name}{self.suffix}"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    design: Array | None = None
+    coefficients: tuple[str, ...] = ()
+    terms: tuple[Term, ...] = ()
+    offset: Array | None = None
+
+    def plus(self, terms: list[Term]) -> "Predictor":
+        return replace(self, terms=(*self.terms, *terms))
+
+    def equation(self, name: str, likelihood: Likelihood, response: Array | str, **hyperparameters: Any) -> Equation:
+        parts = self.design, self.coefficients, self.terms, self.offset
+        return Equation(name, likelihood, response, *parts, hyperparameters)
+
+
+def design_of(builder: Builder, sheet: TableBuilder, owner: str, terms: tuple[Product, ...]) -> Design:
+    return builder.learn(("design", owner), lambda: learn_design(terms, sheet.scope))
+
+
+def finite_matrix(design: Design, sheet: TableBuilder, seen: Array | None = None) -> Array:
+    """The design, a row for each column. It must be finite in the rows `seen`, and is made so in the others."""
+    matrix = evaluate_design(design, sheet.scope)
+    if not max(matrix.max(initial=0), -matrix.min(initial=0)) <= limits.TERM_MAGNITUDE:
+        for column, values in zip(design, matrix):
+            bad = ~np.isfinite(values)
+            if bad.any() and sheet.true:
+                lower(column, 1.0, sheet)  # a true value outside a function's domain has a more telling refusal
+            _refuse_undefined(column, sheet, bad if seen is None else bad & seen)
+            values[bad] = 0.0
+            refuse_huge(sheet.frame, values, repr(column.name))
+    return matrix
+
+
+def _refuse_undefined(column: Column, sheet: TableBuilder, bad: Array) -> None:
+    for name in (name for name in variables(*column.factors) if name not in sheet.scope.values):
+        sheet.frame.refuse(bad & sheet.frame.empty(name), f"Column {name!r} is empty", "Fill those cells in.")
+    remedy = "Look for a division by zero, or the logarithm of a value that is not positive."
+    sheet.frame.refuse(bad, f"{column.name!r} is not a finite number", remedy)
+
+
+class Regression:
+    """A design in one table, of which the rows `seen` inform the coefficients."""
+
+    def __init__(self, builder: Builder, sheet: TableBuilder, design: Design, naming: Naming, matrix: Array) -> None:
+        self.builder, self.sheet, self.design, self.naming, self.matrix = builder, sheet, design, naming, matrix
+        self.names = [naming(column.name) for column in design]
+        self.is_true = [any(name in sheet.true for name in variables(*column.factors)) for column in design]
+        self._means: Array | None = None
+
+    def declare(
+        self, scale: Scale, seen: Array, where: str, remedy: str, levels: Mapping[str, Array] | None = None
+    ) -> None:
+        """Declare the coefficients. `levels` are indicators that stand in for an intercept."""
+        builder, levels = self.builder, levels or {}
+        names = [*levels, *self.names]
+        residuals = builder.learn(("residuals", self.naming), lambda: self._residuals(seen, levels, where, remedy))
+        for position, is_true in enumerate(self.is_true, len(levels)):
+            kind = "real" if is_true else "coefficient"
+            builder.parameter(names[position], partial(residuals.default, position, names, kind, scale), kind)
+        if levels:
+            self._means = residuals.loadings[: len(levels), len(levels) :].T @ np.array(list(levels.values()))
+
+    def _residuals(self, seen: Array, levels: Mapping[str, Array], where: str, remedy: str) -> Residuals:
+        names = [*levels, *self.names]
+        free = [j for j, name in enumerate(names) if not isinstance(self.builder.setting(name), Real)]
+        if len(free) > (rows := np.count_nonzero(seen)):
+            raise DataError(f"There are {len(free)} coefficients to estimate {where}, but only {rows} rows. {remedy}")
+        for column, values in zip(self.design, self.matrix):
+            if 0 < max(values.max(), -values.min()) < 1 / limits.TERM_MAGNITUDE:
+                raise DataError(f"{column.name!r} is never over {1 / limits.TERM_MAGNITUDE:g} in size. Rescale it.")
+        matrix = np.vstack([*levels.values(), self.matrix]) if levels else self.matrix
+        design = (*(Column(name, (name,) * (len(levels) > 1)) for name in levels), *self.design)
+        residuals = residualise(design, matrix if seen.all() else matrix.compress(seen, axis=1))
+        residuals.refuse_collinear(free, where, remedy)
+        return residuals
+
+    def predictor(self) -> Predictor:
+        """Beside `levels`, each column is taken from its mean in the level. A Cox baseline and the predictor are
+        exponentiated apart, and would overflow if they had to cancel the columns' distance from zero."""
+        known = [j for j, is_true in enumerate(self.is_true) if not is_true]
+        true = [j for j, is_true in enumerate(self.is_true) if is_true]
+        terms, matrix = [term for j in true for term in lower(self.design[j], self.names[j], self.sheet)], self.matrix
+        if self._means is not None:
+            terms, matrix = terms + [Term(self.names[j], (), -self._means[j]) for j in true], matrix - self._means
+        design = (matrix[known] if true else matrix).T if known else None
+        return Predictor(design, tuple(self.names[j] for j in known), tuple(terms))

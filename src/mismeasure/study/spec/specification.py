@@ -1,0 +1,183 @@
+"""What the caller asked for, checked as far as it can be before any cell of the data is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any
+
+from mismeasure.exceptions import ModelError, suggest
+from mismeasure.model.components.base import Component
+from mismeasure.model.priors import Prior
+from mismeasure.study import limits
+from mismeasure.study.data.frames import Frame, Source
+from mismeasure.study.data.missing_codes import allowed_values
+from mismeasure.study.formula.expressions import Expression, Special, parse_expression, variables
+from mismeasure.study.formula.parser import Formula, Terms, parse_formula, parse_terms
+from mismeasure.study.spec.error_models import ErrorModel
+
+FAMILIES = ("gaussian", "binomial", "poisson", "weibull", "cox")
+SURVIVAL = ("weibull", "cox")
+MISSING = ("refuse", "model", "drop", "complete")
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    formula: Formula
+    family: str
+    errors: Mapping[str, ErrorModel]
+    effects: Mapping[str, Component]
+    priors: Mapping[str, Prior | float]
+    trials: Expression | None
+    offsets: tuple[Expression, ...]
+    missing: str
+    pieces: int | None
+    allow_values: tuple[float, ...]
+    written: Mapping[str, Any] = field(default_factory=dict)  # `errors`, `trials` and `offset`, to specify it again
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The variables on the left of the formula."""
+        return variables(self.formula.response.expression)
+
+    @property
+    def right_sides(self) -> list[Terms]:
+        """The formula's, and those written out in `errors`."""
+        texts = [text for error in self.errors.values() for text in (error.given, *error.indirect.values())]
+        return [self.formula.terms, *(parse_terms(text) for text in texts if text)]
+
+    @property
+    def covariates(self) -> list[str]:
+        """Every variable, true or error-free, that some equation has a term in."""
+        return list(dict.fromkeys(name for terms in self.right_sides for name in terms.covariates))
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns that must be exact, because they group the rows or set a true value's law."""
+        names = [name for terms in self.right_sides for name in terms.labels] + list(self.effects)
+        for error in self.errors.values():
+            names += [name for name in (error.by, *(error.measured if error.kind == "berkson" else ())) if name]
+        return list(dict.fromkeys(names))
+
+    @property
+    def exposures(self) -> list[str]:
+        """The columns of the offset and the trials."""
+        return variables(*self.offsets, *([] if self.trials is None else [self.trials]))
+
+
+def specify(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    errors: Mapping[str, ErrorModel] | None = None,
+    effects: Mapping[str, Component] | None = None,
+    priors: Mapping[str, Prior | float] | None = None,
+    trials: Any = None,
+    offset: Any = None,
+    missing: str | None = None,
+    pieces: int | None = None,
+    allow_values: Any = None,
+) -> tuple[Specification, Frame]:
+    parsed, given = parse_formula(formula), {"trials": trials, "offset": offset}
+    arrays = {f"<{key}>": value for key, value in given.items() if not isinstance(value, str | Real | None)}
+    frame = Source(data, extra=arrays)
+    trials, offset = (_per_row(value, f"<{key}>", frame) for key, value in given.items())
+    errors = _mapping(errors, "errors", ErrorModel, "an error model, as in {'x': Classical(['w1', 'w2'])}")
+    specification = Specification(
+        parsed,
+        one_of(family, FAMILIES, "family"),
+        {name: _with_own_column(name, error) for name, error in errors.items()},
+        _mapping(effects, "effects", Component, "a latent component, as in {'region': Besag(graph)}"),
+        _mapping(priors, "priors", Prior | Real, "a prior or a number, as in {'x': GaussianPrior(0, 1)}"),
+        trials,
+        (*parsed.terms.offsets, *([] if offset is None else [offset])),
+        one_of("refuse" if missing is None else missing, MISSING, "`missing` option"),
+        pieces,
+        allowed_values(allow_values),
+    )
+    _check_family(specification)
+    _check_roles(specification, frame)
+    written = {key: f"<{key}>" if f"<{key}>" in arrays else value for key, value in given.items()}
+    return replace(specification, written={"errors": errors, **written}), frame
+
+
+def one_of(value: Any, choices: tuple[str, ...], what: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ModelError(f"Unknown {what} {value!r}. {suggest(value, choices)}")
+    return value
+
+
+def _mapping(value: Any, option: str, kind: Any, wanted: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise ModelError(f"`{option}` is a dict from a name to {wanted}, not {type(value).__name__}.")
+    for name, entry in (value or {}).items():
+        if not isinstance(name, str) or not isinstance(entry, kind):
+            raise ModelError(f"`{option}` maps a name to {wanted}, not {name!r} to {entry!r}.")
+    return dict(value or {})
+
+
+def _per_row(value: Any, alias: str, frame: Frame) -> Expression | None:
+    """A number, a column, an expression in columns, or an array that the frame holds under the alias."""
+    if isinstance(value, str):
+        return value if value in frame else parse_expression(value)
+    return None if value is None else float(value) if isinstance(value, Real) else alias
+
+
+def _with_own_column(name: str, error: ErrorModel) -> ErrorModel:
+    """With no measurement named, the variable's own column holds the readings."""
+    if error.kind in ("classical", "misclassified") and not error.measured and not error.indirect:
+        return error if error.validation == name else replace(error, measured=(name,))
+    return error
+
+
+def _check_family(specification: Specification) -> None:
+    family, response = specification.family, specification.formula.response
+    is_timed = isinstance(response.expression, Special) and response.expression.name == "Surv"
+    if is_timed and family not in SURVIVAL:
+        raise ModelError(f"{response.name} is a survival outcome. Choose family='weibull' or family='cox'.")
+    if family in SURVIVAL and not is_timed:
+        raise ModelError(f"family={family!r} needs Surv(time, event) or Surv(entry, time, event) as its outcome.")
+    if specification.trials is not None and family != "binomial":
+        raise ModelError(f"`trials` belongs to family='binomial', not {family!r}.")
+    if family != "cox" and (specification.formula.terms.strata or specification.pieces is not None):
+        raise ModelError(f"strata(...) and `pieces` belong to family='cox', not {family!r}.")
+    if (pieces := specification.pieces) is not None:
+        if not isinstance(pieces, Integral) or pieces < 1:
+            raise ModelError(f"`pieces` must be a positive whole number, not {pieces!r}.")
+        limits.within(pieces, limits.BASELINE_PIECES, "pieces of the baseline hazard")
+    if any(terms.strata or terms.offsets for terms in specification.right_sides[1:]):
+        raise ModelError("strata(...) and offset(...) belong in the formula, not in `given` or a surrogate's terms.")
+
+
+def _check_roles(specification: Specification, frame: Frame) -> None:
+    """No column may play two parts that contradict each other."""
+    errors, outcomes, covariates = specification.errors, specification.outcomes, specification.covariates
+    conditions = [parse_terms(error.given) for error in errors.values() if error.given]
+    for name in outcomes:
+        if any(name in terms.covariates for terms in (specification.formula.terms, *conditions)):
+            raise ModelError(f"{name!r} is the outcome, so it cannot also be a covariate or be in `given`.")
+    taken = dict.fromkeys(covariates, "a covariate") | dict.fromkeys(outcomes, "the outcome")
+    for name, error in errors.items():
+        is_own_setting = error.kind == "berkson" and error.measured == (name,)
+        if name in specification.labels + specification.exposures and not is_own_setting:
+            raise ModelError(f"{name!r} groups the rows or is an offset, so it must be exact. Take it out of `errors`.")
+        if name not in covariates and name not in outcomes:
+            hint = f"The formula names the true variable, not its readings. {suggest(name, covariates)}"
+            raise ModelError(f"`errors` describes {name!r}, which is not in the formula. {hint}")
+        if name in outcomes:
+            _check_outcome(name, error, specification.family)
+        for column in error.columns if error.kind != "berkson" else ():
+            if column != name and column in taken:
+                raise ModelError(f"{column!r} is a measurement of {name!r}, so it cannot also be {taken[column]}.")
+            taken[column] = f"a measurement of {name!r}"
+    for name in (*covariates, *outcomes):
+        if name not in errors and name not in frame:
+            hint = suggest(name, [*frame.names, *errors])
+            raise ModelError(f"{name!r} is neither a column of the data nor described in `errors`. {hint}")
+
+
+def _check_outcome(name: str, error: ErrorModel, family: str) -> None:
+    if family != "gaussian" or error.kind not in ("classical", "censored", "missing"):
+        raise ModelError(f"`errors` names the outcome {name!r}: only a Gaussian one can be Classical or Censored.")
+    if error.given is not None or error.by or error.external is not None:
+        raise ModelError(f"The formula is the model of the outcome {name!r}: it takes no `given`, `by` or `external`.")
