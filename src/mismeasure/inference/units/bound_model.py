@@ -11,7 +11,6 @@ from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.numerics.small_matrices import times, total
 from mismeasure.model.description import Equation, Function, Latent, Link, Table, Term
 from mismeasure.model.likelihoods.base import Likelihood, State, refuse_rows
-from mismeasure.model.likelihoods.gaussian import GaussianLikelihood
 
 Selection = Array | slice
 
@@ -98,7 +97,7 @@ class BoundEquation:
 
     @cached_property
     def is_gaussian(self) -> bool:
-        return isinstance(self.likelihood, GaussianLikelihood)
+        return self.likelihood.is_gaussian
 
     @cached_property
     def variables(self) -> frozenset[str]:

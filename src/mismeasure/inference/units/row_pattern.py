@@ -152,7 +152,7 @@ class RowPattern:
                 np.abs(coefficient) * term.typical_weight
                 for equation, ready in zip(self.equations, prepared)
                 for term, coefficient in zip(equation.terms, ready.coefficients)
-                if name in term.plain and equation.likelihood.largest_step < np.inf
+                if name in term.plain and equation.likelihood.log_scale
             ]
         )
 

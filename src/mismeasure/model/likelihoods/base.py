@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from mismeasure.options import CheckedConstructor
 
 State: TypeAlias = Mapping[str, Numeric]
 
+# Each shortcut, and the methods from which it is worked out. Overriding one of those brings back its general form.
+_FOLLOWS_FROM = {
+    "derivatives": ("log_density",),
+    "simulate": ("log_density",),
+    "statistics": ("log_density", "constant"),
+    "gradient": ("log_density", "constant"),
+    "is_gaussian": ("log_density", "constant", "prepare"),
+}
+
 
 class Likelihood(CheckedConstructor, ABC):
     """The law of a response given its predictor `eta`, row by row.
@@ -20,9 +29,25 @@ class Likelihood(CheckedConstructor, ABC):
     A subclass needs only `log_density`; derivatives then come from finite differences. Rows run along the last axis of
     every array, and all arrays broadcast against `eta`. `state` holds the columns, with the response as "y", and each
     hyperparameter under its own name.
+
+    A subclass that changes the density does not inherit what was worked out from its parent's: see `_FOLLOWS_FROM`.
     """
 
     largest_step: ClassVar[float] = np.inf  # the longest move of eta over which the curvature can be trusted
+    log_scale: ClassVar[bool] = False  # whether eta is the log of a mean, of odds or of a hazard, and so has no units
+    is_gaussian: ClassVar[bool] = False  # whether the engine may use the Gaussian's closed forms for the density
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+
+        def depth(name: str) -> int:
+            return next(k for k, owner in enumerate(cls.__mro__) if name in vars(owner))
+
+        stale = [name for name, sources in _FOLLOWS_FROM.items() if min(map(depth, sources)) < depth(name)]
+        if depth("prepare") < min(depth("statistics"), depth("gradient")):  # either may answer for a new `prepare`
+            stale += ["statistics", "gradient"]
+        for name in stale:
+            setattr(cls, name, vars(Likelihood)[name])
 
     def hyperparameters(self) -> tuple[Parameter, ...]:
         return ()

@@ -17,6 +17,7 @@ class BinomialLikelihood(Likelihood):
 
     trials: Numeric = 1.0
     largest_step = 1.5
+    log_scale = True
 
     def columns(self, y: Array) -> dict[str, Array]:
         trials, seen = per_row(self.trials, len(y), "trials"), ~np.isnan(y)

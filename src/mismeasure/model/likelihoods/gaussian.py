@@ -19,6 +19,7 @@ class GaussianLikelihood(Likelihood):
 
     sigma: Prior | float | None = None
     weights: Numeric = 1.0
+    is_gaussian = True
 
     def hyperparameters(self) -> tuple[Parameter, ...]:
         return () if self.sigma is None else (Parameter("sigma", self.sigma, "sd"),)

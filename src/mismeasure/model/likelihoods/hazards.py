@@ -20,6 +20,7 @@ class HazardsLikelihood(Likelihood):
     event: Numeric = field(default=1.0, kw_only=True)
     entry: Numeric = field(default=0.0, kw_only=True)
     largest_step = 1.5
+    log_scale = True
 
     def columns(self, y: Array) -> dict[str, Array]:
         event, entry = per_row(self.event, len(y), "event"), per_row(self.entry, len(y), "entry")

@@ -16,6 +16,7 @@ class PoissonLikelihood(Likelihood):
     """y ~ Poisson(exp(eta))."""
 
     largest_step = 1.5
+    log_scale = True
 
     def columns(self, y: Array) -> dict[str, Array]:
         refuse_rows((y < 0) | (y > np.floor(y)), "A count must be a whole number, not negative")
