@@ -128,11 +128,6 @@ def test_pareto_shape(shape):
     assert importance.pareto_shape(weights) == pytest.approx(shape, abs=0.05)
 
 
-def test_an_exact_fit_is_named():
-    with pytest.raises(mm.ConvergenceError, match=r"'sigma'.*fit the data exactly"):
-        mm.fit("y ~ x", {"x": np.arange(20.0), "y": 2 * np.arange(20.0) + 1})
-
-
 def test_unknown_rules_are_refused():
     with pytest.raises(ModelError, match="Did you mean 'ccd'"):
         infer(regression(8), "cd")

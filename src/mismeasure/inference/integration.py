@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.exceptions import ModelError, suggest
+from mismeasure.exceptions import ModelError, linear_algebra_guard, suggest
 from mismeasure.inference.approximation import PROBITS, Approximation, unit_rows
 from mismeasure.inference.laplace.ccd import on_design
-from mismeasure.inference.laplace.conditional import Slices, fit_slices
+from mismeasure.inference.laplace.conditional import Expansions, expand
 from mismeasure.inference.laplace.expansion import PROBE, Shape, expanded, probe
 from mismeasure.inference.laplace.grid import MOST_POINTS, on_grid
 from mismeasure.inference.laplace.mode import Mode
-from mismeasure.inference.laplace.tail_check import shelf_strain
+from mismeasure.inference.laplace.tail_check import lower_tail_strain
 from mismeasure.inference.log_posterior import PATIENCE, QUICK, LogPosterior
-from mismeasure.inference.multimodal import merged, weighty_modes
+from mismeasure.inference.multimodal import find_modes, merged
 from mismeasure.inference.sampling import importance
 from mismeasure.inference.sampling.driver import by_sampling
 from mismeasure.progress import beat
@@ -28,6 +28,7 @@ GRID_POINTS = (10, 50, 250)  # about this many have a stencil of their own, in o
 Record = dict[str, Any]
 
 
+@linear_algebra_guard()
 def integrate(
     target: LogPosterior, int_strategy: str = "auto", mode: Mode | None = None
 ) -> tuple[Approximation, Record]:
@@ -44,7 +45,7 @@ def integrate(
     if not size:
         return _with_no_parameters(target)
     beat("finding the mode")
-    modes = weighty_modes(target, mode)[: None if int_strategy in ("auto", "grid") else 1]
+    modes = find_modes(target, mode)[: None if int_strategy in ("auto", "grid") else 1]
     parts, records = zip(*(_around(target, mode, int_strategy) for mode in modes))
     record = records[0] | {"quadrature": {kind: getattr(target.resolution, kind) for kind in target.kinds}}
     record["evaluations"] = target.evaluations
@@ -69,16 +70,18 @@ def _around(target: LogPosterior, mode: Mode, int_strategy: str) -> tuple[Approx
     return approximation, record | checks
 
 
-def _expand(target: LogPosterior, mode: Mode) -> tuple[Slices, Shape]:
-    joint = fit_slices(target, mode.point[None], mode.basis[None])
-    if joint.settled[0]:
-        target.simplify(joint.mode[0], joint.lean[0], joint.basis[0])
+def _expand(target: LogPosterior, mode: Mode) -> tuple[Expansions, Shape]:
+    joint = expand(target, mode.point[None], mode.basis[None])
+    if joint.converged[0]:
+        target.simplify(joint.mode[0], joint.correction_slope[0], joint.basis[0])
     else:
-        joint = replace(joint, mode=mode.point[None], basis=mode.basis[None], flare=0 * joint.flare)
+        joint = replace(
+            joint, mode=mode.point[None], basis=mode.basis[None], third_derivatives=0 * joint.third_derivatives
+        )
     return joint, probe(target, joint, 0)
 
 
-def _most_strained(joint: Slices, shape: Shape) -> Array:
+def _most_strained(joint: Expansions, shape: Shape) -> Array:
     """The two probes that found the greatest strain."""
     direction = unit_rows(joint.basis[0, shape.strain.argmax()])
     return joint.mean + np.outer([PROBE, -PROBE], joint.basis[0] @ direction)
@@ -93,7 +96,7 @@ def _with_no_parameters(target: LogPosterior) -> tuple[Approximation, Record]:
 
 
 def _on_fine_grid(
-    target: LogPosterior, joint: Slices, shape: Shape, held: Array, budget: float = np.inf
+    target: LogPosterior, joint: Expansions, shape: Shape, held: Array, budget: float = np.inf
 ) -> tuple[Approximation, Array]:
     """The units' nodes were chosen at the mode. A grid that reaches far from it may need more."""
     beat("integrating on a grid")
@@ -103,7 +106,7 @@ def _on_fine_grid(
             return approximation, strain
 
 
-def _apply(target: LogPosterior, joint: Slices, shape: Shape, int_strategy: str) -> tuple[Approximation, Record]:
+def _apply(target: LogPosterior, joint: Expansions, shape: Shape, int_strategy: str) -> tuple[Approximation, Record]:
     whole, hypers = expanded(joint, shape), np.flatnonzero(target.coordinates.is_hyper)
     if int_strategy == "auto":
         return _automatic(target, joint, shape, whole)
@@ -127,14 +130,14 @@ def _checks(target: LogPosterior, rule: str, strain: Array, held: Array | None =
     return record | {"most_strained": names[strain.argmax()]} | gridded
 
 
-def _strained_apart(joint: Slices, strain: Array) -> bool:
+def _strained_apart(joint: Expansions, strain: Array) -> bool:
     """Whether the two most strained coordinates both fail, and too independently for one to explain the other."""
     pair = np.argsort(strain)[-2:]
     directions = unit_rows(joint.basis[0, pair])
     return bool(len(pair) == 2 and strain[pair[0]] > 1.2 and abs(directions[0] @ directions[1]) < 0.25)
 
 
-def _next_axis(target: LogPosterior, joint: Slices, strain: Array, held: Array) -> int | None:
+def _next_axis(target: LogPosterior, joint: Expansions, strain: Array, held: Array) -> int | None:
     """The coordinate to add to the grid, if a larger grid is affordable and could take up the strain.
 
     A hyperparameter comes first: it strains the coefficients that depend on it, and seldom the other way round. Where
@@ -158,13 +161,17 @@ def _grid_budget(target: LogPosterior) -> float:
     return float(np.clip(0.25 * QUICK, as_sampling * target.cost, PATIENCE) / target.cost)
 
 
-def _automatic(target: LogPosterior, joint: Slices, shape: Shape, whole: Approximation) -> tuple[Approximation, Record]:
+def _automatic(
+    target: LogPosterior, joint: Expansions, shape: Shape, whole: Approximation
+) -> tuple[Approximation, Record]:
     """The expansion if it holds; else a grid over the few coordinates that strain it; else sampling."""
 
-    def scouted(found: Approximation, strain: Array) -> Array:
-        return np.maximum(strain, shelf_strain(target, joint, shape.strain, found)) if strain.max() <= 1 else strain
+    def with_tail_check(found: Approximation, strain: Array) -> Array:
+        return (
+            np.maximum(strain, lower_tail_strain(target, joint, shape.strain, found)) if strain.max() <= 1 else strain
+        )
 
-    approximation, strain, held = whole, scouted(whole, shape.strain), np.empty(0, int)
+    approximation, strain, held = whole, with_tail_check(whole, shape.strain), np.empty(0, int)
     checks, worst = _checks(target, "expansion", strain), int(strain.argmax())
     while not checks["verified"] and (axis := _next_axis(target, joint, strain, held)) is not None:
         held = np.append(held, axis)
@@ -177,7 +184,7 @@ def _automatic(target: LogPosterior, joint: Slices, shape: Shape, whole: Approxi
         ):
             continue  # one axis would not be enough
         found, strain = _on_fine_grid(target, joint, shape, held, _grid_budget(target))
-        strain = scouted(found, strain)
+        strain = with_tail_check(found, strain)
         if len(held) == 1 or not np.isinf(strain).all():
             approximation, checks = found, _checks(target, "grid", strain, held)
     return (approximation, checks) if checks["verified"] else by_sampling(target, approximation, worst)

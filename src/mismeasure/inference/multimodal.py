@@ -19,17 +19,17 @@ from mismeasure.inference.numerics.quadrature import normalise
 from mismeasure.inference.sampling.importance import weighted_sample
 from mismeasure.inference.sampling.proposal import Mixture
 
-RUNG, MOST_RUNGS = 0.8, 14  # on the log scale
+PROFILE_STEP, MOST_PROFILE_STEPS = 0.8, 14  # on the log scale
 FURTHEST = 2.0  # on the log scale: another sd is followed while moving it this far could make a weighty mode
-YIELDING_STEPS, STRIDE = 8, 2.0  # a free field leaves the other sds less curvature, so Newton's step is too short
+INNER_STEPS, STRIDE = 8, 2.0  # a free field leaves the other sds less curvature, so Newton's step is too short
 NEGLIGIBLE = 15.0  # a mode that is lower by this much in log mass
 DRAWS = 16_384
 
 
-def weighty_modes(target: LogPosterior, first: Mode | None = None) -> list[Mode]:
+def find_modes(target: LogPosterior, first: Mode | None = None) -> list[Mode]:
     """The modes that hold any of the posterior, heaviest first."""
     modes = [first or find_mode(target)]
-    for start in _rises(target, modes):
+    for start in _profile_peaks(target, modes):
         try:
             found = find_mode(target, (start, 0.3 * modes[0].basis))
         except ConvergenceError:
@@ -38,14 +38,14 @@ def weighty_modes(target: LogPosterior, first: Mode | None = None) -> list[Mode]
             continue
         if all(np.linalg.norm(np.linalg.solve(found.basis, mode.point - found.point)) > 2 for mode in modes):
             modes[:] = sorted([*modes, found], key=_log_mass, reverse=True)
-    return [mode for mode in modes if _log_mass(mode) > _log_mass(modes[0]) - NEGLIGIBLE]
+    return modes[:1] + [mode for mode in modes[1:] if _log_mass(mode) > _log_mass(modes[0]) - NEGLIGIBLE]
 
 
 def _log_mass(mode: Mode) -> float:
     return float(mode.log + np.linalg.slogdet(mode.basis)[1])
 
 
-def _rises(target: LogPosterior, modes: list[Mode]) -> Iterator[Array]:
+def _profile_peaks(target: LogPosterior, modes: list[Mode]) -> Iterator[Array]:
     """Raise each field's sd from the first of the `modes`, as it then stands, until even the roughest patterns are
     free. Yields the points at which the density peaks again."""
     coordinates = target.coordinates
@@ -55,23 +55,23 @@ def _rises(target: LogPosterior, modes: list[Mode]) -> Iterator[Array]:
             mode = modes[0]
             weights = field.weights(*coordinates.values(mode.point[None])[0, columns])
             stiffest = np.max(sum(weight * matrix.diagonal() for weight, matrix in zip(weights, field.structures)))
-            rungs = int(min(0.5 * np.log(stiffest * field.scale**2) / RUNG, MOST_RUNGS))
-            if rungs > 1:
-                points, log = _ladder(target, mode, column, rungs)
+            steps = int(min(0.5 * np.log(stiffest * field.scale**2) / PROFILE_STEP, MOST_PROFILE_STEPS))
+            if steps > 1:
+                points, log = _profile(target, mode, column, steps)
                 log = np.r_[mode.log, log, -np.inf]
                 yield from points[(log[1:-1] > log[:-2]) & (log[1:-1] >= log[2:])]
 
 
-def _ladder(target: LogPosterior, mode: Mode, column: int, rungs: int) -> tuple[Array, Array]:
-    """The best points found with one coordinate raised rung by rung, and their log densities.
+def _profile(target: LogPosterior, mode: Mode, column: int, steps: int) -> tuple[Array, Array]:
+    """The best points found with one coordinate raised step by step, and their log densities.
 
     Another sd may have taken up the pattern, and must give way. A few steps on the mode's own curvature let it.
     """
     is_log = target.coordinates.is_log
     basis = Split.of(mode.basis, np.union1d(np.flatnonzero(~is_log), column)).basis
-    points = mode.point + RUNG * np.outer(np.arange(1, rungs + 1), np.arange(len(is_log)) == column)
-    best, highest, active = points.copy(), np.full(rungs, -np.inf), np.arange(rungs)
-    for _ in range(YIELDING_STEPS):
+    points = mode.point + PROFILE_STEP * np.outer(np.arange(1, steps + 1), np.arange(len(is_log)) == column)
+    best, highest, active = points.copy(), np.full(steps, -np.inf), np.arange(steps)
+    for _ in range(INNER_STEPS):
         log, slopes = target.evaluate(points[active], gradient=bool(basis.size))
         is_higher = log > highest[active]
         best[active[is_higher]], highest[active[is_higher]] = points[active[is_higher]], log[is_higher]

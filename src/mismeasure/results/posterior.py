@@ -1,6 +1,7 @@
 """The posterior of a described model, as tables and draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from mismeasure.arrays import Array
-from mismeasure.exceptions import ModelError, suggest
+from mismeasure.exceptions import ModelError, linear_algebra_guard, suggest
 from mismeasure.inference import (
     PROBIT_WEIGHTS,
     PROBITS,
@@ -30,6 +31,12 @@ from mismeasure.progress import job
 from mismeasure.results.marginals import COLUMNS, has_strong_shape, summarise, summarise_moments
 
 _COLUMNS = pd.Index(COLUMNS)
+
+
+@contextmanager
+def _working(label: str) -> Iterator[None]:
+    with single_blas_thread(), linear_algebra_guard(), job(label):
+        yield
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +76,7 @@ class Posterior:
         names = [v.name for table in self.model.tables for v in table.latents] + [f.name for f in self.model.fields]
         if name not in names:
             raise ModelError(f"The model has no latent {name!r}. {suggest(name, names)}")
-        with single_blas_thread(), job(f"Summarising {name}"):
+        with _working(f"Summarising {name}"):
             curved = is_curved(self.target, name)
             points = self.approximation.support(256 if self.approximation.is_sample else 48, curved)
             if self.approximation.is_sample:  # matching the moments can push a stray point to where nothing is possible
@@ -81,6 +88,7 @@ class Posterior:
                     table[rows, 2:] = quantiles if transform is None else np.exp(quantiles)
             return table
 
+    @linear_algebra_guard()
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """Joint draws of every parameter, fixed and derived ones too."""
         coordinates = self.target.coordinates
@@ -98,16 +106,16 @@ class Posterior:
 
     def latent_draws(self, draws: Mapping[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         """A draw of every latent and field to go with each draw of the parameters."""
-        with single_blas_thread(), job("Drawing"):
+        with _working("Drawing"):
             return draw_latents(self.target, self.points(draws), rng)
 
     @cached_property
     def log_marginal_likelihood(self) -> float:
-        with single_blas_thread(), job("Marginal likelihood"):
+        with _working("Marginal likelihood"):
             return log_evidence(self.target, self.approximation, self.record)
 
 
 def infer(model: Model, int_strategy: str = "auto", strategy: str = "units") -> Posterior:
-    with single_blas_thread(), job("Fitting"):
+    with _working("Fitting"):
         target = LogPosterior(model, strategy)
         return Posterior(target, *integrate(target, int_strategy))

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import mismeasure as mm
-from mismeasure.inference.sampling.bounds import Fence
-from mismeasure.inference.sampling.flow_layers import Bend, Lean, Shear, fit_layers
-from mismeasure.inference.sampling.transport_map import Chart
+from mismeasure.inference.sampling.bounds import TrustBounds
+from mismeasure.inference.sampling.flow_layers import BilinearLayer, ConditionalLayer, SkewLayer, fit_layers
+from mismeasure.inference.sampling.transport_map import TransportMap
 
 
 def knotted(count, rng):
@@ -31,14 +31,14 @@ def test_layers_leave_a_knotted_cloud_nearly_normal():
     for layer in layers:
         white = layer.backward(white)
         log += layer.log_volume(white)
-    assert {type(layer) for layer in layers} >= {Bend, Shear}
+    assert {type(layer) for layer in layers} >= {ConditionalLayer, BilinearLayer}
     assert np.mean(log - stats.norm.logpdf(white).sum(1)) < 0.05 * before
 
 
 def test_many_skewed_parameters_are_straightened_at_once():
     white, root = whitened(np.random.default_rng(0).gamma(4, size=(4000, 70)))
     (layer,) = fit_layers(white, root, 4000)
-    assert isinstance(layer, Lean)
+    assert isinstance(layer, SkewLayer)
     assert np.abs(stats.skew(layer.backward(white))).mean() < 0.3 * stats.skew(white).mean()
 
 
@@ -55,28 +55,31 @@ def target():
     return mm.fit("y ~ x", data, errors={"x": mm.Classical(["w1", "w2"])}, int_strategy="eb").posterior.target
 
 
-def test_a_chart_inverts_and_has_the_volume_and_gradient_of_its_differences(target):
+def test_a_map_inverts_and_has_the_volume_and_gradient_of_its_differences(target):
     rng = np.random.default_rng(1)
     cloud = knotted(2000, rng)[0]
     cloud[:, 5] += rng.gamma(1, 3, 2000) - 3
-    chart = Chart.around(target, 0.2 * cloud[:, [0, 1, 2, 5, 3, 4]], 2000)
-    assert {type(layer) for layer in chart.layers} == {Bend, Shear, Lean}
+    transport = TransportMap.around(target, 0.2 * cloud[:, [0, 1, 2, 5, 3, 4]], 2000)
+    assert {type(layer) for layer in transport.layers} == {ConditionalLayer, BilinearLayer, SkewLayer}
     white, steps = rng.normal(size=(1, 6)), 1e-5 * np.eye(6)
-    back, volume = chart.to_white(chart.to_points(white))
+    back, volume = transport.to_white(transport.to_points(white))
     assert back == pytest.approx(white)
-    jacobian = (chart.to_points(white + steps) - chart.to_points(white - steps)) / 2e-5
+    jacobian = (transport.to_points(white + steps) - transport.to_points(white - steps)) / 2e-5
     assert volume[0] == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-6)
-    log, slopes = chart.evaluate(white)
-    assert log == pytest.approx(target.evaluate(chart.to_points(white))[0] + volume)
-    differences = (chart.evaluate(white + steps)[0] - chart.evaluate(white - steps)[0]) / 2e-5
+    log, slopes = transport.evaluate(white)
+    assert log == pytest.approx(target.evaluate(transport.to_points(white))[0] + volume)
+    differences = (transport.evaluate(white + steps)[0] - transport.evaluate(white - steps)[0]) / 2e-5
     assert slopes[0] == pytest.approx(differences, abs=1e-5)
 
 
 def test_absurd_points_are_never_evaluated(target):
-    fence, names = Fence.around(target, np.random.default_rng(0).normal(0, 0.2, (500, 6))), target.coordinates.names
+    bounds, names = (
+        TrustBounds.around(target, np.random.default_rng(0).normal(0, 0.2, (500, 6))),
+        target.coordinates.names,
+    )
     points = np.zeros((5, 6))
     for row, (name, value) in enumerate([("sigma", -6), ("x", 3), ("sigma", -50), ("x", 1e3), ("x", np.nan)]):
         points[row, names.index(name)] = value
     before = target.evaluations
-    assert np.isfinite(fence.survey(points)[0]).tolist() == [True, True, False, False, False]
+    assert np.isfinite(bounds.survey(points)[0]).tolist() == [True, True, False, False, False]
     assert target.evaluations - before == 2

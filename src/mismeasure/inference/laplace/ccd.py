@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import Approximation
-from mismeasure.inference.laplace.conditional import Slices, Split, fit_slices
+from mismeasure.inference.laplace.conditional import Expansions, Split, expand
 from mismeasure.inference.laplace.expansion import mixture, probe
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.model.priors import LOG_TWO_PI
@@ -31,7 +31,7 @@ def composite_design(size: int) -> tuple[Array, Array]:
 
 
 def on_design(
-    target: LogPosterior, joint: Slices, whole: Approximation, held: Array, is_composite: bool
+    target: LogPosterior, joint: Expansions, whole: Approximation, held: Array, is_composite: bool
 ) -> Approximation:
     """The posterior from a central composite design over `held`, or from its mode alone (empirical Bayes).
 
@@ -45,10 +45,10 @@ def on_design(
         nodes, node_weights = np.zeros((1, len(held))), np.ones(1)
         centre = joint.mean[0, held] - 0.5 * whole.skew[held] * np.linalg.norm(split.root, axis=1)
     starts = joint.mode[0] + (centre + nodes @ split.root.T - joint.mode[0, held]) @ split.regression.T
-    slices = fit_slices(target, starts, np.repeat(split.basis[None], len(nodes), 0))
-    log_weights = slices.log + np.log(node_weights) + 0.5 * ((nodes**2).sum(1) + len(held) * LOG_TWO_PI)
-    shape = probe(target, slices, 0)
-    weights, bases, quantiles = mixture(slices, log_weights, shape, held)
+    expansions = expand(target, starts, np.repeat(split.basis[None], len(nodes), 0))
+    log_weights = expansions.log + np.log(node_weights) + 0.5 * ((nodes**2).sum(1) + len(held) * LOG_TWO_PI)
+    shape = probe(target, expansions, 0)
+    weights, bases, quantiles = mixture(expansions, log_weights, shape, held)
     quantiles[held] = whole.quantiles[held]
     evidence = float(logsumexp(log_weights) + np.linalg.slogdet(split.root)[1])
-    return Approximation(weights, slices.mean, bases, shape.skew, quantiles, evidence)
+    return Approximation(weights, expansions.mean, bases, shape.skew, quantiles, evidence)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import PROBITS, Approximation, mixture_quantiles, stretched, unit_rows
-from mismeasure.inference.laplace.conditional import Slices
+from mismeasure.inference.laplace.conditional import Expansions
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics.quadrature import normalise
 
@@ -45,19 +45,19 @@ def _fall(values: Array) -> Array:
     return (2 * values[0] - values[1:].reshape(2, -1).sum(0)) / PROBE**2
 
 
-def probe(target: LogPosterior, slices: Slices, index: int) -> Shape:
+def probe(target: LogPosterior, expansions: Expansions, index: int) -> Shape:
     """Follow each parameter's own direction, both ways from the mean of one slice."""
-    one = slices.take([index])
-    mean, basis, thirds = one.mean[0], one.basis[0], one.thirds[0]
+    one = expansions.take([index])
+    mean, basis, thirds = one.mean[0], one.basis[0], one.whitened_thirds[0]
     sd = np.linalg.norm(basis, axis=1)
     shape = Shape(np.ones(len(mean)), np.zeros(len(mean)), np.zeros(len(mean)))
     moving = np.flatnonzero(sd)
     directions = unit_rows(basis[moving])
-    if not np.isfinite(slices.log[index]):
+    if not np.isfinite(expansions.log[index]):
         shape.strain[moving] = np.inf
         return shape
-    shift = np.abs(mean - slices.mode[index])[moving] / sd[moving]
-    if slices.settled[index] and max(np.abs(thirds).max(initial=0.0), 0.25 * shift.max(initial=0.0)) < NEGLIGIBLE:
+    shift = np.abs(mean - expansions.mode[index])[moving] / sd[moving]
+    if expansions.converged[index] and max(np.abs(thirds).max(initial=0.0), 0.25 * shift.max(initial=0.0)) < NEGLIGIBLE:
         shape.skew[moving] = (directions**2 @ thirds * directions).sum(1)
         return shape
     steps = PROBE * directions @ basis.T
@@ -76,24 +76,24 @@ def probe(target: LogPosterior, slices: Slices, index: int) -> Shape:
         found |= {"kurtosis": kurtosis, "kurtosis to zero": kurtosis * (skew < 0) * target.coordinates.is_log[moving]}
         found["flattening"] = np.maximum(1 - along, 0)
         strain = np.max([np.abs(found[name]) / limit for name, limit in LIMITS.items()], 0)
-        strain += not slices.settled[index]
+        strain += not expansions.converged[index]
         shape.strain[moving] = np.where(np.isnan(strain) | (precision <= 0), np.inf, strain)
         shape.stretch[moving] = np.sqrt(np.clip(np.nan_to_num(variance, nan=1.0), 0.5, 2))
         shape.skew[moving] = np.clip(np.nan_to_num(skew), -1, 1)
     return shape
 
 
-def expanded(slices: Slices, shape: Shape) -> Approximation:
+def expanded(expansions: Expansions, shape: Shape) -> Approximation:
     """The posterior from one expansion over all the coordinates."""
-    weights, bases, quantiles = mixture(slices, np.zeros(1), shape, np.empty(0, int))
-    return Approximation(weights, slices.mean, bases, shape.skew, quantiles, float(slices.log[0]))
+    weights, bases, quantiles = mixture(expansions, np.zeros(1), shape, np.empty(0, int))
+    return Approximation(weights, expansions.mean, bases, shape.skew, quantiles, float(expansions.log[0]))
 
 
-def mixture(slices: Slices, log_weights: Array, shape: Shape, held: Array) -> tuple[Array, Array, Array]:
+def mixture(expansions: Expansions, log_weights: Array, shape: Shape, held: Array) -> tuple[Array, Array, Array]:
     """The weights, bases and marginals of the slices together. The held coordinates' marginals are left to fill."""
-    weights, bases = normalise(log_weights)[1], stretched(slices.basis, shape.stretch)
+    weights, bases = normalise(log_weights)[1], stretched(expansions.basis, shape.stretch)
     moving = np.delete(np.arange(len(shape.skew)), held)
-    sds = np.linalg.norm(slices.basis[:, moving], axis=2) * shape.stretch[moving]
+    sds = np.linalg.norm(expansions.basis[:, moving], axis=2) * shape.stretch[moving]
     quantiles = np.empty((len(shape.skew), len(PROBITS)))
-    quantiles[moving] = mixture_quantiles(weights, slices.mean[:, moving], sds, shape.skew[moving])
+    quantiles[moving] = mixture_quantiles(weights, expansions.mean[:, moving], sds, shape.skew[moving])
     return weights, bases, quantiles

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import PROBIT_WEIGHTS, Approximation, invert_cdf, mixture_quantiles
-from mismeasure.inference.laplace.conditional import Slices, Split, borrow_slices, fit_slices
+from mismeasure.inference.laplace.conditional import Expansions, Split, expand, expand_reusing_hessians
 from mismeasure.inference.laplace.expansion import Shape, mixture, probe
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics.quadrature import normalise
@@ -18,7 +18,7 @@ DEPTH = 6.0  # the grid grows until the log weight has fallen this far
 CELL_POINTS = 11
 COARSEST = 1.6
 MOST_POINTS = (200, 1500, 6000, 30_000, 100_000)  # by the number of axes
-WORTH_BORROWING = 20_000  # the cost of a wave's stencils, below which a further batch would cost more than it saves
+WORTH_REUSING = 20_000  # the cost of a wave's stencils, below which a further batch would cost more than it saves
 
 Key = tuple[int, ...]
 
@@ -55,7 +55,7 @@ class _Axis:
         return quantiles, np.column_stack([ends[:-1], ends[1:]])[index - index.min()]
 
 
-def _log_reach(target: LogPosterior, joint: Slices, points: Array) -> Array:
+def _log_reach(target: LogPosterior, joint: Expansions, points: Array) -> Array:
     """A point far from the mode, in any parameter as reported, counts for more in a variance than its weight says."""
     coordinates = target.coordinates
     centre = coordinates.reported(joint.mode)
@@ -64,20 +64,20 @@ def _log_reach(target: LogPosterior, joint: Slices, points: Array) -> Array:
         return np.log1p(np.minimum(0.25 * (((coordinates.reported(points) - centre) / sd) ** 2).max(1), 1e8))
 
 
-class _Flood:
+class _AdaptiveGrid:
     """Grows the grid outward, in waves, for as long as the trend from its neighbours says that a point could matter.
 
-    A point next to one that has a stencil of its own borrows its curvature. The grid is left unfinished when it has
+    A point next to one that has a stencil of its own reuses its curvature. The grid is left unfinished when it has
     too many points, or when the target's evaluations reach `last`.
     """
 
-    def __init__(self, target: LogPosterior, joint: Slices, split: Split, axes: list[_Axis], last: float) -> None:
+    def __init__(self, target: LogPosterior, joint: Expansions, split: Split, axes: list[_Axis], last: float) -> None:
         self.target, self.joint, self.held, self.axes = target, joint, split.held, axes
         moves = (move for move in product((0, -1, 1), repeat=len(axes)) if np.count_nonzero(move) <= 2)
         self.moves = sorted(moves, key=np.count_nonzero)
         self.worth: dict[Key, float] = {}
-        self.lenders: dict[Key, Slices] = {}
-        self.batches: list[Slices] = []
+        self.measured: dict[Key, Expansions] = {}
+        self.batches: list[Expansions] = []
         self.log_weights: list[Array] = []
         wave = dict.fromkeys(self.moves, (joint.mode[0], split.regression, split.basis))
         while wave and len(self.worth) < MOST_POINTS[len(axes) - 1]:
@@ -86,30 +86,30 @@ class _Flood:
                 break
         self.is_whole = not wave
 
-    def _choose_lenders(self, keys: list[Key], rank: int) -> dict[Key, Key]:
-        """Each borrower's lender, which is an earlier point or one of `keys` that does not borrow."""
-        borrowers: dict[Key, Key] = {}
-        if len(keys) * 2 * rank * self.target.cost > WORTH_BORROWING:
-            owners = set(self.lenders)
+    def _choose_sources(self, keys: list[Key], rank: int) -> dict[Key, Key]:
+        """Each borrower's source, which is an earlier point or one of `keys` that does not borrow."""
+        source_of: dict[Key, Key] = {}
+        if len(keys) * 2 * rank * self.target.cost > WORTH_REUSING:
+            owners = set(self.measured)
             for key in keys:
                 neighbours = (tuple(map(add, key, move)) for move in self.moves[1:])
-                if lender := next((neighbour for neighbour in neighbours if neighbour in owners), None):
-                    borrowers[key] = lender
+                if source := next((neighbour for neighbour in neighbours if neighbour in owners), None):
+                    source_of[key] = source
                 else:
                     owners.add(key)
-        return borrowers
+        return source_of
 
-    def _expand(self, keys: list[Key], starts: Array, bases: Array) -> Slices:
-        borrowers = self._choose_lenders(keys, bases.shape[2])
-        borrows = np.array([key in borrowers for key in keys])
-        parts = [] if borrows.all() else [fit_slices(self.target, starts[~borrows], bases[~borrows])]
-        for k, key in enumerate(key for key in keys if key not in borrowers):
-            self.lenders[key] = parts[0].take(slice(k, k + 1))
-        if not borrowers:
+    def _expand(self, keys: list[Key], starts: Array, bases: Array) -> Expansions:
+        source_of = self._choose_sources(keys, bases.shape[2])
+        reuses = np.array([key in source_of for key in keys])
+        parts = [] if reuses.all() else [expand(self.target, starts[~reuses], bases[~reuses])]
+        for k, key in enumerate(key for key in keys if key not in source_of):
+            self.measured[key] = parts[0].take(slice(k, k + 1))
+        if not source_of:
             return parts[0]
-        lenders = Slices.join([self.lenders[lender] for lender in borrowers.values()])
-        parts.append(borrow_slices(self.target, starts[borrows], lenders))
-        return Slices.join(parts).take(np.argsort(np.argsort(borrows, kind="stable")))
+        sources = Expansions.join([self.measured[source] for source in source_of.values()])
+        parts.append(expand_reusing_hessians(self.target, starts[reuses], sources))
+        return Expansions.join(parts).take(np.argsort(np.argsort(reuses, kind="stable")))
 
     def _advance(self, wave: dict[Key, tuple[Array, Array, Array]]) -> dict[Key, tuple[Array, Array, Array]]:
         """Each point of a wave comes with a neighbour's mode, the way that mode moves, and its basis."""
@@ -119,14 +119,16 @@ class _Flood:
         move = positions - origins[:, self.held]
         starts = origins + np.einsum("gdk,gk->gd", slopes, move)
         starts[:, self.held] = positions
-        self.batches.append(slices := self._expand(list(wave), starts, bases))
-        self.log_weights.append(slices.log + sum(axis.log_width(k) for axis, k in zip(self.axes, index.T)))
-        slopes += (slices.mode - starts)[..., None] * (move / ((move**2).sum(1, keepdims=True) + 1e-300))[:, None]
-        exact = slices.settled & np.isfinite(slices.log) & np.array([key in self.lenders for key in wave])
-        slopes[exact] = slices.tangents(self.held)[exact]
-        worth = self.log_weights[-1] + _log_reach(self.target, self.joint, slices.mode)
+        self.batches.append(expansions := self._expand(list(wave), starts, bases))
+        self.log_weights.append(expansions.log + sum(axis.log_width(k) for axis, k in zip(self.axes, index.T)))
+        slopes += (expansions.mode - starts)[..., None] * (move / ((move**2).sum(1, keepdims=True) + 1e-300))[:, None]
+        exact = expansions.converged & np.isfinite(expansions.log) & np.array([key in self.measured for key in wave])
+        slopes[exact] = expansions.tangents(self.held)[exact]
+        worth = self.log_weights[-1] + _log_reach(self.target, self.joint, expansions.mode)
         self.worth.update(zip(wave, worth.tolist()))
-        return {new: (slices.mode[k], slopes[k], slices.basis[k]) for new, k in self._frontier(list(wave)).items()}
+        return {
+            new: (expansions.mode[k], slopes[k], expansions.basis[k]) for new, k in self._frontier(list(wave)).items()
+        }
 
     def _frontier(self, keys: list[Key]) -> dict[Key, int]:
         """The next points, each with the position among `keys` of the neighbour that it starts from."""
@@ -149,9 +151,9 @@ def _coarseness(index: Array, weights: Array) -> float:
 
 
 def on_grid(
-    target: LogPosterior, joint: Slices, joint_shape: Shape, held: Array, budget: float = np.inf
+    target: LogPosterior, joint: Expansions, joint_shape: Shape, held: Array, budget: float = np.inf
 ) -> tuple[Approximation, Array]:
-    """The posterior from a grid over `held`, and each other coordinate's strain within the slices. The strain is
+    """The posterior from a grid over `held`, and each other coordinate's strain within the expansions. The strain is
     infinite if the grid is unsound, or needs more than a `budget` of evaluations."""
     last = target.evaluations + budget
     split = Split.of(joint.basis[0], held)
@@ -159,26 +161,26 @@ def on_grid(
     tails = np.sign(joint_shape.skew[held]) * (np.abs(joint_shape.skew[held]) > 0.3)
     for _ in range(3):
         axes = [_Axis(*parts) for parts in zip(joint.mode[0, held], steps, tails)]
-        flood = _Flood(target, joint, split, axes, last)
-        index, slices = np.array(list(flood.worth)), Slices.join(flood.batches)
-        log_weights = np.concatenate(flood.log_weights)
+        grid = _AdaptiveGrid(target, joint, split, axes, last)
+        index, expansions = np.array(list(grid.worth)), Expansions.join(grid.batches)
+        log_weights = np.concatenate(grid.log_weights)
         coarseness = np.array([_coarseness(k, normalise(log_weights)[1]) for k in index.T])
-        if (coarseness < COARSEST).all() or not flood.is_whole:
+        if (coarseness < COARSEST).all() or not grid.is_whole:
             break
         steps = steps / np.sqrt(np.clip(coarseness / 0.7, 1, 9))
     kept = np.flatnonzero(log_weights > log_weights.max() - 25)
     kept = kept[np.lexsort(index[kept].T[::-1])]
-    index, slices, log_weights = index[kept], slices.take(kept), log_weights[kept]
-    worth = normalise(log_weights + _log_reach(target, joint, slices.mode))[1]
-    shape = _probe_across(target, slices, worth, int(log_weights.argmax()))
-    weights, bases, quantiles = mixture(slices, log_weights, shape, held)
+    index, expansions, log_weights = index[kept], expansions.take(kept), log_weights[kept]
+    worth = normalise(log_weights + _log_reach(target, joint, expansions.mode))[1]
+    shape = _probe_across(target, expansions, worth, int(log_weights.argmax()))
+    weights, bases, quantiles = mixture(expansions, log_weights, shape, held)
     cells = np.empty((len(weights), len(held), 2))
     for k, (column, axis) in enumerate(zip(held, axes)):
         quantiles[column], cells[:, k] = axis.marginal(index[:, k], weights)
     evidence = float(logsumexp(log_weights))
-    strain = shape.strain if flood.is_whole and worth[~slices.settled].sum() < 5e-3 else shape.strain + np.inf
-    approximation = Approximation(weights, slices.mean, bases, shape.skew, quantiles, evidence, held, cells)
-    _fill_gaps(approximation, slices.tangents(held), steps)
+    strain = shape.strain if grid.is_whole and worth[~expansions.converged].sum() < 5e-3 else shape.strain + np.inf
+    approximation = Approximation(weights, expansions.mean, bases, shape.skew, quantiles, evidence, held, cells)
+    _fill_gaps(approximation, expansions.tangents(held), steps)
     return approximation, strain
 
 
@@ -202,12 +204,12 @@ def _fill_gaps(approximation: Approximation, tangents: Array, steps: Array) -> N
         approximation.quantiles[columns] = (quantiles + weights @ means).T
 
 
-def _probe_across(target: LogPosterior, slices: Slices, weights: Array, heaviest: int) -> Shape:
+def _probe_across(target: LogPosterior, expansions: Expansions, weights: Array, heaviest: int) -> Shape:
     """Probe the heaviest slice, and the roughest of those that carry weight, unless the two are alike."""
-    roughness = np.linalg.norm(slices.thirds, axis=2).max(1, initial=0.0)
+    roughness = np.linalg.norm(expansions.whitened_thirds, axis=2).max(1, initial=0.0)
     order = np.argsort(roughness)
     roughest = int(order[np.searchsorted(np.cumsum(weights[order]), 0.95)])
-    shape = probe(target, slices, heaviest)
+    shape = probe(target, expansions, heaviest)
     if roughness[roughest] < 1.15 * roughness[heaviest] + 0.03:
         return shape
-    return Shape(shape.stretch, shape.skew, np.maximum(shape.strain, probe(target, slices, roughest).strain / 2))
+    return Shape(shape.stretch, shape.skew, np.maximum(shape.strain, probe(target, expansions, roughest).strain / 2))

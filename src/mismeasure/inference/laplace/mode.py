@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.exceptions import ConvergenceError
+from mismeasure.exceptions import NoModeError, linear_algebra_guard
 from mismeasure.inference.laplace.start import starting_point
 from mismeasure.inference.log_posterior import LogPosterior
 
@@ -13,6 +13,8 @@ DIFFERENCE = 0.05  # in standard deviations
 CHEAP = 4000  # a Hessian that costs less than this is lost in the overhead of a call, and is measured at each step
 LONGEST_LOG_STEP = 1.5
 MOST_ITERATIONS = 300
+VANISHED = 1e-10  # an sd this far below its prior's median is zero, for data of up to sixteen digits
+UNRESOLVED = 1e-12  # a posterior sd this small beside its coordinate leaves the differences under 250 roundings long
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +35,24 @@ def symmetric_root(basis: Array) -> Array:
     return basis @ (left @ right).swapaxes(-1, -2)
 
 
+def _prior_scales(target: LogPosterior) -> dict[int, float]:
+    """The log of the prior median of each sd that is explored on the log scale."""
+    coordinates = target.coordinates
+    columns = (int(k) for k in np.flatnonzero(coordinates.is_log) if coordinates.free[k].kind == "sd")
+    return {k: float(np.log(coordinates.free[k].prior_quantile(0.5))) for k in columns}
+
+
 class _Search:
     def __init__(self, target: LogPosterior, point: Array, basis: Array) -> None:
         self.target, self.point, self.basis = target, point, basis
         self.is_concave = False
+        self._scales = _prior_scales(target)
         self.refresh()
         if not np.isfinite(self.log):
-            raise ConvergenceError("The model gives these data no probability at the starting values.")
+            raise NoModeError(
+                "The model gives these data no probability at the starting values",
+                "Check any parameters that are fixed, and any priors with bounds.",
+            )
 
     @property
     def decrement(self) -> float:
@@ -101,6 +114,23 @@ class _Search:
         self.log, self.slope, self.age = logs[0], slope, self.age + 1
         return True
 
+    def refuse_exact_fit(self) -> None:
+        """An sd whose equation leaves no residual falls until rounding gives it a false mode, or a singular Hessian.
+        Stop it on the way: once it has vanished, or has pinned some coefficient to its last digits."""
+        if not self._scales:
+            return
+        column = min(self._scales, key=lambda k: self.point[k] - self._scales[k])
+        share = np.exp(self.point[column] - self._scales[column])
+        is_unresolved = (np.linalg.norm(self.basis, axis=1) < UNRESOLVED * np.abs(self.point)).any()
+        if share < (np.sqrt(VANISHED) if is_unresolved else VANISHED):
+            name = self.target.coordinates.names[column]
+            raise NoModeError(
+                f"No mode was found: {name!r} falls to zero, so the other terms of its equation fit the data exactly",
+                "Look for a covariate or a reading that repeats another, or fix that sd at a number.",
+                name,
+                is_exact_fit=True,
+            )
+
     def refine(self) -> bool:
         return self.target.refine(self.point[None], self.basis, (np.array([self.log]), self.slope[None]))
 
@@ -117,11 +147,13 @@ class _Search:
         return bool(log.max() > self.log)
 
 
+@linear_algebra_guard()
 def find_mode(target: LogPosterior, start: tuple[Array, Array] | None = None, tolerance: float = 0.25) -> Mode:
     """Stop once a Newton step on a fresh Hessian is under `tolerance` standard deviations, and take that step."""
     search = _Search(target, *(start or starting_point(target)))
     patience = 8 + target.coordinates.size // 2
     for iteration in range(MOST_ITERATIONS):
+        search.refuse_exact_fit()
         if search.decrement < tolerance:
             if search.refine() or search.age:
                 search.refresh()
@@ -140,10 +172,6 @@ def find_mode(target: LogPosterior, start: tuple[Array, Array] | None = None, to
         else:
             break
     moving = np.abs(search.basis @ (search.slope @ search.basis)) / np.linalg.norm(search.basis, axis=1)
-    stuck, cause = moving.argmax(), "The data may say too little about it"
-    if target.coordinates.is_log[stuck] and search.point[stuck] < np.log(1e-10):
-        cause = "It falls to zero, so the other terms of its equation fit the data exactly"
-    raise ConvergenceError(
-        f"No mode was found: {target.coordinates.names[stuck]!r} does not settle. {cause}; fix it, or give it a "
-        "tighter prior."
-    )
+    name = target.coordinates.names[moving.argmax()]
+    remedy = "The data may say too little about it; fix it, or give it a tighter prior."
+    raise NoModeError(f"No mode was found: {name!r} does not settle", remedy, name)

@@ -1,6 +1,6 @@
 """A check on the far side of each sd that is not well determined.
 
-In a small study an sd can trade places with another, and leave a shelf of probability where it nears zero. The shelf
+In a small study an sd can trade places with another, and leave a plateau of probability where it nears zero. That
 starts about three standard deviations from the mode, which is beyond what the probes of an expansion see.
 """
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import PROBITS, Approximation
-from mismeasure.inference.laplace.conditional import Slices, Split, fit_slices
+from mismeasure.inference.laplace.conditional import Expansions, Split, expand
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.model.priors import LOG_TWO_PI
 
@@ -18,7 +18,9 @@ SUSPECT = 0.5  # strain
 EXCESS = np.log(2.5)  # of the density there, over what the approximation claims
 
 
-def shelf_strain(target: LogPosterior, joint: Slices, joint_strain: Array, approximation: Approximation) -> Array:
+def lower_tail_strain(
+    target: LogPosterior, joint: Expansions, joint_strain: Array, approximation: Approximation
+) -> Array:
     """For each coordinate, the excess of its marginal density far below the mode, as a multiple of the limit."""
     strain, mode, basis = np.zeros(len(joint_strain)), joint.mode[0], joint.basis[0]
     is_suspect = target.coordinates.is_log & (np.linalg.norm(basis, axis=1) > VAGUE) & (joint_strain > SUSPECT)
@@ -26,7 +28,7 @@ def shelf_strain(target: LogPosterior, joint: Slices, joint_strain: Array, appro
         split = Split.of(basis, np.array([column]))
         below, far, above = approximation.quantiles[column, FAR - 1 : FAR + 2]
         start = mode + split.regression[:, 0] * (far - mode[column])
-        found = fit_slices(target, start[None], split.basis[None]).log[0] - approximation.log_evidence
+        found = expand(target, start[None], split.basis[None]).log[0] - approximation.log_evidence
         stretch = (PROBITS[FAR + 1] - PROBITS[FAR - 1]) / (above - below)
         claimed = np.log(stretch) - 0.5 * (PROBITS[FAR] ** 2 + LOG_TWO_PI)
         strain[column] = max(found - claimed, 0) / EXCESS

@@ -16,7 +16,7 @@ PRIOR_FALL, PRIOR_SDS = 25.0, 6.0
 
 
 @dataclass(frozen=True, eq=False)
-class Fence:
+class TrustBounds:
     """Bounds on the coordinates, and a least log prior, each far beyond those of a cloud of points."""
 
     target: LogPosterior
@@ -25,12 +25,12 @@ class Fence:
     least_prior: float
 
     @staticmethod
-    def around(target: LogPosterior, points: Array) -> "Fence":
+    def around(target: LogPosterior, points: Array) -> "TrustBounds":
         margin = np.where(target.coordinates.is_log | target.coordinates.is_logit, MARGIN, np.inf)
         low, high = np.quantile(points, [0.01, 0.99], axis=0)
         prior = _log_prior(target, points)
         below, middle = np.quantile(prior[np.isfinite(prior)], [0.16, 0.5])  # a Gaussian cloud can cross a bound
-        return Fence(target, low - margin, high + margin, middle - PRIOR_FALL - PRIOR_SDS * (middle - below))
+        return TrustBounds(target, low - margin, high + margin, middle - PRIOR_FALL - PRIOR_SDS * (middle - below))
 
     def survey(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
         """The corrected log density, which is -inf outside, and a gradient that is exact but for the correction."""

@@ -1,8 +1,8 @@
 """Smooth invertible maps that straighten the bends and funnels of a cloud of points.
 
-A `Bend` picks one direction, and makes the centre and the spread of all the others functions of it. A `Shear` moves
-them by the product of two, as when an intercept makes up for a slope times the mean of a true value. A `Lean` skews
-each parameter by itself, as when many levels of a factor have no events.
+A `ConditionalLayer` picks one direction, and makes the centre and the spread of all the others functions of it. A
+`BilinearLayer` moves them by the product of two, as when an intercept makes up for a slope times the mean of a true
+value. A `SkewLayer` skews each parameter by itself, as when many levels of a factor have no events.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from mismeasure.arrays import Array
 from mismeasure.inference.approximation import scatter_root, unit_rows
 
 KNOTS = 6
-MOST_SHEARS, MOST_BENDS = 8, 6
+MOST_BILINEAR, MOST_CONDITIONAL = 8, 6
 MOST_DIMENSIONS = 60  # beyond this, a few thousand points show no bend that chance would not explain
 CANDIDATES = 3  # of each kind
 LEAST_GAIN = 0.03  # in mean log density
@@ -33,7 +33,7 @@ def _squashed(t: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Bend:
+class ConditionalLayer:
     """Maps (t, z) to hinges(t) @ path + (z * exp(rates * squashed(t))) @ others.
 
     `inverse` takes an image to t in its first column, and undoes `others` in the rest.
@@ -68,7 +68,7 @@ class Bend:
 
 
 @dataclass(frozen=True, eq=False)
-class Shear:
+class BilinearLayer:
     """Maps z to w = mean + z @ root, plus `lift` times the product of w @ axes, to which it is at right angles."""
 
     mean: Array
@@ -92,37 +92,37 @@ class Shear:
 
 
 @dataclass(frozen=True, eq=False)
-class Lean:
-    """Maps z to s = mean + z @ root, and that to (centre + scale * (s + lean * sqrt(s^2 + 1))) @ inverse(axes)."""
+class SkewLayer:
+    """Maps z to s = mean + z @ root, and that to (centre + scale * (s + skew * sqrt(s^2 + 1))) @ inverse(axes)."""
 
     mean: Array
     root: Array
     centre: Array
     scale: Array
-    lean: Array
+    skew: Array
     axes: Array
 
     def forward(self, points: Array) -> Array:
         s = self.mean + points @ self.root
-        return (self.centre + self.scale * (s + self.lean * np.sqrt(s * s + 1))) @ np.linalg.inv(self.axes)
+        return (self.centre + self.scale * (s + self.skew * np.sqrt(s * s + 1))) @ np.linalg.inv(self.axes)
 
     def backward(self, images: Array) -> Array:
-        t, room = (images @ self.axes - self.centre) / self.scale, 1 - self.lean**2
-        return ((t - self.lean * np.sqrt(t * t + room)) / room - self.mean) @ np.linalg.inv(self.root)
+        t, room = (images @ self.axes - self.centre) / self.scale, 1 - self.skew**2
+        return ((t - self.skew * np.sqrt(t * t + room)) / room - self.mean) @ np.linalg.inv(self.root)
 
     def log_volume(self, points: Array) -> Array:
         s, fixed = self.mean + points @ self.root, np.linalg.slogdet(self.root)[1] - np.linalg.slogdet(self.axes)[1]
-        return np.log(self.scale * (1 + self.lean * s / np.sqrt(s * s + 1))).sum(1) + fixed
+        return np.log(self.scale * (1 + self.skew * s / np.sqrt(s * s + 1))).sum(1) + fixed
 
     def pull_back(self, points: Array, slopes: Array) -> Array:
         s = self.mean + points @ self.root
         length = np.sqrt(s * s + 1)
-        stretch = 1 + self.lean * s / length
-        along = slopes @ np.linalg.inv(self.axes).T * self.scale * stretch + self.lean / (length**3 * stretch)
+        stretch = 1 + self.skew * s / length
+        along = slopes @ np.linalg.inv(self.axes).T * self.scale * stretch + self.skew / (length**3 * stretch)
         return along @ self.root.T
 
 
-Layer = Bend | Shear | Lean
+Layer = ConditionalLayer | BilinearLayer | SkewLayer
 
 
 def fit_layers(white: Array, natural: Array, effective: float) -> list[Layer]:
@@ -130,8 +130,8 @@ def fit_layers(white: Array, natural: Array, effective: float) -> list[Layer]:
     points. The rows of `natural` are the parameters' own directions."""
     layers: list[Layer] = []
     coordinates = white @ natural.T
-    stages = [([_best_shear], MOST_SHEARS), ([_best_bend, _best_lean], MOST_BENDS)]
-    for kinds, most in stages if 2 < white.shape[1] <= MOST_DIMENSIONS else [([_best_lean], 1)]:
+    stages = [([_best_bilinear], MOST_BILINEAR), ([_best_conditional, _best_skew], MOST_CONDITIONAL)]
+    for kinds, most in stages if 2 < white.shape[1] <= MOST_DIMENSIONS else [([_best_skew], 1)]:
         for _ in range(most):
             axes = unit_rows(coordinates.T @ white)
             gain, layer = max((best(white, axes, effective) for best in kinds), key=lambda pair: pair[0])
@@ -142,19 +142,19 @@ def fit_layers(white: Array, natural: Array, effective: float) -> list[Layer]:
     return layers
 
 
-def _best_lean(white: Array, axes: Array, effective: float) -> tuple[float, Layer]:
-    """Leans those of the `axes` that are skewed beyond chance, and that the others do not pin down."""
+def _best_skew(white: Array, axes: Array, effective: float) -> tuple[float, Layer]:
+    """Skews those of the `axes` that are skewed beyond chance, and that the others do not pin down."""
     size, (low, middle, high) = len(axes), np.quantile(white @ axes.T, ndtr([-1.5, 0, 1.5]), axis=0)
-    lean = np.clip((high + low - 2 * middle) / (high - low) * 1.5 / (np.hypot(1.5, 1) - 1), -0.85, 0.85)
-    lean *= (lean**2 > 30 / effective) & ((np.linalg.inv(axes) ** 2).sum(0) < 4)
-    layer = Lean(np.zeros(size), np.eye(size), middle - lean * (high - low) / 3, (high - low) / 3, lean, axes.T)
+    skew = np.clip((high + low - 2 * middle) / (high - low) * 1.5 / (np.hypot(1.5, 1) - 1), -0.85, 0.85)
+    skew *= (skew**2 > 30 / effective) & ((np.linalg.inv(axes) ** 2).sum(0) < 4)
+    layer = SkewLayer(np.zeros(size), np.eye(size), middle - skew * (high - low) / 3, (high - low) / 3, skew, axes.T)
     bent = layer.backward(white)
     layer = replace(layer, mean=bent.mean(0), root=scatter_root(bent - bent.mean(0)).T / np.sqrt(len(bent)))
-    return float(-layer.log_volume(layer.backward(white)).mean() - 2 * np.count_nonzero(lean) / effective), layer
+    return float(-layer.log_volume(layer.backward(white)).mean() - 2 * np.count_nonzero(skew) / effective), layer
 
 
-def _best_shear(white: Array, axes: Array, effective: float) -> tuple[float, Layer]:
-    """The shear by the pair of `axes` whose product says most of the other directions, and its gain beyond chance."""
+def _best_bilinear(white: Array, axes: Array, effective: float) -> tuple[float, Layer]:
+    """The layer for the pair of `axes` whose product says most of the other directions, and its gain beyond chance."""
     (count, size), along = white.shape, white @ axes.T
     scores = np.zeros((size, size))
     for i in range(1, size):
@@ -168,11 +168,11 @@ def _best_shear(white: Array, axes: Array, effective: float) -> tuple[float, Lay
     lift = np.linalg.lstsq(np.column_stack([product, np.ones(count), along[:, pair]]), white)[0][0]
     lift -= plane @ (lift @ plane)
     rest = white - np.outer(product, lift)
-    layer = Shear(rest.mean(0), np.linalg.cholesky(np.cov(rest.T, bias=True)).T, axes[pair].T, lift)
+    layer = BilinearLayer(rest.mean(0), np.linalg.cholesky(np.cov(rest.T, bias=True)).T, axes[pair].T, lift)
     return float(-layer.log_volume(white[:1])[0] - 1.5 * size / effective), layer
 
 
-def _best_bend(white: Array, axes: Array, effective: float) -> tuple[float, Layer]:
+def _best_conditional(white: Array, axes: Array, effective: float) -> tuple[float, Layer]:
     """Tries the few directions with the largest third moments, among all and among the `axes`."""
     third = np.array([(white.T * column) @ white for column in white.T]).reshape(white.shape[1], -1)
     square = third @ third.T
@@ -180,10 +180,10 @@ def _best_bend(white: Array, axes: Array, effective: float) -> tuple[float, Laye
         *axes[np.argsort((axes @ square * axes).sum(1))[-CANDIDATES:]],
         *np.linalg.eigh(square)[1].T[-CANDIDATES:],
     ]
-    return max((_fit_bend(white, axis, effective) for axis in trials), key=lambda pair: pair[0])
+    return max((_fit_conditional(white, axis, effective) for axis in trials), key=lambda pair: pair[0])
 
 
-def _fit_bend(white: Array, axis: Array, effective: float) -> tuple[float, Bend]:
+def _fit_conditional(white: Array, axis: Array, effective: float) -> tuple[float, ConditionalLayer]:
     """The layer along a unit `axis`, and the mean log density that it gains beyond chance."""
     (count, size), t = white.shape, white @ axis
     knots, across = np.quantile(t, np.linspace(0.03, 0.97, KNOTS)), np.linalg.svd(axis[None])[2][1:]
@@ -196,15 +196,17 @@ def _fit_bend(white: Array, axis: Array, effective: float) -> tuple[float, Bend]
     path = path @ bent @ bent.T
     rest = rest - basis @ path
     root = np.linalg.cholesky(rest.T @ rest / count + 1e-10 * np.eye(size - 1))
-    rates, flare = _fit_flare(rest @ np.linalg.inv(root).T, _squashed(t), effective)
-    path, root = path @ across, root @ flare
+    rates, scales = _fit_log_scales(rest @ np.linalg.inv(root).T, _squashed(t), effective)
+    path, root = path @ across, root @ scales
     path[1] += axis
-    layer = Bend(knots, path, rates, root.T @ across, np.column_stack([axis, np.linalg.solve(root, across).T]))
+    layer = ConditionalLayer(
+        knots, path, rates, root.T @ across, np.column_stack([axis, np.linalg.solve(root, across).T])
+    )
     penalty = chance * bent.shape[1] + size / effective * np.count_nonzero(rates)
     return float(-layer.log_volume(t[:, None]).mean() - penalty), layer
 
 
-def _fit_flare(white: Array, driver: Array, effective: float) -> tuple[Array, Array]:
+def _fit_log_scales(white: Array, driver: Array, effective: float) -> tuple[Array, Array]:
     """Rates, and a root whose columns have the standard deviations exp(rate * driver)."""
     centred = driver - driver.mean()
     contrast = centred / (centred @ centred)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.log_posterior import LogPosterior
-from mismeasure.inference.sampling.transport_map import Chart
+from mismeasure.inference.sampling.transport_map import TransportMap
 
 CHAINS = 128
 LEAPS = 10
@@ -25,9 +25,9 @@ class _Chains:
         self.restart(cloud, cloud[self.rng.permutation(len(cloud))[:CHAINS]])
 
     def restart(self, cloud: Array, points: Array) -> None:
-        self.chart = Chart.around(self.target, cloud, len(np.unique(cloud[:, 0])) / 2)
-        self.white = self.chart.to_white(points)[0]
-        self.log, self.slopes = self.chart.evaluate(self.white)
+        self.transport = TransportMap.around(self.target, cloud, len(np.unique(cloud[:, 0])) / 2)
+        self.white = self.transport.to_white(points)[0]
+        self.log, self.slopes = self.transport.evaluate(self.white)
 
     def transition(self) -> float:
         """One trajectory for each chain, with its own step: short ones get into the narrow places."""
@@ -42,7 +42,7 @@ class _Chains:
                 # the same speeds, so balance holds.
                 live &= np.isfinite(log) & ((momentum**2).sum(1) < 3 * white.shape[1] + RUNAWAY)
                 white[live] += (step * momentum)[live]
-                log[live], slopes[live] = self.chart.evaluate(white[live])
+                log[live], slopes[live] = self.transport.evaluate(white[live])
                 momentum += 0.5 * step * slopes
             taken = live & (np.log(self.rng.random(CHAINS)) < energy + log - 0.5 * (momentum**2).sum(1))
         self.white[taken], self.log[taken], self.slopes[taken] = white[taken], log[taken], slopes[taken]
@@ -55,7 +55,7 @@ class _Chains:
             accepted = self.transition()
             if adapt:
                 self.step = min(self.step * np.exp(1.5 * (accepted - ACCEPTANCE)), 0.5)
-            points.append(self.chart.to_points(self.white))
+            points.append(self.transport.to_points(self.white))
         return np.array(points)
 
 

@@ -8,7 +8,7 @@ from scipy.special import gammaincinv, gammaln, ndtr, ndtri
 from mismeasure.arrays import Array
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics.quadrature import normalise
-from mismeasure.inference.sampling.transport_map import Chart
+from mismeasure.inference.sampling.transport_map import TransportMap
 
 MOST_COMPONENTS = 8
 
@@ -107,24 +107,24 @@ def _cut(points: Array, weights: Array) -> tuple[float, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """A mixture in the white points of a chart."""
+    """A mixture in the white points of a transport."""
 
-    chart: Chart
+    transport: TransportMap
     mixture: Mixture
 
     @staticmethod
     def around(target: LogPosterior, points: Array, weights: Array) -> "Proposal":
         points = points[chosen := resampled(weights, cloud_size(points.shape[1]))]
         _, first, counts = np.unique(chosen, return_index=True, return_counts=True)
-        chart = Chart.around(target, points, effective_size(counts))
-        return Proposal(chart, _fit_mixture(chart.to_white(points[first])[0], counts / len(chosen)))
+        transport = TransportMap.around(target, points, effective_size(counts))
+        return Proposal(transport, _fit_mixture(transport.to_white(points[first])[0], counts / len(chosen)))
 
     def transform(self, uniform: Array) -> Array:
         with np.errstate(all="ignore"):
-            return self.chart.to_points(self.mixture.transform(uniform))
+            return self.transport.to_points(self.mixture.transform(uniform))
 
     def log_density(self, points: Array) -> Array:
         with np.errstate(all="ignore"):
-            white, volume = self.chart.to_white(points)
+            white, volume = self.transport.to_white(points)
             log = self.mixture.log_density(white) - volume
         return np.where(np.isnan(log), -np.inf, log)
