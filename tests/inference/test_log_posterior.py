@@ -6,7 +6,7 @@ from described import study
 from scipy import stats
 from scipy.special import expit, logsumexp
 
-from mismeasure.inference.latents import draw_latents, latent_moments
+from mismeasure.inference import draw_latents, latent_moments
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.units.request import Resolution
 

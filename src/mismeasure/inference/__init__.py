@@ -8,55 +8,65 @@ from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.integration import Record, integrate
 from mismeasure.inference.laplace.mode import Mode, find_mode
 from mismeasure.inference.laplace.start import starting_point
-from mismeasure.inference.latents import draw_field, draw_latents, is_curved, latent_moments, node_quantiles
+from mismeasure.inference.latents.draws import draw_latents, fill_marginal_draws, repeated_draws
+from mismeasure.inference.latents.moments import is_curved, latent_moments, node_quantiles
+from mismeasure.inference.latents.pointwise import LeftOutRows, unit_log_likelihoods
+from mismeasure.inference.latents.rowwise import (
+    bind_equation,
+    bind_unlinked,
+    draw_cost,
+    draw_rows,
+    groups_of,
+    predictor,
+)
 from mismeasure.inference.log_posterior import LogPosterior
-from mismeasure.inference.numerics import quadrature
+from mismeasure.inference.numerics.batching import batches
 from mismeasure.inference.numerics.psis import smooth
 from mismeasure.inference.numerics.quadrature import sobol
 from mismeasure.inference.numerics.threads import single_blas_thread
+from mismeasure.inference.objective import Objective
 from mismeasure.inference.sampling.driver import log_evidence
 from mismeasure.inference.units import evaluate
-from mismeasure.inference.units.bound_model import BoundEquation, BoundTable, bind
-from mismeasure.inference.units.partition import PIECE_ROWS, lay_out, source_size
-from mismeasure.inference.units.plan import Nest, Plan, make_plan
+from mismeasure.inference.units.bound_model import BoundEquation
+from mismeasure.inference.units.plan import make_plan
 from mismeasure.inference.units.request import Request, Resolution
-from mismeasure.inference.units.row_pattern import RowPattern, patterns
 
 __all__ = [
-    "PIECE_ROWS",
     "PROBITS",
     "PROBIT_WEIGHTS",
     "REPORTED",
     "TAIL",
     "Approximation",
     "BoundEquation",
-    "BoundTable",
     "Coordinates",
+    "LeftOutRows",
     "LogPosterior",
     "Mode",
-    "Nest",
-    "Plan",
+    "Objective",
     "Record",
     "Request",
     "Resolution",
-    "RowPattern",
-    "bind",
-    "draw_field",
+    "batches",
+    "bind_equation",
+    "bind_unlinked",
+    "draw_cost",
     "draw_latents",
+    "draw_rows",
     "evaluate",
+    "fill_marginal_draws",
     "find_mode",
+    "groups_of",
     "integrate",
     "is_curved",
     "latent_moments",
-    "lay_out",
     "log_evidence",
     "make_plan",
     "node_quantiles",
-    "patterns",
-    "quadrature",
+    "predictor",
+    "repeated_draws",
     "single_blas_thread",
     "smooth",
     "sobol",
-    "source_size",
     "starting_point",
+    "unit_log_likelihoods",
 ]

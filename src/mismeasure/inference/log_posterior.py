@@ -1,5 +1,6 @@
 """The posterior density of the parameters, with every latent value integrated out."""
 
+import copy
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.model.description import Model
 
 if TYPE_CHECKING:
-    from mismeasure.inference.field.laplace import LaplaceField, Modes
+    from mismeasure.inference.field.laplace import FieldModes, LaplaceField
 
 STRATEGIES = ("units", "laplace")
 QUICK, PATIENCE = 5e7, 3e10  # in units of `LogPosterior.cost`: about two seconds' work, and twenty minutes'
@@ -45,43 +46,55 @@ class LogPosterior:
             self.field = LaplaceField(structure, self.linked)
         self.corrects = bool(self.field) and strategy == "units" and not all(map(is_gaussian, self.plan.tables))
         self._tangent: tuple[Array, float, Array] | None = None
-        self.kinds = sorted(set().union(*(piece.kinds() for piece in self.alone + self.linked)))
+        self.kinds = sorted(set().union(*(chunk.kinds() for chunk in self.alone + self.linked)))
+
+    def fork(self) -> "LogPosterior":
+        """A twin that starts from this one's state and never changes it.
+
+        Evaluating changes a target: it counts, refines and remembers modes to start from. A result therefore lends out
+        only forks, so that its answers depend neither on earlier calls nor on other threads.
+        """
+        twin = copy.copy(self)
+        twin.field = self.field and self.field.fork()
+        return twin
 
     @property
     def cost(self) -> float:
         """The work of one evaluation, in rough units of a row with one-dimensional quadrature."""
         request = Request(self.resolution)
-        alone, linked = (sum(piece.width(request) for piece in pieces) for pieces in (self.alone, self.linked))
+        alone, linked = (sum(chunk.width(request) for chunk in chunks) for chunks in (self.alone, self.linked))
         return alone + (10 * linked + 20 * self.field.structure.size + 1000 if self.field else 0)
 
     def evaluate(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
         """The log density at each point, or -inf where it is impossible; and, if asked, its gradient."""
         return self._evaluate(points, gradient, correct=False)[:2]
 
-    def survey(self, points: Array, gradient: bool = True) -> tuple[Array, Array, Array]:
+    def evaluate_corrected(self, points: Array, gradient: bool = True) -> tuple[Array, Array, Array]:
         """`evaluate`, and the second-order correction that the log density lacks where there is a field."""
         log, slopes, correction = self._evaluate(points, gradient, self.corrects and not self._tangent)
         if self._tangent:
-            centre, level, lean = self._tangent
-            correction = level + np.clip((points - centre) @ lean, -3 * SLIGHT, 3 * SLIGHT)
+            centre, level, slope = self._tangent
+            correction = level + np.clip((points - centre) @ slope, -3 * SLIGHT, 3 * SLIGHT)
         return log, slopes, correction
 
-    def simplify(self, centre: Array, lean: Array, basis: Array) -> None:
+    def linearise_correction(self, centre: Array, slope: Array, basis: Array) -> None:
         """Let the correction's tangent stand in for it, where that changes next to nothing.
 
-        Its gradient, `lean`, must hardly move the posterior, and it must stay near the tangent as each hyperparameter
+        Its gradient, `slope`, must hardly move the posterior, and it must stay near the tangent as each hyperparameter
         moves.
         """
-        if self.corrects and np.linalg.norm(lean @ basis) < SLIGHT:
+        if self.corrects and np.linalg.norm(slope @ basis) < SLIGHT:
             moves = 2 * unit_rows(basis[self.coordinates.is_hyper]) @ basis.T
             moves = np.vstack([0 * centre, moves, -moves])
-            level = self.survey(centre + moves, gradient=False)[2] - moves @ lean
+            level = self.evaluate_corrected(centre + moves, gradient=False)[2] - moves @ slope
             if np.ptp(level) < SLIGHT / 2:
-                self._tangent = centre, float(level[0]), lean
+                self._tangent = centre, float(level[0]), slope
 
-    def restore(self) -> None:
-        """Undo `simplify`."""
+    def restore_correction(self) -> None:
+        """Undo `linearise_correction`."""
         self._tangent = None
+
+    survey, simplify, restore = evaluate_corrected, linearise_correction, restore_correction
 
     def _evaluate(self, points: Array, gradient: bool, correct: bool) -> tuple[Array, Array, Array]:
         coordinates = self.coordinates
@@ -98,11 +111,11 @@ class LogPosterior:
                     points[kept], scalars, scores if gradient else None, correct
                 )
                 value = value + marginal
-            stretch, bend = coordinates.stretch(scalars)
+            stretch, jacobian_slope = coordinates.stretch(scalars)
             if self.prior:
                 value = value + coordinates.log_prior(scalars, scores) + np.log(stretch).sum(1)
             if gradient:
-                slopes[kept] = coordinates.through_derived(scalars, scores) * stretch + self.prior * bend
+                slopes[kept] = coordinates.through_derived(scalars, scores) * stretch + self.prior * jacobian_slope
             log[kept] = value
             failed = ~np.isfinite(log + slopes.sum(1) + correction)
         log[failed], slopes[failed], correction[failed] = -np.inf, 0.0, 0.0
@@ -117,44 +130,56 @@ class LogPosterior:
         for at, modes in self.field.batches(points, scalars, self.resolution):
             log[at] = modes.log
             if correct or scores is not None:
-                spread = self.field.spread(modes)
+                covariance = self.field.covariance(modes)
                 if scores is not None:
-                    scores[at] += self.field.gradient(modes, spread, self.resolution)
+                    scores[at] += self.field.gradient(modes, covariance, self.resolution)
                 if correct:
-                    correction[at] = second_order(self.field, modes, spread, self.resolution)
+                    correction[at] = second_order(self.field, modes, covariance, self.resolution)
         return log, correction
 
     def refine(self, points: Array, basis: Array, current: tuple[Array, Array] | None = None, slack: float = 1) -> bool:
         """Add nodes until more would not matter at `points`, and say whether any were added.
 
+        A rule is fine enough when the next finer one agrees with it at every point: see `_agree`. The kinds of
+        quadrature usually pass together, so one evaluation first tries them all at once. If that fails, each kind in
+        turn is raised for as long as it fails alone.
+
         `basis` is a square root of the posterior covariance, and `current` the evaluation at the points, if there is
         one. `slack` widens the tolerances, for points that carry little weight.
         """
-        start, pieces = self.resolution, self.alone + self.linked
-        allowed = slack * QUADRATURE_LOG * max(sum(piece.size for piece in pieces) / 1000, 1)
-        # All kinds at once first, as they usually pass together; then each kind, for as long as it fails.
-        for kinds in [self.kinds] * (len(self.kinds) > 1) + [[kind] for kind in self.kinds]:
-            log, slopes = current = current or self.evaluate(points)
-            while True:
-                coarse = self.resolution
-                self.resolution = self._finer(kinds)
-                fine_log, fine_slopes = self.evaluate(points)
-                both = np.isfinite(log) & np.isfinite(fine_log)
-                shift = np.linalg.norm((fine_slopes - slopes)[both] @ basis, axis=1) / np.sqrt(1 + basis.shape[1] / 8)
-                holds = (shift < slack * QUADRATURE_SHIFT).all() and (abs(fine_log[both] - log[both]) < allowed).all()
-                if holds or len(kinds) > 1:
-                    self.resolution = coarse
-                    break
-                log, slopes = current = fine_log, fine_slopes
-            if holds and kinds == self.kinds:
-                break
+        if not self.kinds:
+            return False
+        start, current = self.resolution, current or self.evaluate(points)
+        if len(self.kinds) > 1 and self._agree(current, self._evaluate_finer(points, self.kinds), basis, slack):
+            return False
+        for kind in self.kinds:
+            while not self._agree(current, finer := self._evaluate_finer(points, [kind]), basis, slack):
+                self.resolution, current = self._finer([kind]), finer
         return self.resolution != start
+
+    def _evaluate_finer(self, points: Array, kinds: list[str]) -> tuple[Array, Array]:
+        coarse, self.resolution = self.resolution, self._finer(kinds)
+        try:
+            return self.evaluate(points)
+        finally:
+            self.resolution = coarse
+
+    def _agree(self, coarse: tuple[Array, Array], fine: tuple[Array, Array], basis: Array, slack: float) -> bool:
+        """Whether the finer rule moves neither the mode nor the log density by more than is allowed.
+
+        A change g in the gradient moves the mode by |basis' g| standard deviations. With many parameters that length
+        is shared out among them, so its allowance grows as the root of their number.
+        """
+        both = np.isfinite(coarse[0]) & np.isfinite(fine[0])
+        shift = np.linalg.norm((fine[1] - coarse[1])[both] @ basis, axis=1) / np.sqrt(1 + basis.shape[1] / 8)
+        change = abs(fine[0][both] - coarse[0][both]) / max(sum(c.size for c in self.alone + self.linked) / 1000, 1)
+        return bool((shift < slack * QUADRATURE_SHIFT).all() and (change < slack * QUADRATURE_LOG).all())
 
     def _finer(self, kinds: list[str]) -> Resolution:
         finer = self.resolution._replace(**{kind: getattr(self.resolution, kind) + 1 for kind in kinds})
         if (
             max(finer) == len(quadrature.NODES)
-            or max(p.most_nodes(finer) for p in self.alone + self.linked) > quadrature.MOST_NODES
+            or max(chunk.most_nodes(finer) for chunk in self.alone + self.linked) > quadrature.MOST_NODES
         ):
             raise ConvergenceError(
                 "The integral over the true values or random effects does not settle, even on the finest rule. The "
@@ -169,7 +194,7 @@ class LogPosterior:
         edges = [order[np.searchsorted(np.cumsum(approximation.weights[order]), [0.05, 0.95])] for order in orders]
         return bool(edges) and self.refine(approximation.means[np.unique(edges)], basis, slack=4)
 
-    def modes(self, points: Array, scalars: Array) -> Iterator[tuple[Array, "Modes"]]:
+    def modes(self, points: Array, scalars: Array) -> Iterator[tuple[Array, "FieldModes"]]:
         """The field's modes at points that are known to be possible."""
         found = 0
         for at, modes in self.field.batches(points, scalars, self.resolution) if self.field else ():

@@ -1,60 +1,13 @@
-"""The density of each row's outcome given all the other data and the parameters, with every latent integrated out."""
-
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
-
-import numpy as np
-from scipy.special import logsumexp
+"""The density of each row's outcome given all the other data, at many draws of the parameters."""
 
 from mismeasure.arrays import Array
-from mismeasure.exceptions import ConvergenceError
-from mismeasure.inference import (
-    PIECE_ROWS,
-    BoundTable,
-    Coordinates,
-    LogPosterior,
-    Nest,
-    Plan,
-    Request,
-    Resolution,
-    RowPattern,
-    evaluate,
-    lay_out,
-    make_plan,
-    quadrature,
-)
-from mismeasure.model.description import Field, Latent, Model
-from mismeasure.model.priors import LOG_TWO_PI
+from mismeasure.inference import Coordinates, LeftOutRows
 from mismeasure.results.interpolation import interpolate
-from mismeasure.results.rowwise import groups_of
-from mismeasure.results.sampling import batches
 
-SMALL_UNIT = 12  # rows; a larger cluster's values are close to Gaussian, and one pass for each row would be slow
 ERROR = 0.02  # allowed at one point in a row's interpolated log density, and times sqrt(n) in the sum of n rows'
-STEP = 0.01  # in posterior standard deviations
 
 
-@dataclass(frozen=True, eq=False)
-class Pointwise:
-    """`withheld(chosen)` is the model without the chosen outcomes. The rows `seen` of `table` have one."""
-
-    model: Model
-    table: str
-    seen: Array
-    withheld: Callable[[Array], Model]
-    resolution: Resolution
-
-    def log_densities(self, points: Array) -> Array:
-        """As (point, row), for the rows that are `seen`."""
-        into = np.zeros((len(points), len(self.seen)), np.float32 if len(points) * len(self.seen) > 1e7 else float)
-        with np.errstate(all="ignore"):
-            self._fill(points, into)
-        into = into if self.seen.all() else into[:, self.seen]
-        if not np.isfinite(into.sum(1)).all():
-            raise ConvergenceError("The density of a left-out row could not be computed at a draw of the parameters.")
-        return into
-
+class Pointwise(LeftOutRows):
     def interpolated(self, points: Array) -> Array:
         """`log_densities` at many evenly spread points, from the integrals at as few of them as will do."""
 
@@ -62,115 +15,3 @@ class Pointwise:
             return max((errors**2).mean(0).max(), (errors.sum(1) ** 2).mean() / errors.shape[1]) < ERROR**2
 
         return interpolate(self.log_densities, points, Coordinates(self.model), is_close)
-
-    @cached_property
-    def _fill(self) -> Callable[[Array, Array], None]:
-        target = LogPosterior(self.model)
-        ranks = None if target.field else self._ranks(target)
-        if ranks is None or ranks.max() >= SMALL_UNIT:
-            return _Cavities(self).fill
-        left_out = [ranks == rank for rank in range(ranks.max() + 1)]
-        return partial(self._exactly, target, [(LogPosterior(self.withheld(chosen)), chosen) for chosen in left_out])
-
-    def _ranks(self, target: LogPosterior) -> Array:
-        """Each row's number among the seen rows of its unit, or -1."""
-        unit, first = np.zeros(len(self.seen), int), 0
-        for piece in target.alone:
-            for member in (member for member in piece.members if self.table in member.group.rows.origin):
-                unit[member.group.rows.origin[self.table]] = first + member.unit.index
-            first += piece.size
-        rows = np.flatnonzero(self.seen)
-        rows = rows[np.argsort(unit[rows], kind="stable")]
-        ranks = np.full(len(unit), -1)
-        ranks[rows] = np.arange(len(rows)) - np.searchsorted(unit[rows], unit[rows])
-        return ranks
-
-    def _exactly(
-        self, target: LogPosterior, passes: list[tuple[LogPosterior, Array]], points: Array, into: Array
-    ) -> None:
-        """A unit's integral over its integral without the row. One pass leaves a row out of every unit at once."""
-        self._add_units(target, points, self.seen, 1.0, into)
-        for without, chosen in passes:
-            self._add_units(without, points, chosen, -1.0, into)
-
-    def _add_units(self, target: LogPosterior, points: Array, chosen: Array, sign: float, into: Array) -> None:
-        scalars = target.coordinates.values(points)
-        for batch, piece, log, _ in evaluate.run(target.alone, scalars, None, Request(self.resolution)):
-            for member in (member for member in piece.members if self.table in member.group.rows.origin):
-                rows = member.group.rows.origin[self.table]
-                into[batch, _as_run(rows)] += member.unit.gather(log) * (sign * chosen[rows])
-
-
-def _as_run(rows: Array) -> Array | slice:
-    return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
-
-
-class _Cavities:
-    """For rows that read a field or a large cluster.
-
-    Given the parameters, the shared values are Gaussian about their mode. A row's outcome depends on them through one
-    direction, t ~ N(0, 1), by a log density f(t) of slope g and curvature -h at zero. Dividing that quadratic out
-    leaves the cavity t ~ N(-g / (1 - h), 1 / (1 - h)), over which exp(f) is averaged.
-    """
-
-    def __init__(self, pointwise: Pointwise) -> None:
-        from mismeasure.inference.field.laplace import LaplaceField  # these bring in numba
-        from mismeasure.inference.field.structure import FieldStructure
-
-        self.pointwise, self.coordinates = pointwise, Coordinates(pointwise.model)
-        tables = make_plan(pointwise.model, self.coordinates, "units").tables
-        linked = {link.source for table in tables for link in table.links}
-        sources: list[Latent | Field] = [*pointwise.model.fields]
-        sources += [latent for table in tables for latent in table.latents if latent.name in linked]
-        _, pieces, sites = lay_out(Plan(tables, [Nest(table) for table in tables], sources))
-        self.rows = self._own(tables)
-        self.sites = {link.name: np.zeros(self.rows.size, int) for link in self.rows.links}
-        position = np.argsort(self.rows.origin[pointwise.table])
-        for member in (m for piece in pieces for m in piece.members if pointwise.table in m.group.rows.origin):
-            for name, scatter in member.sites.items():
-                self.sites[name][position[member.group.rows.origin[pointwise.table]]] = scatter.index
-        bare = self._own(make_plan(pointwise.withheld(pointwise.seen), self.coordinates, "units").tables)
-        self.groups = [list(groups_of(rows, frozenset(self.sites), PIECE_ROWS)) for rows in (self.rows, bare)]
-        self.field = LaplaceField(FieldStructure(sources, sites, self.coordinates), pieces)
-
-    def _own(self, tables: list[BoundTable]) -> BoundTable:
-        return next(table for table in tables if self.pointwise.table in table.origin)
-
-    def fill(self, points: Array, into: Array) -> None:
-        into[:], resolution = np.nan, self.pointwise.resolution
-        origin, structure = self.rows.origin[self.pointwise.table], self.field.structure
-        for batch in batches(len(points), self.rows.size):
-            for at, modes in self.field.batches(points[batch], self.coordinates.values(points[batch]), resolution):
-                centre, shifts = structure.at_sites(modes.field), self.field.spread(modes).shifts
-                means = {name: centre[:, index] for name, index in self.sites.items()}
-                roots = {name: shifts[..., index] for name, index in self.sites.items()}
-                into[batch.start + at[:, None], origin] = self._average(modes.scalars, means, roots)
-
-    def _average(self, scalars: Array, means: Mapping[str, Array], roots: Mapping[str, Array]) -> Array:
-        """`roots` hold a square root of the covariance of each row's values, as (column, point, row)."""
-        prepared = [[group.prepare(scalars) for _, group in groups] for groups in self.groups]
-
-        def f(moves: Mapping[str, Array]) -> Array:
-            values = {name: means[name] + move for name, move in moves.items()}
-            with_outcome, without = (self._logs(*pair, values) for pair in zip(self.groups, prepared))
-            return with_outcome - without
-
-        up, down = (f({name: sign * STEP * root for name, root in roots.items()}) for sign in (1, -1))
-        slopes = (up - down) / (2 * STEP)
-        slope = np.sqrt((slopes**2).sum(0))
-        direction = {name: (root * slopes).sum(0) / np.maximum(slope, 1e-300) for name, root in roots.items()}
-        nodes, log_weights = (values[:, None, None] for values in quadrature.line_rule(2))
-        steps = np.concatenate([[[[-STEP]], [[0.0]], [[STEP]]], nodes])
-        below, middle, above, *along = f({name: steps * move for name, move in direction.items()})
-        precision = np.maximum(1 + (below - 2 * middle + above) / STEP**2, 1e-8)
-        cavity = 0.5 * (np.log(precision) - LOG_TWO_PI - precision * (nodes + slope / precision) ** 2)
-        return logsumexp(along + cavity + log_weights, axis=0)
-
-    def _logs(self, groups: list[tuple[Array, RowPattern]], prepared: list, values: Mapping[str, Array]) -> Array:
-        logs, request = np.zeros(next(iter(values.values())).shape), Request(self.pointwise.resolution)
-        for (rows, group), ready in zip(groups, prepared):
-            at = _as_run(rows)
-            for step, log in enumerate(logs) if group.equations else ():
-                given = {name: value[step][:, at] for name, value in values.items()}
-                log[:, at] = group.integrate(ready, given, (len(log), len(rows)), request)[0]
-        return logs

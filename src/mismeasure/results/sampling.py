@@ -2,18 +2,17 @@
 
 import math
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from mismeasure.arrays import Array
-from mismeasure.inference import LogPosterior, Request, draw_latents, sobol
+from mismeasure.inference import LogPosterior, batches, draw_latents, fill_marginal_draws, sobol
 from mismeasure.results.posterior import Posterior
 
 OWN_AXES = 3  # of the Sobol sequence, for each user of noise
-ENTRIES = 60_000  # in one array of the unit integrals
 LATENT_ENTRIES = 2_000_000
 
 
@@ -40,11 +39,6 @@ def even_points(posterior: Posterior, count: int) -> Array:
 def affordable(work: float, budget: float, least: int = 128, most: int = 1024) -> int:
     """The power of two of draws that keeps within a budget, when each takes this much work."""
     return int(np.clip(2 ** math.floor(math.log2(budget / max(work, 1))), least, most))
-
-
-def batches(count: int, width: float, entries: int = ENTRIES) -> Iterator[slice]:
-    step = max(int(entries / max(width, 1)), 1)
-    return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
 def summarise_draws(draws: Array, is_discrete: bool = False) -> Array:
@@ -121,15 +115,6 @@ def marginal_latents(
     """
     if target.field:
         return joint_latents(target, points, names, np.random.default_rng(zlib.crc32(key.encode())))
-    draws, scalars = _room(target, len(points), names)[0], target.coordinates.values(points)
-    homes = {latent.name: table.name for table in target.model.tables for latent in table.latents}
-    for piece in target.alone:
-        if not any(latent.name in names for member in piece.members for latent in member.group.rows.latents):
-            continue
-        noise = Noise(posterior, len(points), f"{key} {min(piece.members[0].group.rows.origin)}")
-        for batch in batches(len(points), piece.width(Request(target.resolution, rng=noise.generator(slice(0))))):
-            request = Request(target.resolution, rng=noise.generator(batch))
-            for outcome in piece.integrate(scalars[batch], None, request)[1]:
-                for name in (name for name in names if ("draw", name) in outcome.means):
-                    draws[name][batch, outcome.group.rows.origin[homes[name]]] = outcome.means["draw", name]
+    draws = _room(target, len(points), names)[0]
+    fill_marginal_draws(target, points, lambda table: Noise(posterior, len(points), f"{key} {table}").generator, draws)
     return draws

@@ -6,8 +6,8 @@ from studies import NAMES, REPLICATES, arguments, cohort, fitted
 
 import mismeasure as mm
 from mismeasure.analysis.assess.loo import pointwise_of
+from mismeasure.inference.latents import pointwise
 from mismeasure.inference.numerics.psis import smooth
-from mismeasure.results import pointwise
 from mismeasure.results.sampling import even_points
 
 

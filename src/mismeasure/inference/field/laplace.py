@@ -5,6 +5,7 @@ l - u'Qu / 2 + (log|Q| - log|H|) / 2. Units are independent, so W = -l'' is bloc
 unit at once gives a column of every block from a single difference of scores.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,19 +15,19 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import NotPositiveDefiniteError
 from mismeasure.inference.field.structure import FieldStructure
 from mismeasure.inference.numerics.small_matrices import cholesky
-from mismeasure.inference.units.clusters import Piece
+from mismeasure.inference.units.clusters import UnitChunk
 from mismeasure.inference.units.evaluate import totals
 from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.sparse import ConstrainedFactor
 
 CONVERGED = 1e-5  # squared Newton decrement
-NUDGE = 0.05  # in posterior standard deviations of the sites, for third derivatives
+THIRD_ORDER_STEP = 0.05  # in posterior standard deviations of the sites, for third derivatives
 BATCH_NODES = 100_000
 REMEMBERED_NODES = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Modes:
+class FieldModes:
     """The field's mode at each of a batch of parameter values, with W and the factor of H there."""
 
     scalars: Array
@@ -36,36 +37,42 @@ class Modes:
     blocks: Array
     factors: list[ConstrainedFactor]
 
-    def take(self, kept: Array) -> "Modes":
+    def take(self, kept: Array) -> "FieldModes":
         factors = [self.factors[k] for k in kept]
-        return Modes(
+        return FieldModes(
             self.scalars[kept], self.weights[kept], self.field[kept], self.log[kept], self.blocks[:, :, kept], factors
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
-    """The Gaussian about `Modes`: its covariance on H's pattern, and a square root of each unit's block of it as
+class FieldCovariance:
+    """The Gaussian about `FieldModes`: its covariance on H's pattern, and a square root of each unit's block of it as
     shifts of the sites."""
 
-    covariance: Array
+    selected: Array
     shifts: Array
 
 
 class LaplaceField:
-    def __init__(self, structure: FieldStructure, pieces: Sequence[Piece]) -> None:
-        self.structure, self.pieces = structure, pieces
+    def __init__(self, structure: FieldStructure, chunks: Sequence[UnitChunk]) -> None:
+        self.structure, self.chunks = structure, chunks
         self._factors: list[ConstrainedFactor] = []
         self._points, self._fields = np.empty((0, 0)), structure.start[None]
 
-    def batches(self, points: Array, scalars: Array, resolution: Resolution) -> Iterator[tuple[Array, Modes]]:
+    def fork(self) -> "LaplaceField":
+        """A twin with factors of its own. It shares the remembered modes, which are never overwritten."""
+        twin = copy.copy(self)
+        twin._factors = []
+        return twin
+
+    def batches(self, points: Array, scalars: Array, resolution: Resolution) -> Iterator[tuple[Array, FieldModes]]:
         """The modes, a few points at a time, with their positions. Points at which there is no mode are left out.
         The factors are reused from one batch to the next."""
         size = min(max(BATCH_NODES // self.structure.size, 1), 256)
         for first in range(0, len(points), size):
             batch = slice(first, first + size)
             modes = self._newton(
-                scalars[batch], self._nearest(points[batch]), Request(resolution, sites=True, nudged=True)
+                scalars[batch], self._nearest(points[batch]), Request(resolution, sites=True, small_shifts=True)
             )
             found = np.flatnonzero(np.isfinite(modes.log))
             if len(found):
@@ -89,14 +96,14 @@ class LaplaceField:
     def _local(self, scalars: Array, weights: Array, field: Array, request: Request) -> tuple[Array, Array, Array]:
         """The log joint density, its gradient in the field, and the blocks of W as (row, column, batch, unit)."""
         structure = self.structure
-        result = totals(self.pieces, scalars, structure.at_sites(field) + structure.nudges, request)
+        result = totals(self.chunks, scalars, structure.at_sites(field) + structure.difference_shifts, request)
         scores = result.site_scores.reshape(-1, len(field), *structure.steps.shape).transpose(0, 2, 1, 3)
         blocks = (scores[0] - scores[1:]) / structure.steps[:, None, None]
         pull = np.einsum("bk,kbn->bn", weights, structure.products(field))
         log = result.log[0] - 0.5 * np.einsum("bn,bn->b", pull, field)
         return log, structure.from_sites(result.site_scores[0]) - pull, 0.5 * (blocks + blocks.swapaxes(0, 1))
 
-    def _newton(self, scalars: Array, field: Array, request: Request) -> Modes:
+    def _newton(self, scalars: Array, field: Array, request: Request) -> FieldModes:
         structure, count = self.structure, len(scalars)
         self._factors += [structure.factor() for _ in range(count - len(self._factors))]
         weights, log_constant = structure.prior(scalars)
@@ -129,7 +136,7 @@ class LaplaceField:
                 elif is_exact:
                     log[point] = joint[k] + 0.5 * (decrement - factor.log_determinant()) + log_constant[point]
             active = np.array(unfinished, int)
-        return Modes(scalars, weights, field, log, final_blocks, self._factors[:count])
+        return FieldModes(scalars, weights, field, log, final_blocks, self._factors[:count])
 
     def _factorise(self, factor: ConstrainedFactor, hessian: Array, weights: Array, blocks: Array) -> bool:
         """Factorise H. Away from the mode W can be indefinite: then use its absolute value, and return False."""
@@ -142,41 +149,41 @@ class LaplaceField:
             return False
         return True
 
-    def spread(self, modes: Modes) -> Spread:
+    def covariance(self, modes: FieldModes) -> FieldCovariance:
         covariance = np.array([factor.selected_inverse() for factor in modes.factors])
         root = cholesky([list(row) for row in self.structure.site_covariance(covariance)])
         size, count = len(root), len(covariance)
         shifts = np.zeros((size, count, size, self.structure.steps.shape[1]))
         for i, row in enumerate(root):
             shifts[: i + 1, :, i] = row
-        return Spread(covariance, shifts.reshape(size, count, -1))
+        return FieldCovariance(covariance, shifts.reshape(size, count, -1))
 
-    def mean(self, modes: Modes, spread: Spread, resolution: Resolution) -> Array:
+    def mean(self, modes: FieldModes, covariance: FieldCovariance, resolution: Resolution) -> Array:
         """The field's mean, which its third derivatives move from the mode."""
-        return modes.field + self._third_order(modes, spread, Request(resolution, sites=True, nudged=True))[0]
+        return modes.field + self._third_order(modes, covariance, Request(resolution, sites=True, small_shifts=True))[0]
 
-    def _third_order(self, modes: Modes, spread: Spread, request: Request) -> tuple[Array, Array]:
+    def _third_order(self, modes: FieldModes, covariance: FieldCovariance, request: Request) -> tuple[Array, Array]:
         """s, and the gradient in the scalars of l + V : l'' / 2, in the terms of `gradient`."""
-        structure, shifts = self.structure, spread.shifts
-        stencil = structure.at_sites(modes.field) + NUDGE * np.concatenate([0 * shifts[:1], shifts, -shifts])
-        around = totals(self.pieces, modes.scalars, stencil, request)
-        contrast = np.array([-2.0 * len(shifts), *[1.0] * (2 * len(shifts))]) * (0.5 / NUDGE**2)
+        structure, shifts = self.structure, covariance.shifts
+        stencil = structure.at_sites(modes.field) + THIRD_ORDER_STEP * np.concatenate([0 * shifts[:1], shifts, -shifts])
+        around = totals(self.chunks, modes.scalars, stencil, request)
+        contrast = np.array([-2.0 * len(shifts), *[1.0] * (2 * len(shifts))]) * (0.5 / THIRD_ORDER_STEP**2)
         pull = structure.from_sites(np.tensordot(contrast, around.site_scores, 1))
         skew = np.array([factor.solve(row) for factor, row in zip(modes.factors, pull)])
         return skew, around.gradient[0] + np.tensordot(contrast, around.gradient, 1)
 
-    def gradient(self, modes: Modes, spread: Spread, resolution: Resolution) -> Array:
+    def gradient(self, modes: FieldModes, covariance: FieldCovariance, resolution: Resolution) -> Array:
         """The marginal's exact gradient in the scalars, including the change of W inside log|H|.
 
         With V the sites' covariance, -log|H| / 2 changes as V : l'' / 2 does at fixed V, and V : l'' is a sum of second
         differences along the columns of a square root of V. Its gradient in the sites, t, acts through the mode's own
         movement: with s = H^-1 A't, that adds the derivative of the scores along A s, less s' dQ u.
         """
-        structure, request = self.structure, Request(resolution, parameters=True, sites=True, nudged=True)
-        skew, gradient = self._third_order(modes, spread, request)
+        structure, request = self.structure, Request(resolution, parameters=True, sites=True, small_shifts=True)
+        skew, gradient = self._third_order(modes, covariance, request)
         pair = np.array([structure.at_sites(modes.field + step * skew) for step in (0, 1e-3)])
-        along = totals(self.pieces, modes.scalars, pair, replace(request, sites=False)).gradient
+        along = totals(self.chunks, modes.scalars, pair, replace(request, sites=False)).gradient
         gradient += (along[1] - along[0]) / 1e-3
         by_weight = -np.einsum("kbn,bn->bk", structure.products(modes.field), 0.5 * modes.field + skew)
-        structure.add_prior_gradient(modes.scalars, by_weight - 0.5 * structure.traces(spread.covariance), gradient)
+        structure.add_prior_gradient(modes.scalars, by_weight - 0.5 * structure.traces(covariance.selected), gradient)
         return gradient

@@ -15,9 +15,9 @@ any size of crowd, and the total is then bounded by a multiple of the field's si
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.inference.field.laplace import LaplaceField, Modes, Spread
+from mismeasure.inference.field.laplace import FieldCovariance, FieldModes, LaplaceField
 from mismeasure.inference.field.structure import FieldStructure
-from mismeasure.inference.numerics.segment_sum import Scatter
+from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.units import evaluate
 from mismeasure.inference.units.request import Request, Resolution
 
@@ -25,10 +25,10 @@ CROWDED = 0.27
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 
-def _principal_axes(modes: Modes, spread: Spread) -> tuple[Array, Array]:
+def _principal_axes(modes: FieldModes, covariance: FieldCovariance) -> tuple[Array, Array]:
     """Shifts of one sd that diagonalise each unit's block of W, as (axis, batch, site, unit), and W times each."""
-    size, count, _ = spread.shifts.shape
-    shifts = spread.shifts.reshape(size, count, size, -1)
+    size, count, _ = covariance.shifts.shape
+    shifts = covariance.shifts.reshape(size, count, size, -1)
     pulls = np.einsum("cbiu,ijbu->cbju", shifts, modes.blocks)
     if size == 1:
         return shifts, pulls
@@ -38,16 +38,16 @@ def _principal_axes(modes: Modes, spread: Spread) -> tuple[Array, Array]:
     return sign * shifts, sign * pulls
 
 
-def second_order(field: LaplaceField, modes: Modes, spread: Spread, resolution: Resolution) -> Array:
+def second_order(field: LaplaceField, modes: FieldModes, covariance: FieldCovariance, resolution: Resolution) -> Array:
     """The log of the correction at each of the modes."""
-    structure, (shifts, pulls) = field.structure, _principal_axes(modes, spread)
+    structure, (shifts, pulls) = field.structure, _principal_axes(modes, covariance)
     (size, count), curvature = shifts.shape[:2], (shifts * pulls).sum(2)
     outer, weights = np.delete(NODES, 2), np.delete(WEIGHTS, 2) / WEIGHTS.sum()
     moves = np.multiply.outer(outer, shifts).reshape(-1, count, shifts[0, 0].size)
     sites = structure.at_sites(modes.field) + np.concatenate([0 * moves[:1], moves])
-    log = evaluate.unit_logs(field.pieces, modes.scalars, sites, Request(resolution))
+    log = evaluate.unit_logs(field.chunks, modes.scalars, sites, Request(resolution))
     rises, nodes = (log[1:] - log[0]).reshape(len(outer), *curvature.shape), outer[:, None, None, None]
-    scores = evaluate.totals(field.pieces, modes.scalars, sites[:1], Request(resolution, sites=True)).site_scores
+    scores = evaluate.totals(field.chunks, modes.scalars, sites[:1], Request(resolution, sites=True)).site_scores
     remainder = rises - nodes * ((shifts * scores.reshape(count, size, -1)).sum(2) - 0.5 * nodes * curvature)
     crowd = np.maximum(CROWDED / (np.abs(curvature) + 1e-6), 1)
     excess = np.expm1(np.minimum(crowd * remainder, 0.5 * nodes**2))
@@ -67,15 +67,16 @@ def second_order(field: LaplaceField, modes: Modes, spread: Spread, resolution: 
 def _cubed(structure: FieldStructure, shifts: Array, drift: Array) -> Array:
     """The sum over pairs of units' axes of their drifts times their correlation cubed.
 
-    Twins are fully correlated. Other units are taken to be correlated only through the sites that they share.
+    Units that read the same sites are fully correlated. Others are taken to be correlated only through the sites
+    that they share.
     """
     correlation = shifts / np.sqrt((shifts * shifts).sum(0) + 1e-300)
     at_sites = (drift[:, :, None] * correlation * correlation * correlation).sum(0)
-    alike = _squared_sums(structure.twins, drift).sum(0) - _squared_sums(structure.twins, at_sites).sum(1)
-    return alike + _squared_sums(structure.outlets, at_sites.reshape(len(at_sites), -1))
+    alike = _squared_sums(structure.same_sites, drift).sum(0) - _squared_sums(structure.same_sites, at_sites).sum(1)
+    return alike + _squared_sums(structure.same_entry, at_sites.reshape(len(at_sites), -1))
 
 
-def _squared_sums(scatter: Scatter, values: Array) -> Array:
-    sums = np.zeros((*values.shape[:-1], scatter.index.max() + 1))
-    scatter.add(values, sums)
+def _squared_sums(segments: SegmentSum, values: Array) -> Array:
+    sums = np.zeros((*values.shape[:-1], segments.index.max() + 1))
+    segments.add(values, sums)
     return (sums * sums).sum(-1)

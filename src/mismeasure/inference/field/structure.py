@@ -9,21 +9,21 @@ from scipy import sparse
 
 from mismeasure.arrays import Array
 from mismeasure.inference.coordinates import Coordinates
-from mismeasure.inference.numerics.segment_sum import Scatter
+from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.units.partition import Sites, source_size
 from mismeasure.model.description import Field, Latent
 from mismeasure.model.priors import LOG_TWO_PI
 from mismeasure.sparse import ConstrainedFactor, Pattern, analyse
 
 
-def _row_products(matrix: Any, left: Array, right: Array) -> tuple[Array, Array, Array, Array]:
-    """Each stored entry of row left[k] with each of row right[k]: their two columns, their product, and k."""
+def _row_products(matrix: Any, left: Array, right: Array, offset: int) -> tuple[Array, Array, Array, Array]:
+    """Each stored entry of row left[k] with each of row right[k]: their two columns, their product, and offset + k."""
     lengths = np.diff(matrix.indptr)
     counts = lengths[left] * lengths[right]
     pair = np.repeat(np.arange(len(left)), counts)
     first, second = np.divmod(np.arange(len(pair)) - (np.cumsum(counts) - counts)[pair], lengths[right][pair])
     first, second = matrix.indptr[left][pair] + first, matrix.indptr[right][pair] + second
-    return matrix.indices[first], matrix.indices[second], matrix.data[first] * matrix.data[second], pair
+    return matrix.indices[first], matrix.indices[second], matrix.data[first] * matrix.data[second], offset + pair
 
 
 class FieldStructure:
@@ -45,7 +45,7 @@ class FieldStructure:
         self._flat = self.size - sum(field.size - field.flat for field, _ in self.fields)
         self._basis = self._join_bases()
         self._connect(sources, dict(zip((s.name for s in sources), starts)), sites, known)
-        self._outlets = sites.outlets
+        self._addresses = sites.addresses
         self._assemble()
         self._constrain()
 
@@ -74,43 +74,48 @@ class FieldStructure:
             lengths.append(np.diff(link.matrix.indptr))
             scales.append(np.full(link.matrix.shape[0], scale_of[link.source]))
         pointers = np.cumsum(np.concatenate([[0], *lengths, [0]]))  # the last row is empty, for padding
-        outlets = sparse.csr_array(
+        addresses = sparse.csr_array(
             (np.concatenate(data), np.concatenate(columns), pointers), (len(pointers) - 1, count)
         )
-        reading = outlets[sites.outlets.ravel()]
+        reading = addresses[sites.addresses.ravel()]
         self._offset = reading @ np.nan_to_num(known)
         self._projection = reading if self.size == count else reading[:, np.flatnonzero(np.isnan(known))]
         if self._basis is not None:
             self._projection = self._projection @ self._basis
         self._transpose = self._projection.T.tocsr()
-        self.steps = 1e-5 * np.concatenate([*scales, [1.0]])[sites.outlets]
+        self.steps = 1e-5 * np.concatenate([*scales, [1.0]])[sites.addresses]
         size = len(self.steps)
-        self.nudges = (np.eye(size + 1, size, -1)[:, :, None] * self.steps).reshape(size + 1, 1, -1)
+        self.difference_shifts = (np.eye(size + 1, size, -1)[:, :, None] * self.steps).reshape(size + 1, 1, -1)
 
     def _assemble(self) -> None:
-        """The pattern of H, and the linear maps to its values from the prior's weights and from the blocks of W."""
+        """The pattern of H = sum_k w_k Q_k + A'WA, and the linear maps to and from its values.
+
+        H is linear in its inputs x, which are the weights w followed by the entries of W's blocks: H = sum_m x_m B_m,
+        where B_m is Q_k, or a_i a_j' for two sites of one unit, a_i being a row of A. So `_assembly @ x` gives H's
+        values, and for a symmetric S on the pattern `_contraction @ S` gives every tr(B_m S): the traces of the prior,
+        then the covariances a_i' S a_j. `_variances` does the same for the rows of the basis, whose pairs of nodes
+        must therefore be in the pattern too.
+        """
         size, units = self.steps.shape
         row, column, unit = np.indices((size, size, units)).reshape(3, -1)
-        parts = [_row_products(self._projection, row * units + unit, column * units + unit)]
-        for field, start in self.fields:
-            for matrix in (sparse.coo_array(matrix) for matrix in field.structures):
-                parts.append((matrix.row + start, matrix.col + start, matrix.data, np.full(matrix.nnz, len(parts) - 1)))
-        self._structures, first, last = len(parts) - 1, len(parts[0][0]), sum(len(part[0]) for part in parts)
-        inputs = self._structures + len(unit)
-        parts[0][3][:] += self._structures
-        if self._basis is not None:  # the entries' variances need these pairs of nodes in the pattern
-            parts.append(_row_products(self._basis, np.arange(self.size), np.arange(self.size)))
-            parts[-1][3][:] += inputs
-        rows, columns, values, owner = map(np.concatenate, zip(*parts))
-        stacked = (owner[first:last] * self.size + rows[first:last], columns[first:last])
-        self._stack = sparse.csr_array((values[first:last], stacked), (self._structures * self.size, self.size))
+        priors = [(sparse.coo_array(q), start) for field, start in self.fields for q in field.structures]
+        self._structures, inputs = len(priors), len(priors) + len(unit)
+        # Each term is (rows, columns, values, m): entries of the matrices B_m.
+        terms = [(q.row + start, q.col + start, q.data, np.full(q.nnz, k)) for k, (q, start) in enumerate(priors)]
+        terms.append(_row_products(self._projection, row * units + unit, column * units + unit, len(priors)))
+        if self._basis is not None:
+            terms.append(_row_products(self._basis, np.arange(self.size), np.arange(self.size), inputs))
+        rows, columns, values, owner = map(np.concatenate, zip(*terms))
+        prior = slice(sum(q.nnz for q, _ in priors))
+        stacked = (owner[prior] * self.size + rows[prior], columns[prior])
+        self._stack = sparse.csr_array((values[prior], stacked), (self._structures * self.size, self.size))
+        # The pattern is the lower triangle, so in a trace an entry off the diagonal counts twice.
         rows, columns, values, owner = (part[rows >= columns] for part in (rows, columns, values, owner))
         self.pattern, positions = Pattern.from_entries(self.size, rows, columns)
-        shape, doubled = (inputs + self.size, self.pattern.entries), values * (2 - (rows == columns))
-        own = owner < inputs
-        self._assembly = sparse.csr_array((values[own], (positions[own], owner[own])), (shape[1], inputs))
-        contraction = sparse.csr_array((doubled, (owner, positions)), shape)
-        self._contraction, self._variances = contraction[:inputs], contraction[inputs:]
+        entries, in_h = self.pattern.entries, owner < inputs
+        self._assembly = sparse.csr_array((values[in_h], (positions[in_h], owner[in_h])), (entries, inputs))
+        traces = sparse.csr_array((values * (2 - (rows == columns)), (owner, positions)), (inputs + self.size, entries))
+        self._contraction, self._variances = traces[:inputs], traces[inputs:]
 
     def _constrain(self) -> None:
         blocks = [(sparse.csr_array(f.constraints), start) for f, start in self.fields if f.constraints is not None]
@@ -120,17 +125,17 @@ class FieldStructure:
         self._analysis = analyse(self.pattern)
 
     @cached_property
-    def twins(self) -> Scatter:
+    def same_sites(self) -> SegmentSum:
         """Gathers the units that read the same sites."""
-        label = self._outlets[0]
-        for outlet in self._outlets:
-            label = np.unique(label * (outlet.max() + 2) + outlet + 1, return_inverse=True)[1]
-        return Scatter(label)
+        label = self._addresses[0]
+        for address in self._addresses:
+            label = np.unique(label * (address.max() + 2) + address + 1, return_inverse=True)[1]
+        return SegmentSum(label)
 
     @cached_property
-    def outlets(self) -> Scatter:
+    def same_entry(self) -> SegmentSum:
         """Gathers the sites that read the same value."""
-        return Scatter(self._outlets.ravel() + 1)
+        return SegmentSum(self._addresses.ravel() + 1)
 
     def factor(self) -> ConstrainedFactor:
         return ConstrainedFactor(self._analysis, self._constraints, self._pins)

@@ -14,7 +14,7 @@ from mismeasure.model.priors import LOG_TWO_PI
 NODES = (3, 5, 7, 9, 13, 19, 29, 45, 71, 111, 175, 275, 431, 681, 1075, 1701, 2689, 4249, 6713)
 MOST_NODES = 8192
 DRAW_NODES, LINE_DRAW_NODES = 48, 16
-ATOMS = 32
+RESAMPLES = 32
 
 
 @dataclass(frozen=True)
@@ -160,9 +160,13 @@ def pick_at(shares: Array, nodes: list[Array], uniform: Array) -> list[Array]:
 
 
 def pick_evenly(shares: Array, nodes: Array, rng: np.random.Generator) -> Array:
-    """`ATOMS` draws of the nodes by their shares, one from each equal step of probability, along a new first axis."""
-    edges = np.floor(ATOMS * np.nan_to_num(shares).cumsum(0) + rng.random(shares.shape[1:])).clip(0, ATOMS).astype(int)
-    edges[-1] = ATOMS
+    """`RESAMPLES` draws of the nodes by their shares, one from each equal step of probability, on a new first axis."""
+    edges = (
+        np.floor(RESAMPLES * np.nan_to_num(shares).cumsum(0) + rng.random(shares.shape[1:]))
+        .clip(0, RESAMPLES)
+        .astype(int)
+    )
+    edges[-1] = RESAMPLES
     counts = np.moveaxis(np.diff(edges, axis=0, prepend=0), 0, -1)
     picked = np.repeat(np.moveaxis(np.broadcast_to(nodes, shares.shape), 0, -1), counts.ravel())
-    return np.moveaxis(picked.reshape(*shares.shape[1:], ATOMS), -1, 0)
+    return np.moveaxis(picked.reshape(*shares.shape[1:], RESAMPLES), -1, 0)

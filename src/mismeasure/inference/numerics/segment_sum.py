@@ -5,7 +5,7 @@ import numpy as np
 from mismeasure.arrays import Array
 
 
-class Scatter:
+class SegmentSum:
     """`gather` reads `source[..., index]`, and `add` is its transpose."""
 
     def __init__(self, index: Array) -> None:

@@ -2,12 +2,13 @@
 order, so the answer never depends on it."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -25,9 +26,31 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def single_blas_thread() -> AbstractContextManager[Any]:
+class _BlasLimit:
+    """BLAS has one setting for the whole process, so the first to enter sets it, and the last to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._undo.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._undo.close()
+
+
+_BLAS_LIMIT = _BlasLimit()
+
+
+def single_blas_thread() -> AbstractContextManager[None]:
     """The engine's matrix products are small, and it runs threads of its own."""
-    return _controller().limit(limits=1, user_api="blas")
+    return _BLAS_LIMIT
 
 
 def thread_count() -> int:

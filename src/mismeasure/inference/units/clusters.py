@@ -1,4 +1,4 @@
-"""Pieces of a model that are evaluated in one go: a group of independent rows, or a run of clusters."""
+"""Chunks of a model that are evaluated in one go: a group of independent rows, or a run of clusters."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.numerics import quadrature
-from mismeasure.inference.numerics.segment_sum import Scatter
+from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.units.bound_model import Prepared
 from mismeasure.inference.units.cluster_modes import Density, find_modes, spread, stencil
 from mismeasure.inference.units.request import Request, Resolution
@@ -20,38 +20,46 @@ Given = Callable[[Array, Request], tuple[Array, list[PatternMeans]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
-    """A group within a piece. `unit` says whose each row is, `shared` maps its variables to the cluster's, and `sites`
-    maps its other outside variables to the values that the field supplies."""
+class ChunkPart:
+    """The rows of one pattern within a chunk. `unit` says whose each row is, `shared` maps its variables to
+    the cluster's, and `sites` maps its other outside variables to the values that the field supplies."""
 
-    group: RowPattern
-    unit: Scatter
+    pattern: RowPattern
+    unit: SegmentSum
     shared: Mapping[str, int] = field(default_factory=dict)
-    sites: dict[str, Scatter] = field(default_factory=dict)
+    sites: dict[str, SegmentSum] = field(default_factory=dict)
+
+    @property
+    def group(self) -> RowPattern:
+        return self.pattern
 
     def from_field(self, sites: Array | None) -> dict[str, Array]:
-        return {name: scatter.gather(sites) for name, scatter in self.sites.items()} if sites is not None else {}
+        return {name: segments.gather(sites) for name, segments in self.sites.items()} if sites is not None else {}
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
-    """`size` independent units. With no `latents`, the units are the rows of the one member. Otherwise each is a
-    cluster whose members' rows share these values, which adaptive quadrature integrates out. If the cluster
+class UnitChunk:
+    """`size` independent units. With no `latents`, the units are the rows of the one part. Otherwise each is a
+    cluster whose parts' rows share these values, which adaptive quadrature integrates out. If the cluster
     `is_gaussian` in them, one Newton step and a few nodes are exact."""
 
     size: int
-    members: Sequence[Member]
+    parts: Sequence[ChunkPart]
     latents: Sequence[Latent] = ()
     is_gaussian: bool = False
 
+    @property
+    def members(self) -> Sequence[ChunkPart]:
+        return self.parts
+
     def kinds(self) -> set[str]:
         return set().union(
-            *(m.group.kinds() for m in self.members), ["cluster"] if self.latents and not self.is_gaussian else []
+            *(m.pattern.kinds() for m in self.parts), ["cluster"] if self.latents and not self.is_gaussian else []
         )
 
     def most_nodes(self, resolution: Resolution) -> int:
         own = quadrature.count_nodes(len(self.latents), resolution.cluster, False)
-        return max(own, *(member.group.row_nodes(resolution) for member in self.members))
+        return max(own, *(part.pattern.row_nodes(resolution) for part in self.parts))
 
     def width(self, request: Request) -> float:
         nodes = quadrature.count_nodes(len(self.latents), request.resolution.cluster, False) if self.latents else 1
@@ -59,60 +67,60 @@ class Piece:
             nodes = stencil(len(self.latents))[0].shape[1]
         if self.latents and request.rng is not None:
             nodes = max(nodes, self._draw_nodes(request))
-        return nodes * sum(m.group.width(request.value_only if self.latents else request) for m in self.members)
+        return nodes * sum(m.pattern.width(request.value_only if self.latents else request) for m in self.parts)
 
     def _draw_nodes(self, request: Request) -> int:
         if self.is_gaussian and request.picks is None:
             return 1
-        is_curved = any(equation.curved for member in self.members for equation in member.group.equations)
+        is_curved = any(equation.curved for part in self.parts for equation in part.pattern.equations)
         is_fine = is_curved or request.picks is not None
         return quadrature.count_draw_nodes(len(self.latents), request.resolution.cluster, False, is_fine)
 
     def integrate(self, scalars: Array, sites: Array | None, request: Request) -> tuple[Array, list[PatternMeans]]:
-        """Each unit's log integral, and the members' posterior means. `sites` may have an axis before the batch."""
+        """Each unit's log integral, and the parts' posterior means. `sites` may have an axis before the batch."""
         shape = (len(scalars), self.size) if sites is None else (*sites.shape[:-1], self.size)
-        prepared = [member.group.prepare(scalars) for member in self.members]
+        prepared = [part.pattern.prepare(scalars) for part in self.parts]
         if not self.latents:
-            (member,) = self.members
-            log, means = member.group.integrate(prepared[0], member.from_field(sites), shape, request)
-            return log, [PatternMeans(member.group, prepared[0], means)]
-        given = self._given(self.members, prepared, sites)
+            (part,) = self.parts
+            log, means = part.pattern.integrate(prepared[0], part.from_field(sites), shape, request)
+            return log, [PatternMeans(part.pattern, prepared[0], means)]
+        given = self._given(self.parts, prepared, sites)
         # The search only places the nodes, so a coarser rule serves within it.
         rough = Request(Resolution(*(max(level - 1, 0) for level in request.resolution)))
 
-        def density_at(members: Sequence[Member], points: Array | None) -> Density:
+        def density_at(parts: Sequence[ChunkPart], points: Array | None) -> Density:
             if points is None:
-                own = given if members is self.members else self._given(members, prepared, sites)
+                own = given if parts is self.parts else self._given(parts, prepared, sites)
             else:
-                ready = [member.group.prepare(scalars[points]) for member in members]
-                own = self._given(members, ready, None if sites is None else sites[:, points])
+                ready = [part.pattern.prepare(scalars[points]) for part in parts]
+                own = self._given(parts, ready, None if sites is None else sites[:, points])
             return lambda nodes: own(nodes, rough)[0]
 
-        searched = (1, *shape[1:]) if request.nudged and not self.is_gaussian else shape
+        searched = (1, *shape[1:]) if request.small_shifts and not self.is_gaussian else shape
         centre = np.broadcast_to(np.stack([v.guess for v in self.latents], -1), (*searched, len(self.latents)))
         spreads = np.array([latent.scale for latent in self.latents])
         scales = 1 / np.maximum(1 / spreads, self._steepness(prepared))
-        # A guess could lie far up an exponential wall. Then start from the values' own law, whose members come first.
+        # A guess could lie far up an exponential wall. Then start from the values' own law, whose parts come first.
         if (scales < 0.5 * spreads).any():
-            laws = [member for member in self.members if self.latents[0].name in member.shared]
+            laws = [part for part in self.parts if self.latents[0].name in part.shared]
             centre = find_modes(partial(density_at, laws), centre, spreads, False)[0]
-        centre, root = find_modes(partial(density_at, self.members), centre, scales, self.is_gaussian)
+        centre, root = find_modes(partial(density_at, self.parts), centre, scales, self.is_gaussian)
         return self._over_clusters(given, np.broadcast_to(centre, (*shape, len(self.latents))), root, request)
 
-    def _given(self, members: Sequence[Member], prepared: list[list[Prepared]], sites: Array | None) -> Given:
-        """The members' integrals as a function of the clusters' values. Nodes with a shift axis of length one are
+    def _given(self, parts: Sequence[ChunkPart], prepared: list[list[Prepared]], sites: Array | None) -> Given:
+        """The parts' integrals as a function of the clusters' values. Nodes with a shift axis of length one are
         evaluated at the first shift alone."""
-        outside = [member.from_field(sites) for member in members]
+        outside = [part.from_field(sites) for part in parts]
 
         def given(nodes: Array, request: Request) -> tuple[Array, list[PatternMeans]]:
             log, values = self._fill_known(nodes)
             outcomes = []
-            for member, ready, supplied in zip(members, prepared, outside):
+            for part, ready, supplied in zip(parts, prepared, outside):
                 supplied = {name: shifts[: nodes.shape[-3]] for name, shifts in supplied.items()}
-                supplied |= {name: member.unit.gather(values[j]) for name, j in member.shared.items()}
-                part, means = member.group.integrate(ready, supplied, (*log.shape[:-1], member.group.size), request)
-                member.unit.add(part, log)
-                outcomes.append(PatternMeans(member.group, ready, means))
+                supplied |= {name: part.unit.gather(values[j]) for name, j in part.shared.items()}
+                own, means = part.pattern.integrate(ready, supplied, (*log.shape[:-1], part.pattern.size), request)
+                part.unit.add(own, log)
+                outcomes.append(PatternMeans(part.pattern, ready, means))
             return log, outcomes
 
         return given
@@ -120,9 +128,9 @@ class Piece:
     def _steepness(self, prepared: list[list[Prepared]]) -> Array:
         """How fast each shared value moves a log or logit predictor, as (batch, 1, value)."""
         slopes = [np.zeros((1, 1)) for _ in self.latents]
-        for member, ready in zip(self.members, prepared):
-            for name, j in member.shared.items():
-                slopes[j] = np.maximum(slopes[j], member.group.steepness(ready, name))
+        for part, ready in zip(self.parts, prepared):
+            for name, j in part.shared.items():
+                slopes[j] = np.maximum(slopes[j], part.pattern.steepness(ready, name))
         return np.stack(np.broadcast_arrays(*slopes), -1)
 
     def _fill_known(self, nodes: Array) -> tuple[Array, list[Array]]:
@@ -155,7 +163,7 @@ class Piece:
             return log, outcomes[:1]
         if request.rng is not None:
             return log, given(np.array(quadrature.pick(shares, list(nodes), request.rng)), request)[1]
-        for member, outcome in zip(self.members, outcomes):
-            own = member.unit.gather(shares) if outcome.means else shares
+        for part, outcome in zip(self.parts, outcomes):
+            own = part.unit.gather(shares) if outcome.means else shares
             outcome.means.update({key: quadrature.average(own, mean) for key, mean in outcome.means.items()})
         return log, outcomes

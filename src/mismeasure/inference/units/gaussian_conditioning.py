@@ -57,7 +57,7 @@ class _Linear:
         return total([self.known, self.along(z)])
 
 
-class Conditional:
+class GaussianConditional:
     """The integral over the `hidden` values of a group of rows, and their posterior.
 
     `log` is the log of the integral. `order` is the highest moment of the hidden values that will be asked for.
@@ -86,7 +86,7 @@ class Conditional:
             if line.equation.is_gaussian:
                 parts.append((-0.5 * line.state["precision"]) * (predictor * predictor))
             elif line.loadings:
-                parts.append(self._blur(line, predictor, level, order))
+                parts.append(self._integrate_predictor(line, predictor, level, order))
             else:
                 parts.append(line.equation.likelihood.log_density(self._full(predictor, line), line.state))
         self.log = total(parts)
@@ -118,7 +118,7 @@ class Conditional:
         covariance, log_determinant = invert(precision)
         return [dot(row, shift) for row in covariance], covariance, 0.5 * (size * LOG_TWO_PI - log_determinant)
 
-    def _blur(self, line: _Linear, predictor: Numeric, level: int, order: int) -> Array:
+    def _integrate_predictor(self, line: _Linear, predictor: Numeric, level: int, order: int) -> Array:
         self._gain = [line.along(row) for row in self.covariance]  # S c: the covariance of z and the predictor
         variance = line.along(self._gain)
         self.tilted = tilt(line.equation.likelihood, line.state, self._full(predictor, line), variance, level, order)

@@ -26,9 +26,9 @@ class Request:
     sites: bool = False
     moments: frozenset[str] = frozenset()
     rng: np.random.Generator | None = None
-    atoms: str = ""  # with `rng`: a latent of which to return many draws, where it is on nodes, and nothing else
+    resampled: str = ""  # with `rng`: a latent of which to return many draws, where it is on nodes, and nothing else
     picks: Array | None = None  # with `rng`: uniform numbers, each to draw the clusters' values and nothing else
-    nudged: bool = False  # whether the sites' shifts are all so small that one set of nodes serves them
+    small_shifts: bool = False  # whether the sites' shifts are all so small that one set of nodes serves them
 
     @property
     def order(self) -> int:

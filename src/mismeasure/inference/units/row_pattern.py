@@ -11,7 +11,7 @@ from mismeasure.exceptions import ModelError
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.small_matrices import total
 from mismeasure.inference.units.bound_model import BoundEquation, BoundTable, Prepared
-from mismeasure.inference.units.gaussian_conditioning import Conditional, Means, Values
+from mismeasure.inference.units.gaussian_conditioning import GaussianConditional, Means, Values
 from mismeasure.inference.units.genz import Bounds, place, recentre
 from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.model.description import Latent
@@ -24,7 +24,7 @@ MOST_ON_NODES = 12
 class PatternMeans:
     """A group's posterior means at a batch of parameter values."""
 
-    group: "RowPattern"
+    pattern: "RowPattern"
     prepared: list[Prepared]
     means: Means
 
@@ -60,7 +60,7 @@ def _is_linear(equation: BoundEquation, names: set[str]) -> bool:
 
 
 def _foldable(equations: list[BoundEquation], candidates: list[str]) -> set[str]:
-    """The values that `Conditional` can take: jointly linear everywhere, and in at most one non-Gaussian equation."""
+    """The values with a closed form: jointly linear everywhere, and in at most one non-Gaussian equation."""
     names = set(candidates).difference(*(equation.curved for equation in equations))
     for term in (term for equation in equations for term in equation.terms):
         names.difference_update([name for name in term.plain if name in names][:-1])
@@ -69,7 +69,7 @@ def _foldable(equations: list[BoundEquation], candidates: list[str]) -> set[str]
 
 
 class RowPattern:
-    """Sums over the discrete values, within that quadrature for the awkward ones, within that `Conditional`.
+    """Sums over the discrete values, within that quadrature for the awkward ones, within that `GaussianConditional`.
 
     `supplied` values come from outside, at each call. Those in `scored`, named with their scales, come from the field.
     """
@@ -95,35 +95,35 @@ class RowPattern:
                 f"{len(self.on_nodes)} of its values are censored or enter non-linearly. The limits are "
                 f"{MOST_COMBINATIONS:,} and {MOST_ON_NODES}."
             )
-        self.is_blurred = any(not e.is_gaussian and e.variables & foldable for e in self.equations)
+        self.has_predictor_integral = any(not e.is_gaussian and e.variables & foldable for e in self.equations)
         if self.on_nodes:
-            self._plan_guide({latent.name: latent for latent in unknown})
+            self._plan_proposal({latent.name: latent for latent in unknown})
 
     @staticmethod
     def _bounds(latent: Latent) -> Bounds:
         lower, upper = (b if b is not None and np.isfinite(b).any() else None for b in (latent.lower, latent.upper))
         return lower, upper
 
-    def _plan_guide(self, unknown: Mapping[str, Latent]) -> None:
-        """Nodes go where the unbounded posterior lies, as far as `Conditional` can tell from the linear equations."""
-        self._guided = {name: j for j, name in enumerate([*self.on_nodes, *self.hidden])}
+    def _plan_proposal(self, unknown: Mapping[str, Latent]) -> None:
+        """Nodes go where the unbounded posterior lies, as far as the linear equations tell."""
+        self._proposed = {name: j for j, name in enumerate([*self.on_nodes, *self.hidden])}
         names = set(unknown)
         touching = [k for k, equation in enumerate(self.equations) if equation.variables & names]
         linear = [k for k in touching if _is_linear(self.equations[k], names)]
         others = [k for k in linear if not self.equations[k].is_gaussian]
-        self._guides = [k for k in linear if k not in others[1:]]
-        dropped = [self.equations[k] for k in touching if k not in self._guides]
-        # Passes of the rule make up for what the guide left out: several if that has one mode, which may be sharp.
+        self._proposing = [k for k in linear if k not in others[1:]]
+        dropped = [self.equations[k] for k in touching if k not in self._proposing]
+        # Passes of the rule make up for what the proposal left out: several if that has one mode, which may be sharp.
         self._is_unimodal = len(linear) == len(touching)
         self._guesses = {name: unknown[name].guess for k in touching for name in self.equations[k].in_sd & names}
         self._passes = 0 if self.is_bounded else 3 if dropped and self._is_unimodal else bool(dropped or self._guesses)
-        self._is_guide_exact = len(self.on_nodes) == 1 and not (dropped or others or self._guesses)
+        self._is_proposal_exact = len(self.on_nodes) == 1 and not (dropped or others or self._guesses)
         lawless = {equation.response for equation in dropped}
-        self._anchors = [(unknown[n].guess, (n in lawless) * unknown[n].scale ** -2.0) for n in self._guided]
+        self._anchors = [(unknown[n].guess, (n in lawless) * unknown[n].scale ** -2.0) for n in self._proposed]
 
     def kinds(self) -> set[str]:
         """The fields of `Resolution` that matter here."""
-        return {kind for kind, used in (("predictor", self.is_blurred), ("row", self.on_nodes)) if used}
+        return {kind for kind, used in (("predictor", self.has_predictor_integral), ("row", self.on_nodes)) if used}
 
     def row_nodes(self, resolution: Resolution) -> int:
         return quadrature.count_nodes(len(self.on_nodes), resolution.row, self.is_bounded)
@@ -131,15 +131,15 @@ class RowPattern:
     def width(self, request: Request) -> float:
         """Roughly the entries in the largest array, for each parameter point."""
         levels, nodes = request.resolution, self.row_nodes(request.resolution)
-        line = quadrature.NODES[levels.predictor] if self.is_blurred else 1
+        line = quadrature.NODES[levels.predictor] if self.has_predictor_integral else 1
         if request.rng is not None:
             nodes, line = self._draw_nodes(request), line if self.on_nodes else 12 * line
         return self.size * self.combinations * nodes * max(line / 4, 1)
 
     def _draw_nodes(self, request: Request) -> int:
-        if not self.on_nodes or (self._is_guide_exact and not request.atoms):
+        if not self.on_nodes or (self._is_proposal_exact and not request.resampled):
             return 1
-        is_fine = bool(request.atoms) or not self._is_unimodal
+        is_fine = bool(request.resampled) or not self._is_unimodal
         return quadrature.count_draw_nodes(len(self.on_nodes), request.resolution.row, self.is_bounded, is_fine)
 
     def prepare(self, scalars: Array) -> list[Prepared]:
@@ -177,9 +177,11 @@ class RowPattern:
         if not self.on_nodes:
             return self._innermost(prepared, values, shape, request)
         size, levels = len(self.on_nodes), request.resolution
-        guides = [(self.equations[k], prepared[k]) for k in self._guides]
-        guide = Conditional(guides, values, self._guided, levels.predictor, 2, self._anchors, self._guesses)
-        mean, covariance = guide.mean[:size], guide.covariance[:size]
+        proposing = [(self.equations[k], prepared[k]) for k in self._proposing]
+        proposal = GaussianConditional(
+            proposing, values, self._proposed, levels.predictor, 2, self._anchors, self._guesses
+        )
+        mean, covariance = proposal.mean[:size], proposal.covariance[:size]
         rule = quadrature.rule(size, levels.row, self.size, self.is_bounded).aligned(len(shape))
         for _ in range(self._passes):
             nodes, log_weights = place(rule, mean, covariance, self.bounds)
@@ -197,7 +199,7 @@ class RowPattern:
         self, prepared: list[Prepared], values: Values, shape: tuple[int, ...], request: Request
     ) -> tuple[Array, Means]:
         equations = list(zip(self.equations, prepared))
-        conditional = Conditional(equations, values, self.hidden, request.resolution.predictor, request.order)
+        conditional = GaussianConditional(equations, values, self.hidden, request.resolution.predictor, request.order)
         means = conditional.scores(request.parameters, self.scored if request.sites else {})
         for latent in self.rows.latents if request.moments else ():
             if latent.name in request.moments:
@@ -245,7 +247,9 @@ def _mix(
     log, shares = quadrature.normalise(np.broadcast_to(log + log_weights, wide))
     if request.rng is None:
         return log, {key: quadrature.average(shares, mean) for key, mean in means.items()}
-    if request.atoms in nodes:
-        return log, {("atoms", request.atoms): quadrature.pick_evenly(shares, nodes[request.atoms], request.rng)}
+    if request.resampled in nodes:
+        return log, {
+            ("resampled", request.resampled): quadrature.pick_evenly(shares, nodes[request.resampled], request.rng)
+        }
     chosen = dict(zip(nodes, quadrature.pick(shares, list(nodes.values()), request.rng)))
     return log, inner(prepared, {**values, **chosen}, shape, request)[1]

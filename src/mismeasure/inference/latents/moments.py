@@ -1,0 +1,90 @@
+"""Moments and quantiles of the latent values, given points of the parameters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.inference.latents.draws import draw_field
+from mismeasure.inference.log_posterior import LogPosterior
+from mismeasure.inference.units import evaluate
+from mismeasure.inference.units.request import Request, Resolution
+
+
+def latent_moments(target: LogPosterior, name: str, points: Array, weights: Array) -> tuple[Array, Array]:
+    """A centre for each entry of a latent or a field, and four moments about it, averaged over weighted points."""
+    scalars = target.coordinates.values(points)
+    with np.errstate(all="ignore"):
+        for table in target.model.tables:
+            for latent in table.latents:
+                if latent.name == name:
+                    moments = np.zeros((4, table.rows))
+                    _add_unit_moments(target, name, table.name, points, scalars, weights, moments)
+                    return latent.guess, moments
+        return _field_moments(target, name, points, scalars, weights)
+
+
+def is_curved(target: LogPosterior, name: str) -> bool:
+    """Whether a row's own latent enters some term non-linearly, and so may have two modes."""
+    equations = (equation for rows in target.plan.tables for equation in rows.equations)
+    return any(name in equation.curved for equation in equations)
+
+
+def node_quantiles(
+    target: LogPosterior, name: str, points: Array, probabilities: Array
+) -> Iterator[tuple[Array, Array]]:
+    """For the rows in which a latent is on quadrature nodes: their positions, and its quantiles as (row, probability),
+    from evenly spread draws of those nodes at each of the equally weighted points."""
+    table = next(table.name for table in target.model.tables if any(v.name == name for v in table.latents))
+    scalars, rng = target.coordinates.values(points), np.random.default_rng(0)
+    request = Request(target.resolution, rng=rng, resampled=name)
+    with np.errstate(all="ignore"):
+        sites = [draw_field(target, modes, rng)[1] for _, modes in target.modes(points, scalars)]
+        for chunk in target.alone + target.linked:
+            if any(name in part.pattern.on_nodes for part in chunk.parts):
+                own_sites = np.concatenate(sites, axis=1) if chunk in target.linked else None
+                batches = [outcomes for *_, outcomes in evaluate.run([chunk], scalars, own_sites, request)]
+                for outcomes in (column for column in zip(*batches) if ("resampled", name) in column[0].means):
+                    group = outcomes[0].pattern
+                    resampled = np.concatenate(
+                        [outcome.means["resampled", name].reshape(-1, group.size) for outcome in outcomes]
+                    )
+                    ranks = np.minimum(probabilities * len(resampled), len(resampled) - 1).astype(int)
+                    yield group.rows.origin[table], np.sort(resampled.T)[:, ranks]
+
+
+def _add_unit_moments(
+    target: LogPosterior, name: str, table: str, points: Array, scalars: Array, weights: Array, into: Array
+) -> None:
+    """A unit that reads the field is averaged over its sites' Gaussian, by a rule of degree three or more."""
+    # A fourth moment costs a rule four degrees of exactness, which two more nodes restore.
+    levels = Resolution(*map(max, target.resolution, Resolution(predictor=2, row=3, cluster=2)))
+    request = Request(levels, moments=frozenset([name]))
+    evaluate.add_moments(target.alone, scalars, None, weights, request, table, into)
+    if not target.field or not any(table in m.pattern.rows.origin for chunk in target.linked for m in chunk.parts):
+        return
+    for at, modes in target.modes(points, scalars):
+        covariance = target.field.covariance(modes)
+        size = len(covariance.shifts)
+        reach = max(size, 3)
+        moves = np.sqrt(reach) * np.concatenate([0 * covariance.shifts[:1], covariance.shifts, -covariance.shifts])
+        shares = np.array([1 - size / reach, *[0.5 / reach] * (2 * size)])
+        sites = target.field.structure.at_sites(target.field.mean(modes, covariance, target.resolution)) + moves
+        evaluate.add_moments(target.linked, modes.scalars, sites, np.outer(shares, weights[at]), request, table, into)
+
+
+def _field_moments(
+    target: LogPosterior, name: str, points: Array, scalars: Array, weights: Array
+) -> tuple[Array, Array]:
+    assert target.field is not None
+    structure = target.field.structure
+    nodes = {field.name: slice(start, start + field.size) for field, start in structure.fields}[name]
+    moments = np.zeros((4, nodes.stop - nodes.start))
+    for at, modes in target.modes(points, scalars):
+        covariance = target.field.covariance(modes)
+        mean = structure.entries(target.field.mean(modes, covariance, target.resolution))[:, nodes]
+        variance = structure.entry_variances(covariance.selected)[:, nodes]
+        square = mean * mean
+        fourth = square * (square + 6 * variance) + 3 * variance * variance
+        moments += weights[at] @ np.array([mean, square + variance, mean * (square + 3 * variance), fourth])
+    return np.zeros(moments.shape[1]), moments
