@@ -1,5 +1,7 @@
 import datetime
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +32,7 @@ def round_trip(path, value, classes=()):
 
 def test_plain_values_come_back_equal(path):
     value = {
-        ("a", 1): [None, True, 2**70, -np.inf, "naïve ≥ \0", (1.5, ())],
+        ("a", 1): [None, True, 2**70, -np.inf, "naïve ≥ \0", (1.5, ()), frozenset({1})],
         "when": [pd.Timestamp("2020-02-03 04:05"), datetime.date(2020, 1, 2), pd.Timedelta("36h"), pd.Period("2020Q3")],
         "dict": {"float": "array"},
     }
@@ -144,3 +146,27 @@ def test_a_place_that_cannot_hold_a_file_is_refused(tmp_path):
     for place, message in ((tmp_path, "is a folder"), (tmp_path / "no/result.nc", "there is no folder")):
         with pytest.raises(DataError, match=message):
             netcdf.write(place, "test", 1, {})
+
+
+STALLED_WRITER = """
+import sys
+from mismeasure.storage.atomic import replacing
+with replacing(sys.argv[1]) as draft:
+    draft.write_text("patients")
+    print(flush=True)
+    input()
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows keeps a draft for a minute")
+def test_the_next_write_removes_the_draft_of_a_killed_process_but_not_of_a_live_one(path):
+    (bystander := path.with_name("mismeasure-notes.part")).write_text("mine")
+    command = [sys.executable, "-c", STALLED_WRITER, path.with_name("other.nc")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        round_trip(path, 1)
+        (draft,) = set(path.parent.iterdir()) - {path, bystander}
+        writer.kill()
+    assert draft.exists() and not draft.name.startswith(".")
+    round_trip(path, 2)
+    assert set(path.parent.iterdir()) == {path, bystander}

@@ -1,6 +1,5 @@
 """Nested values as JSON and plain arrays. Decoding builds only the types listed here and the classes it is given."""
 
-import datetime
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +12,8 @@ from scipy import sparse
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
+from mismeasure.storage import scalars, tables
+from mismeasure.storage.scalars import Parts
 
 PLAIN_DTYPE = re.compile(r"bool|u?int\d+|float\d+|(datetime|timedelta)64\[\w+\]")
 
@@ -25,7 +26,8 @@ class Encoder:
 
     def __call__(self, value: Any, place: str = "") -> Any:
         """`place` says where the value lies, and names its arrays."""
-        value = value.item() if isinstance(value, np.bool_ | np.integer | np.floating | np.str_) else value
+        if isinstance(value, np.bool_ | np.integer | np.float64 | np.str_) and not isinstance(value, np.timedelta64):
+            value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": repr(value)}
         if value is None or isinstance(value, bool | int | float | str):
@@ -50,53 +52,23 @@ def _narrow(array: Array) -> Array:
     return wide.astype("i4") if (wide.astype("i4") == wide).all() else wide.view("<i4").reshape(*wide.shape, 2)
 
 
-def _take_apart(value: Any) -> tuple[str, list[Any]]:
+def _take_apart(value: Any) -> Parts:
     if is_dataclass(value):
         return "instance", [type(value).__name__, {f.name: getattr(value, f.name) for f in fields(value) if f.init}]
     if sparse.issparse(value):
         matrix = sparse.coo_array(value)
         return "sparse", [matrix.data, matrix.row, matrix.col, matrix.shape]
     match value:
-        case tuple() | set() | frozenset() | range():
+        case frozenset():
+            return "frozenset", [list(value)]
+        case tuple() | set() | range():
             return "tuple", list(value)
         case np.ndarray():
             name = value.dtype.name if PLAIN_DTYPE.fullmatch(value.dtype.name) else "object"
             return "listed", [value.ravel().tolist(), name, value.shape]
-        case pd.DataFrame():
-            return "table", [[pd.Index(column, tupleize_cols=False) for _, column in value.items()], *value.axes]
-        case pd.Series():
-            return "series", [pd.Index(value, tupleize_cols=False), value.index]
-        case pd.Index():
-            return _index_parts(value)
-    return _scalar_parts(value)
-
-
-def _index_parts(index: pd.Index) -> tuple[str, list[Any]]:
-    match index:
-        case pd.RangeIndex():
-            return "range_index", [index.start, index.stop, index.step, index.name]
-        case pd.MultiIndex():
-            return "multi_index", [list(index.levels), list(index.codes), list(index.names)]
-        case pd.CategoricalIndex():
-            return "category_index", [index.codes, index.categories, index.ordered, index.name]
-        case pd.DatetimeIndex() if index.tz is not None:
-            return "zoned_index", [index.tz_convert(None), str(index.tz)]
-    return "index", [index.to_numpy(None if isinstance(index.dtype, np.dtype) else object), index.name]
-
-
-def _scalar_parts(value: Any) -> tuple[str, list[Any]]:
-    if value is pd.NA or value is pd.NaT:
-        return "empty", []
-    match value:
-        case datetime.datetime() | np.datetime64():
-            return "time", [pd.Timestamp(value).isoformat()]
-        case datetime.date():
-            return "date", [value.isoformat()]
-        case datetime.timedelta():
-            return "duration", [pd.Timedelta(value).isoformat()]
-        case pd.Period():
-            return "period", [str(value), value.freqstr]
-    raise ModelError(f"A {type(value).__name__} cannot be saved. Use numbers, text, dates, arrays or pandas tables.")
+        case pd.DataFrame() | pd.Series() | pd.Index() | pd.api.extensions.ExtensionArray():
+            return tables.take_apart(value)
+    return scalars.take_apart(value)
 
 
 def _dtype(name: str) -> np.dtype:
@@ -105,28 +77,14 @@ def _dtype(name: str) -> np.dtype:
     return np.dtype(name)
 
 
-def _table(columns: list[pd.Index], index: pd.Index, names: pd.Index) -> pd.DataFrame:
-    return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
-
-
 BUILDERS: dict[str, Callable[..., Any]] = {
     "tuple": lambda *entries: entries,
+    "frozenset": frozenset,
     "dict": lambda *pairs: dict(pairs),
     "listed": lambda entries, dtype, shape: np.fromiter(entries, _dtype(dtype)).reshape(shape),
     "sparse": lambda data, rows, columns, shape: sparse.coo_array((data, (rows, columns)), shape),
-    "table": _table,
-    "series": lambda values, index: pd.Series(values, index),
-    "index": lambda values, name: pd.Index(values, name=name, tupleize_cols=False),
-    "range_index": lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
-    "multi_index": lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
-    "category_index": lambda *parts: pd.CategoricalIndex(pd.Categorical.from_codes(*parts[:3]), name=parts[3]),
-    "zoned_index": lambda times, zone: times.tz_localize("UTC").tz_convert(zone),
-    "empty": lambda: pd.NA,
-    "time": pd.Timestamp,
-    "date": datetime.date.fromisoformat,
-    "duration": pd.Timedelta,
-    "period": pd.Period,
 }
+BUILDERS |= tables.BUILDERS | scalars.BUILDERS
 
 
 class Decoder:
