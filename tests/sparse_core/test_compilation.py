@@ -11,7 +11,7 @@ from mismeasure.sparse import Pattern, analyse
 
 SCRIPT = """
 import numpy as np
-from mismeasure.sparse.grouping import group
+from mismeasure.sparse.compiled.grouping import group
 print(*group(np.array([1, 0, 1]), 2)[1])
 """
 

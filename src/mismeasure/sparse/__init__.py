@@ -1,6 +1,6 @@
 """Sparse Cholesky factorisation: analyse a pattern once, then refactorise, solve, invert and sample in place."""
 
-from mismeasure.sparse.analysis import analyse
+from mismeasure.sparse.backends.choice import analyse
 from mismeasure.sparse.constrained import ConstrainedFactor
 from mismeasure.sparse.interface import Analysis, Factor
 from mismeasure.sparse.pattern import Pattern

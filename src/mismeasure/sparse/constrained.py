@@ -7,8 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mismeasure.exceptions import ModelError, NotPositiveDefiniteError
-from mismeasure.sparse.corrections import build_corrections, correct_inverse, correct_solutions, raise_pins
-from mismeasure.sparse.grouping import offsets
+from mismeasure.sparse.compiled.grouping import offsets
+from mismeasure.sparse.factorisation.corrections import (
+    build_corrections,
+    correct_inverse,
+    correct_solutions,
+    raise_pins,
+)
 from mismeasure.sparse.interface import Analysis, as_values, require_factorised
 from mismeasure.sparse.pattern import as_nodes
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mismeasure.exceptions import ModelError
+from mismeasure.sparse.backends.supernodal import SupernodalAnalysis
 from mismeasure.sparse.interface import Analysis, Factor
 from mismeasure.sparse.pattern import Pattern
-from mismeasure.sparse.supernodal import SupernodalAnalysis
 
 
 class CholmodAnalysis(Analysis):

@@ -6,9 +6,9 @@ Each supernode works in a front: the full symmetric block of Z on the rows of it
 
 import numpy as np
 
-from mismeasure.sparse.compilation import inlined, kernel
-from mismeasure.sparse.dense import SHORT_PANEL, TILE, Pointer, clear, finish_column, subtract_product
-from mismeasure.sparse.lanes import minus_product, pointer, shift
+from mismeasure.sparse.compiled.compilation import inlined, kernel
+from mismeasure.sparse.compiled.dense import SHORT_PANEL, TILE, Pointer, clear, finish_column, subtract_product
+from mismeasure.sparse.compiled.lanes import minus_product, pointer, shift
 
 
 @kernel

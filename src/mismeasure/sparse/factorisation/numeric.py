@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from mismeasure.sparse.compilation import inlined, kernel
-from mismeasure.sparse.dense import (
+from mismeasure.sparse.compiled.compilation import inlined, kernel
+from mismeasure.sparse.compiled.dense import (
     SHORT_PANEL,
     TILE,
     Pointer,
@@ -17,7 +17,7 @@ from mismeasure.sparse.dense import (
     store_tile,
     subtract_product,
 )
-from mismeasure.sparse.lanes import LANES, load, minus_product, pointer, scratch, shift
+from mismeasure.sparse.compiled.lanes import LANES, load, minus_product, pointer, scratch, shift
 
 # For an update of up to this many rows, vectors cost more than they save.
 _FEW_ROWS = 2

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mismeasure.sparse.compilation import kernel
-from mismeasure.sparse.grouping import group
-from mismeasure.sparse.lanes import count_bits, pointer, shift
+from mismeasure.sparse.compiled.compilation import kernel
+from mismeasure.sparse.compiled.grouping import group, inverse_permutation
+from mismeasure.sparse.compiled.lanes import count_bits, pointer, shift
 from mismeasure.sparse.pattern import Pattern
 
 # Minimum degree on bit sets costs n^2, but up to here it is quicker than nested dissection and fills no more.
@@ -45,9 +45,25 @@ def _order_core(size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         order, graph = np.empty(size, np.int64), np.zeros((size, -(-size // 64)), np.int64)
         _minimum_degree(starts, neighbours, graph, np.empty(size, np.int32), order)
         return order
-    import pymetis
-
+    try:
+        import pymetis
+    except ImportError:  # It has no wheels for Windows or Arm Linux, so it is not installed there.
+        return _multiple_minimum_degree(starts, neighbours)
     return np.asarray(pymetis.nested_dissection(pymetis.CSRAdjacency(starts, neighbours))[0], np.int64)
+
+
+def _multiple_minimum_degree(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """SuperLU's ordering. SciPy gives it only with a factor, so we ask for an incomplete one that drops everything."""
+    from scipy import sparse
+    from scipy.sparse.linalg import spilu
+
+    size = len(starts) - 1
+    edges = sparse.csc_array(
+        (np.ones(len(neighbours)), neighbours.astype(np.intc), starts.astype(np.intc)), (size, size)
+    )
+    dominant = (edges + size**2.0 * sparse.eye_array(size)).tocsc()
+    factor = spilu(dominant, 1.0, 1.0, permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True})
+    return inverse_permutation(factor.perm_c.astype(np.int64))
 
 
 @kernel

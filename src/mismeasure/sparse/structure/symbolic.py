@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mismeasure.sparse.compilation import kernel
-from mismeasure.sparse.grouping import group, offsets
+from mismeasure.sparse.compiled.compilation import kernel
+from mismeasure.sparse.compiled.grouping import group, offsets
 from mismeasure.sparse.pattern import Pattern
-from mismeasure.sparse.tree import permuted_entries, postordered_tree, supernode_bounds
+from mismeasure.sparse.structure.tree import permuted_entries, postordered_tree, supernode_bounds
 
 # The last five fields are where the supernode's share of an array starts; the next record says where it ends.
 SUPERNODE = np.dtype(

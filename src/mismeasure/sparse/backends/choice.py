@@ -1,10 +1,10 @@
 """The choice of back end."""
 
 from mismeasure.exceptions import ModelError, suggest
-from mismeasure.sparse.cholmod import CholmodAnalysis
+from mismeasure.sparse.backends.cholmod import CholmodAnalysis
+from mismeasure.sparse.backends.supernodal import SupernodalAnalysis
 from mismeasure.sparse.interface import Analysis
 from mismeasure.sparse.pattern import Pattern
-from mismeasure.sparse.supernodal import SupernodalAnalysis
 
 _BACKENDS = {"numba": SupernodalAnalysis, "cholmod": CholmodAnalysis}
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from mismeasure.sparse.compiled.lanes import PADDING
+from mismeasure.sparse.factorisation.inverse import invert_supernodes
+from mismeasure.sparse.factorisation.numeric import factorise_supernodes, log_determinant
+from mismeasure.sparse.factorisation.triangular import substitute, workspace
 from mismeasure.sparse.interface import Analysis, Factor
-from mismeasure.sparse.inverse import invert_supernodes
-from mismeasure.sparse.lanes import PADDING
-from mismeasure.sparse.numeric import factorise_supernodes, log_determinant
-from mismeasure.sparse.ordering import fill_reducing_order
 from mismeasure.sparse.pattern import Pattern
-from mismeasure.sparse.symbolic import symbolic_factor
-from mismeasure.sparse.triangular import substitute, workspace
+from mismeasure.sparse.structure.ordering import fill_reducing_order
+from mismeasure.sparse.structure.symbolic import symbolic_factor
 
 
 class SupernodalAnalysis(Analysis):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mismeasure.sparse.compilation import kernel
+from mismeasure.sparse.compiled.compilation import kernel
 
 
 def offsets(lengths: np.ndarray) -> np.ndarray:

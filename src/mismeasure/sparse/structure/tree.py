@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mismeasure.sparse.compilation import inlined, kernel
-from mismeasure.sparse.grouping import group, inverse_permutation
+from mismeasure.sparse.compiled.compilation import inlined, kernel
+from mismeasure.sparse.compiled.grouping import group, inverse_permutation
 from mismeasure.sparse.pattern import Pattern
 
 # A square block of this width stays in the first-level cache while the rows below it stream past.

@@ -2,8 +2,18 @@
 
 from typing import Any
 
-from mismeasure.sparse.compilation import inlined, subroutine
-from mismeasure.sparse.lanes import LANES, load, load_first, minus_product, plus, shift, store_first, times, zeros
+from mismeasure.sparse.compiled.compilation import inlined, subroutine
+from mismeasure.sparse.compiled.lanes import (
+    LANES,
+    load,
+    load_first,
+    minus_product,
+    plus,
+    shift,
+    store_first,
+    times,
+    zeros,
+)
 
 Pointer = Any
 Vector = Any

@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from mismeasure.sparse.compilation import inlined, kernel, subroutine
-from mismeasure.sparse.dense import Pointer
-from mismeasure.sparse.lanes import pointer, shift
+from mismeasure.sparse.compiled.compilation import inlined, kernel, subroutine
+from mismeasure.sparse.compiled.dense import Pointer
+from mismeasure.sparse.compiled.lanes import pointer, shift
 
 _ROUNDING = float(np.finfo(float).eps)
 

@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from mismeasure.sparse.compilation import kernel, subroutine
-from mismeasure.sparse.dense import Pointer
-from mismeasure.sparse.lanes import LANES, as_vectors, load_first, minus_product, pointer, shift, store_first, times
+from mismeasure.sparse.compiled.compilation import kernel, subroutine
+from mismeasure.sparse.compiled.dense import Pointer
+from mismeasure.sparse.compiled.lanes import (
+    LANES,
+    as_vectors,
+    load_first,
+    minus_product,
+    pointer,
+    shift,
+    store_first,
+    times,
+)
 
 # From this many right-hand sides on, a vector of them costs less than one at a time.
 _FEWEST_FOR_VECTORS = 3

@@ -1,0 +1,1 @@
+"""Implementations of `interface`: our own supernodal one, and CHOLMOD as its peer."""

@@ -1,0 +1,1 @@
+"""What depends on the pattern alone: the ordering, the elimination tree and the layout of the factor."""
