@@ -95,9 +95,9 @@ def test_cavities_agree_with_exact_integrals_in_large_clusters(monkeypatch):
     densities, points = pointwise_of(fit.study, fit.posterior), even_points(fit.posterior, 4)
     approximate = densities.log_densities(points)
     monkeypatch.setattr(pointwise, "SMALL_UNIT", 1000)
-    errors = approximate - densities.log_densities(points)
+    errors = approximate - pointwise_of(fit.study, fit.posterior).log_densities(points)
     # A cavity has no skew, which moves single rows by a few hundredths either way and cancels in their sum.
-    assert 0 < errors.std() < 0.03 and np.abs(errors.sum(1)).max() < 0.3
+    assert 1e-4 < errors.std() < 0.03 and np.abs(errors.sum(1)).max() < 0.3
 
 
 def test_an_outlier_is_refitted():
