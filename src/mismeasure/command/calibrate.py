@@ -77,7 +77,7 @@ def run(arguments: Namespace) -> None:
     if new is not None:
         _write_calibrated(new, calibration.apply(new, arguments.kind), arguments)
     if arguments.plots:
-        _write_plots(calibration, Path(arguments.plots))
+        _write_plots(calibration, Path(arguments.plots).expanduser())
     if arguments.json:
         print_json({"reference": calibration.reference, "parameters": records(calibration.summary())})
     else:
@@ -90,7 +90,7 @@ def _check_outputs(arguments: Namespace) -> None:
     if bool(arguments.apply) != bool(arguments.calibrated):
         raise ModelError("--apply and --calibrated go together: the readings to calibrate, and the file to write.")
     taken = [
-        Path(name).resolve()
+        Path(name).expanduser().resolve()
         for name in (*arguments.readings, arguments.saved, arguments.apply, arguments.options)
         if name
     ]
@@ -99,7 +99,7 @@ def _check_outputs(arguments: Namespace) -> None:
             raise DataError(f"{name} is named twice, and would be overwritten. Choose another name for the output.")
         taken.append(target)
     if arguments.plots:
-        Path(arguments.plots).mkdir(exist_ok=True)
+        Path(arguments.plots).expanduser().mkdir(exist_ok=True)
 
 
 def _load(arguments: Namespace) -> Any:
@@ -118,7 +118,7 @@ def _fit(arguments: Namespace) -> Any:
     options |= {name: getattr(arguments, name) for name in FITTING if name in arguments}
     if not arguments.readings or "reference" not in options:
         raise ModelError("Give the files of READINGS and the --reference method, or a --saved calibration.")
-    substudies = {Path(name).stem: read_table(name, arguments) for name in arguments.readings}
+    substudies = {Path(name.removesuffix(".gz")).stem: read_table(name, arguments) for name in arguments.readings}
     if len(substudies) < len(arguments.readings):
         raise DataError("Each substudy is named after its file, and two of the files have the same name.")
     return mismeasure.calibrate(substudies, **options)

@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
 def _check_outputs(arguments: Namespace, method: str) -> None:
     """Before the fit, which may be long."""
     outputs = [writable(path) for path in (arguments.out, arguments.report) if path is not None]
-    inputs = {Path(path).resolve() for path in (arguments.model, arguments.data)}
+    inputs = {Path(path).expanduser().resolve() for path in (arguments.model, arguments.data)}
     if len(set(outputs) - inputs) < len(outputs):
         raise DataError("--out and --report each need a file of their own, which is neither the model nor the data.")
     if outputs and method != "bayes":

@@ -8,7 +8,7 @@ import mismeasure
 
 def add_study_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model, a TOML file")
-    parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel, Parquet, Stata or SAS file")
+    parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel, Parquet, Stata, SAS or SPSS file")
     add_reading_options(parser)
 
 

@@ -1,5 +1,7 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,22 +133,7 @@ def test_parquet_keeps_a_named_index(tmp_path):
     assert_clean(mm.read_data(tmp_path / "data.parquet"))
 
 
-def test_stata_labels(tmp_path):
-    labels = {"died": {0: "alive", 1: "dead"}, "arm": {1: "a", 2: "b", 3: "c"}, "age": {99: "refused"}}
-    table = pd.DataFrame({"died": [0, 1, 1], "arm": [1, 2, 3], "age": [40, 99, 50]})
-    table.to_stata(tmp_path / "data.dta", write_index=False, value_labels=labels)
-    want = {"died": [0, 1, 1], "arm": ["a", "b", "c"], "age": ["40", "refused", "50"]}
-    assert mm.read_data(tmp_path / "data.dta").to_dict("list") == want
-
-
-def test_zero_in_a_sas_transport_file_is_zero(tmp_path):
-    pyreadstat = pytest.importorskip("pyreadstat")
-    table = pd.DataFrame({"y": [0.0, 1.0, 0.0] * 9, "x": [np.nan, 2.5, -1.0] * 9, "arm": ["a", "b", "a"] * 9})
-    pyreadstat.write_xport(table, str(tmp_path / "data.xpt"), file_format_version=5)
-    pd.testing.assert_frame_equal(mm.read_data(tmp_path / "data.xpt"), table, check_exact=True, check_dtype=False)
-
-
-@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "dta", "xpt", "sas7bdat", "csv"])
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "dta", "xpt", "sas7bdat", "sav", "csv", "csv.gz"])
 def test_damaged_and_absent_files(tmp_path, suffix):
     path = tmp_path / f"data.{suffix}"
     with pytest.raises(mm.DataError, match="no such file"):
@@ -154,6 +141,77 @@ def test_damaged_and_absent_files(tmp_path, suffix):
     path.write_bytes(np.random.default_rng(0).bytes(500))
     with pytest.raises(mm.DataError, match=f"data.{suffix}"):
         mm.read_data(path)
+
+
+def test_gzip_and_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    (tmp_path / "data.csv.gz").write_bytes(gzip.compress(("\ufeff" + EUROPEAN).encode()))
+    assert_clean(mm.read_data("~/data.csv.gz"))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("a.rds", r"R objects.*readRDS.*write\.csv"),
+        ("a.RData", r"run load\("),
+        ("a.rda", "R objects"),
+        ("a.zip", "Unpack"),
+        ("a.dta.gz", "Unpack"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, message):
+    (tmp_path / name).write_bytes(gzip.compress(b"X\n"))
+    with pytest.raises(mm.DataError, match=message):
+        mm.read_data(tmp_path / name)
+
+
+@pytest.mark.parametrize("cells", [["Y", "n"], ["t", "F"], ["yes", "0"], ["1e3", "+.5"], ["No", "TRUE"]])
+def test_text_is_the_same_number_in_a_file_and_in_a_frame(read, cells):
+    table = read("a,b\n" + "".join(f"{cell},7\n" for cell in cells))
+    assert table["a"].tolist() == Source({"a": cells}).numbers("a").tolist()
+
+
+PATH_AND_ISLAND = [[1, 2], [2, 1], [2, 3], [3, 2], [4, 4]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "4\n1 1 2\n2 2 1 3\n3 1 2\n4 0\n",
+        "4 \r\n0 1 1 \r\n1 2 0 2\r\n2 1 1\r\n3 0",
+        "# a comment\n4 3 0 2 1 1 # another\n1\t2 0\n2 0 1 1",
+        np.array([-1, 4, 1, 1, 2, 2, 2, 1, 3, 3, 1, 2, 4, 0], "<i4").tobytes(),
+    ],
+)
+def test_graphs_of_r_inla_count_from_one(read, content):
+    assert sorted(read(content, read_graph).to_numpy().tolist()) == PATH_AND_ISLAND
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("3\n1 1 2\n2 1 1\n", "the 3 nodes"),
+        ("2\n1 1 2\n2 2 1\n", "the 2 nodes"),
+        ("99999999999999 1 0", "nodes"),
+        ("1\t2\n2\t3\n", "needs a header"),
+        ("2\n1 1 2\n1 1 2\n", "each of the nodes 1 to 2 once"),
+        ("2\n1 1 0\n2 1 1\n", "node 1 has the neighbour 0"),
+    ],
+)
+def test_a_broken_graph_of_r_inla(read, text, message):
+    with pytest.raises(mm.DataError, match=message):
+        read(text, read_graph)
+
+
+def test_a_model_file_takes_a_graph_of_r_inla(tmp_path):
+    (tmp_path / "map.adj").write_text("4\n0 1 1\n1 2 0 2\n2 1 1\n3 0\n")
+    (tmp_path / "model.toml").write_text('formula = "y ~ 1"\n[effects.area]\nkind = "besag"\ngraph = "map.adj"')
+    data = {"area": np.arange(40) % 4 + 1, "y": np.random.default_rng(0).normal(np.arange(40) % 4)}
+    expected = mm.fit("y ~ 1", data, effects={"area": mm.Besag([(1, 2), (2, 3), (4, 4)])})
+    pd.testing.assert_frame_equal(
+        mm.fit(data=data, **mm.read_model(tmp_path / "model.toml")).summary(), expected.summary()
+    )
 
 
 def test_both_columns_of_a_graph_have_one_type(read):

@@ -24,7 +24,7 @@ FORMS = {
     "nullable": lambda data: data.convert_dtypes(),
     "arrow-backed": lambda data: data.convert_dtypes(dtype_backend="pyarrow"),
     "repeated labels": lambda data: data.set_axis([7] * len(data)),
-    "text": lambda data: data.astype(str).replace("nan", ".").assign(below=data.below),
+    "text": lambda data: data.astype(str).replace("nan", ".").assign(below=data.below, smoke=data.smoke),
     "yes and no": lambda data: data.assign(d=data.d.map({0: "No", 1: " yes"})),
     "true and false": lambda data: data.assign(d=data.d.map({0: "FALSE", 1: "TRUE"})),
     "long identifiers": lambda data: data.assign(site=data.site + 10**18),

@@ -86,3 +86,26 @@ def test_the_log_of_a_true_value_with_negative_readings_points_to_the_transform(
     data = {"y": [1.0, 2.0, 0.5, 3.0, 2.5], "w": [-1.0, 2.0, 0.5, 3.0, 1.0]}
     with pytest.raises(mm.ModelError, match="transform='log'"):
         mm.fit("y ~ log(x)", data, errors={"x": mm.Classical("w", sd=0.3)})
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "columns"),
+    [
+        ("I(`sbp 10`-`sbp 1`)", "I(`sbp 10` - `sbp 1`)", ["sbp 10", "sbp 1"]),
+        ("I(`a b` * `a-b` + `a b`)", "I(`a b` * `a-b` + `a b`)", ["a b", "a-b"]),
+        ("log(`\u00b5g`)", "log(\u00b5g)", ["\u00b5g"]),
+        ("log(\u00b5g)", "log(\u00b5g)", ["\u00b5g"]),
+        ("log(`m\u00b2`)", "log(`m\u00b2`)", ["m\u00b2"]),
+        ("log(`class`)", "log(`class`)", ["class"]),
+        ("sqrt(`None`)", "sqrt(`None`)", ["None"]),
+        ("log(`x`)", "log(x)", ["x"]),
+        ("I(`2020` + 2020)", "I(`2020` + 2020)", ["2020"]),
+        ("log(`mother's age (y)`)", "log(`mother's age (y)`)", ["mother's age (y)"]),
+        ("I(`a b` == '`a b`')", "I(`a b` == '`a b`')", ["a b"]),
+        ("a.b + `a.b`", "a.b", ["a.b"]),
+    ],
+)
+def test_quoted_names_inside_calls(text, name, columns):
+    terms = parse_formula(f"y ~ 0 + {text}").terms
+    assert [factor.name for term in terms.fixed for factor in term] == [name]
+    assert terms.covariates == columns

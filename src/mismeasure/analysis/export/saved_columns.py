@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from mismeasure.study.data.columns import Cells, Coded
+from mismeasure.study.data.columns import LARGEST_EXACT, Cells, Coded
 from mismeasure.study.data.frames import Frame
+from mismeasure.study.data.text import NUMBER, NUMBER_LIKE, parse_limits, parse_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,28 @@ class Restored(Frame):
 
     def _load(self, name: str) -> Cells:
         cells = self._columns.cells[name]
-        return Coded(*cells) if isinstance(cells, tuple) else cells
+        if not isinstance(cells, tuple):
+            return cells
+        return _from_version_1(Coded(*cells)) if self._version == 1 else Coded(*cells)
+
+
+def _from_version_1(cells: Coded) -> Cells:
+    """Version 1 took text for numbers unless it had under five of them, in under half of its rows.
+
+    Such text gets the type that says so, which a later file then keeps. Floats were stored as they were fitted, and
+    words such as "NA" as empty cells, so those need nothing.
+    """
+    words, counts = cells.words, cells.counts
+    numeric = np.array([bool(NUMBER_LIKE.fullmatch(word)) for word in words], dtype=bool)
+    if cells.origin != "text" or not numeric.any():
+        return cells
+    if numeric.sum() < 5 and 2 * counts[numeric | ~np.isnan(parse_limits(words))].sum() < counts.sum():
+        return cells
+    if all(map(NUMBER.fullmatch, words)):
+        numbers = parse_numbers(words)
+        if len(np.unique(numbers)) == len(numbers) and (np.abs(numbers) < LARGEST_EXACT).all():
+            return cells.translate(numbers)
+    return cells._replace(origin="number")
 
 
 def used_cells(frame: Frame) -> Columns:

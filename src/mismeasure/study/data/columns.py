@@ -1,142 +1,96 @@
-"""One column of any frame library, as floats or as coded text."""
+"""A typed column: floats, or codes into a tuple of levels."""
 
-import re
-from typing import Any, NamedTuple, TypeAlias
+from collections import Counter
+from numbers import Real
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from mismeasure.arrays import Array
+from mismeasure.study.data.text import NUMBER
 
-EMPTY_WORDS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
-BINARY_WORDS = {"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}
-NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
-WRITTEN_LIMIT = re.compile(rf"(?:<=?|\u2264)\s*({NUMBER.pattern})\s*")
-NAMED_LIMIT = re.compile(r"<\s*(L?LO[DQ]|M?DL)", re.IGNORECASE)
-NUMBER_LIKE = re.compile(r"[-+]?([$€£] ?)?\.?\d[\d.,]*([eE][-+]?\d+)?( ?[%$€£])?")
-NUMERIC_OBJECTS = frozenset({"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"})
 LARGEST_EXACT = 2**53  # floats cannot tell larger whole numbers apart, and identifiers can be that large
+
+# "text" and "categorical" are labels. "written" is text that looks like measurements: it may be asked for as numbers
+# or as labels, but is neither until then. "number" is for numbers that are kept as levels, as long identifiers are.
+Origin: TypeAlias = Literal["text", "categorical", "written", "number", "date"]
 
 
 class Coded(NamedTuple):
-    """Each row's position in `levels`, or -1 where empty. `origin` is "text", "categorical", "number" or "date"."""
+    """Each row's position in `levels`, or -1 where empty."""
 
     codes: Array
     levels: tuple[Any, ...]
-    origin: str = "text"
+    origin: Origin = "text"
+
+    @property
+    def words(self) -> list[str]:
+        return list(map(str, self.levels))
+
+    @property
+    def counts(self) -> Array:
+        """The rows of each level."""
+        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
     def translate(self, values: Any, empty: Any = np.nan) -> Array:
         """Each row's entry of `values`, which has one for each level."""
         return np.append(values, empty)[self.codes]
 
+    def keeping(self, kept: Array) -> "Coded":
+        """With only those levels. The rows of the others are empty."""
+        if kept.all():
+            return self
+        levels = tuple(level for level, is_kept in zip(self.levels, kept) if is_kept)
+        return Coded(self.translate(np.where(kept, np.cumsum(kept) - 1, -1), -1), levels, self.origin)
+
     def present(self) -> "Coded":
         """Without the levels that no row has."""
-        used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
-        if used.all():
-            return self
-        levels = tuple(level for level, kept in zip(self.levels, used) if kept)
-        return Coded(self.translate(np.cumsum(used) - 1, -1), levels, self.origin)
+        return self.keeping(self.counts > 0)
 
 
 Cells: TypeAlias = Array | Coded
-
-
-def read_cells(values: Any) -> Cells:
-    """A copy of a pandas column or a one-dimensional sequence."""
-    dtype = getattr(values, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind in "fb" and not isinstance(values, np.ma.MaskedArray):
-        return np.array(values, dtype=float)
-    series = values if isinstance(values, pd.Series) else pd.Series(values)
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        blank = [level for level in series.cat.categories if isinstance(level, str) and level.strip() in EMPTY_WORDS]
-        series = series.cat.set_categories(series.cat.categories.drop(blank)) if blank else series
-        return Coded(series.cat.codes.to_numpy().astype(np.intp), tuple(series.cat.categories), "categorical")
-    content = "floating" if series.dtype.kind in "fiub" else pd.api.types.infer_dtype(series, skipna=True)
-    if content in NUMERIC_OBJECTS:
-        numbers = _floats(series)
-        is_whole = content == "integer" or series.dtype.kind in "iu"
-        return _sorted(series, "number") if is_whole and (np.abs(numbers) >= LARGEST_EXACT).any() else numbers
-    return _sorted(series, "date") if content.startswith(("date", "time", "period")) else _text(series)
-
-
-def _floats(series: pd.Series) -> Array:
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
-        return series.to_numpy().astype(float)
-    return np.where(series.isna(), np.nan, series.to_numpy(object)).astype(float)
-
-
-def _sorted(series: pd.Series, origin: str) -> Coded:
-    codes, levels = pd.factorize(series, sort=True)
-    return Coded(codes, tuple(levels), origin)
-
-
-def _text(series: pd.Series) -> Coded:
-    codes, distinct = pd.factorize(series)
-    words = [str(word).strip() for word in distinct]
-    answers = {word for word in words if word.lower() in BINARY_WORDS}
-    if len({word.lower() for word in answers}) < len(answers):  # other labels may differ by case, as Aa and aa do
-        words = [word.lower() if word in answers else word for word in words]
-    levels = sorted(set(words) - EMPTY_WORDS)
-    position = {level: number for number, level in enumerate(levels)}
-    return Coded(np.array([*(position.get(word, -1) for word in words), -1])[codes], tuple(levels))
 
 
 def take(cells: Cells, rows: Array) -> Cells:
     return cells._replace(codes=cells.codes[rows]) if isinstance(cells, Coded) else cells[rows]
 
 
-def parse_levels(cells: Coded) -> Array:
-    """The number that each level spells, or NaN. Yes/no and true/false are 1/0 in a column with no other number."""
-    words = [str(level) for level in cells.levels]
-    numbers = np.array([float(word) if NUMBER.fullmatch(word) else np.nan for word in words])
-    if np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
-        return np.array([BINARY_WORDS.get(word.lower(), number) for word, number in zip(words, numbers)])
-    return numbers
-
-
-def parse_limits(cells: Coded) -> Array:
-    """The limit of each level that is written like "<0.2", or NaN."""
-    matches = (WRITTEN_LIMIT.fullmatch(str(level)) for level in cells.levels)
-    return np.array([float(match[1]) if match else np.nan for match in matches])
-
-
-def parse_marks(cells: Coded) -> Array:
-    """1 for each level that says that it is below a limit, by a number or by the limit's usual name, and else 0."""
-    is_named = [bool(NAMED_LIMIT.fullmatch(str(level))) for level in cells.levels]
-    return (~np.isnan(parse_limits(cells)) | np.array(is_named, dtype=bool)).astype(float)
-
-
-def is_factor(cells: Cells) -> bool:
-    """Whether text is a set of labels, and not numbers among which a few words have strayed."""
-    if not isinstance(cells, Coded) or cells.origin != "text":
-        return isinstance(cells, Coded) and cells.origin == "categorical"
-    numeric = np.array([bool(NUMBER_LIKE.fullmatch(level)) for level in cells.levels], dtype=bool)
-    if not numeric.any():
-        return True
-    counts = np.bincount(cells.codes + 1, minlength=len(cells.levels) + 1)[1:]
-    written = numeric | ~np.isnan(parse_limits(cells))
-    return bool(numeric.sum() < 5 and 2 * counts[written].sum() < counts.sum())
-
-
 def as_categories(cells: Cells) -> Coded:
     """The levels that occur, in order: a categorical's own, and otherwise rising. Whole numbers become integers."""
     if isinstance(cells, Coded):
-        cells = cells.present()
-        if cells.origin != "text" or not all(map(NUMBER.fullmatch, cells.levels)):
-            return cells
-        numbers = parse_levels(cells)
-        if len(np.unique(numbers)) < len(numbers) or (np.abs(numbers) >= LARGEST_EXACT).any():
-            return cells
-        cells = cells.translate(numbers)
+        return cells.present()
     codes, levels = pd.factorize(cells, sort=True)
     is_whole = (levels == np.floor(levels)).all() and (np.abs(levels) < LARGEST_EXACT).all()
     return Coded(codes, tuple((levels.astype(np.int64) if is_whole else levels).tolist()), "number")
 
 
 def recode(cells: Coded, levels: tuple[Any, ...]) -> Array:
-    """Each row's position among other levels, which match by their spelling; -1 if it has none."""
-    position = {spell(level): number for number, level in enumerate(levels)}
-    return cells.translate(np.array([position.get(spell(level), -1) for level in cells.levels], dtype=np.intp), -1)
+    """Each row's position among other levels; -1 if it has none.
+
+    Levels match by their spelling. Two tables may hold one key as text and as numbers, so "01" also matches the number
+    1, unless another text on its side spells 1 as well. It never matches the text "1".
+    """
+    own, other = cells.levels, levels
+    if _are_numbers(own) != _are_numbers(other):
+        own, other = as_numbered(own), as_numbered(other)
+    position = {spell(level): number for number, level in enumerate(other)}
+    return cells.translate(np.array([position.get(spell(level), -1) for level in own], dtype=np.intp), -1)
+
+
+def _are_numbers(levels: tuple[Any, ...]) -> bool:
+    return all(isinstance(level, Real) for level in levels)
+
+
+def as_numbered(levels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """With each text replaced by the number that it alone spells."""
+    numbers = [_number(level) if isinstance(level, str) and NUMBER.fullmatch(level) else level for level in levels]
+    counts = Counter(numbers)
+    return tuple(number if counts[number] == 1 else level for number, level in zip(numbers, levels))
+
+
+def _number(word: str) -> float:
+    return int(word) if word.isdecimal() and len(word) < 100 else float(word)
 
 
 def spell(level: Any) -> str:

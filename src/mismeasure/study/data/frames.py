@@ -1,4 +1,4 @@
-"""Tables of data. Columns are copied on first use, and a bad cell is refused by its column and row."""
+"""Tables of data. A column is read once, on first use, and a bad cell is refused by its column and row."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -10,19 +10,12 @@ import pandas as pd
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, suggest
 from mismeasure.study import limits
-from mismeasure.study.data.columns import (
-    Cells,
-    Coded,
-    as_categories,
-    is_factor,
-    parse_levels,
-    parse_limits,
-    parse_marks,
-    read_cells,
-    take,
-)
+from mismeasure.study.data.columns import Cells, Coded, as_categories, take
+from mismeasure.study.data.containers import read_cells
+from mismeasure.study.data.text import EMPTY_WORDS, parse_limits, parse_numbers, says_below
 
 LISTED = 5
+LABELLED_CODES = "labelled_codes"  # the key of `DataFrame.attrs` under which a file's reader notes them
 
 
 class Frame(ABC):
@@ -40,6 +33,10 @@ class Frame(ABC):
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
+
+    def labelled_codes(self, name: str) -> dict[float, str]:
+        """The numbers of a column that may mean missing, with the labels that their file gave them."""
+        return {}
 
     def cells(self, name: str) -> Cells:
         if name not in self._cells:
@@ -69,7 +66,16 @@ class Frame(ABC):
         return cells.codes < 0 if isinstance(cells, Coded) else np.isnan(cells)
 
     def is_factor(self, name: str) -> bool:
-        return is_factor(self.cells(name))
+        """Whether the column holds labels. Text that looks like measurements is refused, as it may be either."""
+        cells = self.cells(name)
+        if isinstance(cells, Coded) and cells.origin == "written":
+            self.numbers(name)  # a word among the numbers is the likelier cause, and this names it
+            raise DataError(
+                f"Column {name!r} of {self.title} is text, but holds {len(cells.levels):,} numbers such as "
+                f"{cells.levels[0]!r}. If they are measurements, convert the column or write I(1 * {name}); if they "
+                f"are labels, write C({name}) or (1 | {name})."
+            )
+        return isinstance(cells, Coded) and cells.origin in ("text", "categorical")
 
     def categories(self, name: str) -> Coded:
         if name not in self._categories:
@@ -90,12 +96,14 @@ class Frame(ABC):
     def _parse(self, name: str, cells: Coded, ignore: Array | None) -> Array:
         if cells.origin == "date":
             raise DataError(f"Column {name!r} holds dates or times. Turn them into numbers, such as days since entry.")
-        values = cells.translate(parse_levels(cells))
+        values = cells.translate(parse_numbers(cells.words))
         stray = np.isnan(values) & (cells.codes >= 0) & (True if ignore is None else ~ignore)
         if stray.any():
             words = [str(cells.levels[code]) for code in np.unique(cells.codes[stray])[:LISTED]]
             remedy = f"Correct those cells or leave them empty; if these are labels of a covariate, write C({name})."
-            if is_factor(cells) and len(cells.levels) == 2:
+            if set(words) <= EMPTY_WORDS:
+                remedy = "Text in a table is a label. If it means that the value is missing, make it None or NaN."
+            elif cells.origin != "written" and len(cells.levels) == 2 and not says_below(cells.words).any():
                 tests = " or ".join(f"I({name} == {level!r})" for level in cells.levels)
                 remedy = f"Code the two labels as 0 and 1; in a formula, write {tests} for the one that counts as 1."
             elif ignore is not None:
@@ -117,12 +125,14 @@ class Frame(ABC):
     def written_limits(self, name: str) -> Array:
         """The limit in each cell that is written like "<0.2", and NaN elsewhere."""
         cells = self.cells(name)
-        return cells.translate(parse_limits(cells)) if isinstance(cells, Coded) else np.full(self.rows, np.nan)
+        return cells.translate(parse_limits(cells.words)) if isinstance(cells, Coded) else np.full(self.rows, np.nan)
 
     def marked_below(self, name: str) -> Array:
         """The cells that are written like "<0.2" or "<LOD"."""
         cells = self.cells(name)
-        return cells.translate(parse_marks(cells)) == 1 if isinstance(cells, Coded) else np.zeros(self.rows, bool)
+        return (
+            cells.translate(says_below(cells.words), False) if isinstance(cells, Coded) else np.zeros(self.rows, bool)
+        )
 
     def number_or_column(self, value: float | str | None) -> Array:
         if isinstance(value, str):
@@ -161,8 +171,9 @@ class Source(Frame):
         elif isinstance(data, Mapping):
             names, labels = list(data), _labels_of(data, title)
         else:
-            data = _through_narwhals(data, title)
-            names, labels = data.columns, pd.RangeIndex(len(data))
+            table = _through_narwhals(data, title)
+            names, labels = table.columns, pd.RangeIndex(len(table))
+            data = {name: table[name].to_native() for name in names}
         # Results are built on these labels, and naming their index must not rename the user's.
         super().__init__([*names, *self._extra], labels.copy(), title)
         self._data = data
@@ -181,7 +192,7 @@ class Source(Frame):
         if isinstance(self._data, Mapping) and name not in self._extra and pd.api.types.is_scalar(values):
             values = [values] * self.rows
         try:
-            cells = read_cells(values if name in self._extra or self._is_native else _narwhals_column(values))
+            cells = read_cells(values)
         except (TypeError, ValueError, OverflowError) as error:
             raise DataError(f"Column {name!r} must hold one number or label in each row: {error}") from error
         shape = (cells.codes if isinstance(cells, Coded) else cells).shape
@@ -189,9 +200,10 @@ class Source(Frame):
             raise DataError(f"Column {name!r} has shape {shape}, but there are {self.rows:,} rows in {self.title}.")
         return cells
 
-    @property
-    def _is_native(self) -> bool:
-        return isinstance(self._data, pd.DataFrame | Mapping)
+    def labelled_codes(self, name: str) -> dict[float, str]:
+        if isinstance(self._data, pd.DataFrame):
+            return dict(self._data.attrs.get(LABELLED_CODES, {}).get(name, ()))
+        return self._data.labelled_codes(name) if isinstance(self._data, Frame) else {}
 
 
 def _is_reordered(index: pd.Index, labels: pd.Index) -> bool:
@@ -218,33 +230,37 @@ def _through_narwhals(data: Any, title: str) -> Any:
         raise DataError(f"{title.capitalize()} must be {wanted}, not {type(data).__name__}.") from error
 
 
-def _narwhals_column(series: Any) -> Any:
-    import narwhals
+class View(Frame):
+    """A frame whose columns are those of its `parent`, in other rows."""
 
-    if series.dtype == narwhals.Enum:
-        return pd.Categorical(series.to_list(), categories=series.dtype.categories)
-    if series.dtype == narwhals.Categorical:
-        return pd.Categorical(series.to_list())
-    return series.to_numpy()
+    def __init__(self, parent: Frame, labels: pd.Index, title: str, noun: str) -> None:
+        super().__init__(parent.names, labels, title, noun)
+        self._parent = parent
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._parent
+
+    def labelled_codes(self, name: str) -> dict[float, str]:
+        return self._parent.labelled_codes(name)
 
 
-class Subset(Frame):
+class Subset(View):
     """Some rows of another frame."""
 
     def __init__(self, parent: Frame, rows: Array) -> None:
-        super().__init__(parent.names, parent.labels[rows], parent.title, parent.noun)
-        self._parent, self._rows = parent, rows
+        super().__init__(parent, parent.labels[rows], parent.title, parent.noun)
+        self._rows = rows
 
     def _load(self, name: str) -> Cells:
         return take(self._parent.cells(name), self._rows)
 
 
-class Collapsed(Frame):
+class Collapsed(View):
     """One row for each level of a grouping. A column must be constant within a level, apart from empty cells."""
 
     def __init__(self, parent: Frame, groups: Coded, name: str) -> None:
-        super().__init__(parent.names, pd.Index(groups.levels, tupleize_cols=False), repr(name), "level")
-        self._parent, self._codes = parent, groups.codes
+        super().__init__(parent, pd.Index(groups.levels, tupleize_cols=False), repr(name), "level")
+        self._codes = groups.codes
 
     def _gather(self, name: str) -> tuple[Cells, Array]:
         """Each level's cell, and the levels whose rows disagree."""
@@ -272,6 +288,12 @@ class Joined(Frame):
     def __init__(self, long: Frame, wide: Frame, index: Array) -> None:
         super().__init__([*long.names, *wide.names], long.labels, long.title)
         self._long, self._wide, self._index = long, wide, index
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._long or name in self._wide
+
+    def labelled_codes(self, name: str) -> dict[float, str]:
+        return (self._long if name in self._long else self._wide).labelled_codes(name)
 
     def _load(self, name: str) -> Cells:
         return self._long.cells(name) if name in self._long else take(self._wide.cells(name), self._index)

@@ -15,6 +15,7 @@ from pandas.api.types import is_list_like
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.study.data.columns import spell
+from mismeasure.study.data.containers import widen
 from mismeasure.study.data.frames import Frame
 
 TYPICAL = re.compile(r"-?(9*[789]|77+|88+|9+\.99+|99+\.9)|-[1-6]")
@@ -29,13 +30,20 @@ def allowed_values(given: Any) -> tuple[float, ...]:
     values = () if given is None else tuple(given) if is_list_like(given) else (given,)
     if not all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
         raise ModelError(f"`allow_values` lists numbers that are not missing-value codes, as in [999], not {given!r}.")
-    return tuple(map(float, values))
+    return tuple(float(widen(np.array([value]))[0]) for value in values)
 
 
 def refuse_codes(
     frame: Frame, column: str, values: Array, allowed: Collection[float], is_reading: bool, fitted: Array | None = None
 ) -> None:
     """Further rows are judged together with the `fitted` values, which have been accepted already."""
+    for code, label in frame.labelled_codes(column).items():
+        if code not in allowed:
+            problem = (
+                f"Column {column!r} has {spell(code)}, which its file labels {label!r}, like a missing-value code,"
+            )
+            remedy = f"Empty those cells; if the value is real, fit with allow_values=[{spell(code)}]."
+            frame.refuse(values == code, problem, remedy)
     together = values if fitted is None else np.concatenate([values, fitted])
     together = together[~np.isnan(together)]
     if allowed:
@@ -50,6 +58,21 @@ def refuse_codes(
             f"missing; if the value is real, fit with allow_values=[{listed}]."
         )
         frame.refuse(np.isin(values, codes), f"Column {column!r} has {listed}, like a missing-value code,", remedy)
+
+
+def codes_among_labelled(distinct: Array, labelled: Collection[Any]) -> list[float]:
+    """The labelled values of a scale that are spelt like codes and do not continue it, as 99 after ages up to 90.
+
+    The label is evidence, so any gap will do that is wider than the scale's own steps. `distinct` values are in order.
+    """
+    suspects = [value for value in distinct.tolist() if value in labelled and _is_typical(value)]
+    scale = distinct[~np.isin(distinct, suspects)]
+    step = np.median(np.diff(scale)) if len(scale) > 1 else 1.0
+    low, high = scale[0], scale[-1]
+    for value in sorted(suspects, key=lambda value: abs(value - scale[0])):
+        if low - step <= value <= high + step and not value < 0 <= low:
+            low, high = min(low, value), max(high, value)
+    return [value for value in suspects if not low <= value <= high]
 
 
 def _codes_at(side: int, values: Array, is_reading: bool) -> list[float]:

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import DataError
-from mismeasure.study.data.columns import Cells, Coded
+from mismeasure.study.data.columns import LARGEST_EXACT, Cells, Coded, Origin
 from mismeasure.study.data.frames import Frame
 
 
 def used_columns(frame: Frame) -> pd.DataFrame:
-    """Those that the model has read."""
-    return pd.DataFrame({name: _column(cells) for name, cells in frame.used.items()}, index=frame.labels)
+    """Those that the model has read. Labels are categorical, so that any sample of the rows reads as labels too."""
+    columns = {name: _column(cells, ("categorical", "text")) for name, cells in frame.used.items()}
+    return pd.DataFrame(columns, index=frame.labels)
 
 
 def all_columns(frame: Frame) -> pd.DataFrame:
@@ -21,13 +22,15 @@ def all_columns(frame: Frame) -> pd.DataFrame:
     columns = {}
     for name in frame.names:
         with suppress(DataError):
-            columns[name] = _column(frame.peek(name))
+            columns[name] = _column(frame.peek(name), ("categorical",))
     return pd.DataFrame(columns, index=frame.labels)
 
 
-def _column(cells: Cells) -> Any:
+def _column(cells: Cells, categorical: tuple[Origin, ...]) -> Any:
     if isinstance(cells, Coded):
         labels = pd.Categorical.from_codes(cells.codes, pd.Index(cells.levels, tupleize_cols=False))
-        return labels if cells.origin == "categorical" else np.asarray(labels)
-    is_whole = (np.abs(cells) < 2**53).all() and (cells == np.floor(cells)).all()
+        if cells.origin == "number" and (cells.codes < 0).any():  # beside NaN, long identifiers would become floats
+            return cells.translate(np.array(cells.levels, dtype=object), None)
+        return labels if cells.origin in categorical else np.asarray(labels)
+    is_whole = (np.abs(cells) < LARGEST_EXACT).all() and (cells == np.floor(cells)).all()
     return cells.astype(np.int64) if is_whole else cells

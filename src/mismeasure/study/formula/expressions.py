@@ -1,7 +1,9 @@
 """The expressions inside a formula, as small trees. Only listed functions can appear, and nothing is ever `eval`ed."""
 
 import ast
+import keyword
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -72,21 +74,36 @@ OPERATORS: dict[type, Any] = {
     ast.GtE: Predicate(np.greater_equal),
 }
 QUOTED = re.compile(r"""`([^`]+)`|"[^"]*"|'[^']*'""")
+QUOTED_OR_WORD = re.compile(rf"{QUOTED.pattern}|(?<![\w.])([^\W\d][\w.]*)")
+ALIAS = re.compile(r"__quoted_\d+_")
+
+
+def with_aliases(text: str) -> tuple[str, dict[str, str]]:
+    """The text with an alias in place of each name that Python would refuse or alter, and the name of each alias."""
+    quoted, aliases = {match[1] for match in QUOTED.finditer(text)}, dict[str, str]()
+
+    def alias(match: re.Match[str]) -> str:
+        if (name := match[1] or match[2]) is None:
+            return match[0]
+        is_altered = not unicodedata.is_normalized("NFKC", name)  # Python reads a micro sign as a Greek mu
+        if is_altered or (name in quoted and not is_plain(name)):
+            name = aliases.setdefault(name, f"__quoted_{len(aliases)}_")
+        return f" {name} " if match[1] else name
+
+    return QUOTED_OR_WORD.sub(alias, text), {key: name for name, key in aliases.items()}
+
+
+def is_plain(name: str) -> bool:
+    """Whether a name needs no back quotes."""
+    return name.isidentifier() and not keyword.iskeyword(name)
 
 
 @lru_cache(maxsize=1024)
 def parse_expression(text: str) -> Expression:
     limits.within(len(text), limits.FORMULA_LENGTH, "characters in a formula")
-    names: dict[str, str] = {}
-
-    def alias(match: re.Match[str]) -> str:
-        if match[1] is None:
-            return match[0]
-        names[key := f"__quoted_{len(names)}"] = match[1]
-        return key
-
+    code, names = with_aliases(text)
     try:
-        return _Reader(text, names).read(ast.parse(QUOTED.sub(alias, text).strip(), mode="eval").body, 0)
+        return _Reader(text, names).read(ast.parse(code.strip(), mode="eval").body, 0)
     except ModelError:
         raise
     except (RecursionError, MemoryError):  # how Python's parser meets deep nesting
@@ -130,7 +147,7 @@ class _Reader(NamedTuple):
             raise self._refusal(f"{name!r} is not among the functions that a formula may call. {suggest(name, known)}")
         if name in LEARNED and node.args:
             positional = tuple(self._option(value) for value in node.args[1:])
-            keywords = tuple((str(keyword.arg), self._option(keyword.value)) for keyword in node.keywords)
+            keywords = tuple((str(option.arg), self._option(option.value)) for option in node.keywords)
             return Special(name, (self.read(node.args[0], depth),), positional, keywords)
         arguments = tuple(self.read(value, depth) for value in node.args)
         wanted = {"Surv": (2, 3), "strata": (1, 2, 3, 4)}.get(name) or (getattr(FUNCTIONS.get(name), "nin", 1),)
@@ -143,7 +160,7 @@ class _Reader(NamedTuple):
     def _option(self, node: ast.expr) -> Any:
         """A literal. `contr.treatment(level)` and `Treatment(level)` stand for their reference level."""
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("contr.treatment", "Treatment"):
-            given = [*node.args, *(keyword.value for keyword in node.keywords)]
+            given = [*node.args, *(option.value for option in node.keywords)]
             return self._option(given[0]) if given else None
         if isinstance(node, ast.List | ast.Tuple):
             return tuple(self._option(entry) for entry in node.elts)

@@ -1,6 +1,7 @@
 """Formulas: formulaic expands the terms, and this module adds `(terms | group)`, `strata` and `offset`."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -11,7 +12,16 @@ from formulaic.parser.algos.tokenize import tokenize
 
 from mismeasure.exceptions import ModelError
 from mismeasure.study import limits
-from mismeasure.study.formula.expressions import QUOTED, Expression, Special, parse_expression, variables
+from mismeasure.study.formula.expressions import (
+    ALIAS,
+    QUOTED,
+    Expression,
+    Special,
+    is_plain,
+    parse_expression,
+    variables,
+    with_aliases,
+)
 
 
 class TermFactor(NamedTuple):
@@ -130,21 +140,22 @@ def _grouped(summand: str, bars: list[int]) -> list[Grouped]:
 def _expand(text: str, intercept: bool = True) -> tuple[Product, ...]:
     """The terms in formulaic's order: by degree, and then as written."""
     parser = DefaultFormulaParser(include_intercept=intercept, feature_flags=set())
+    code, names = with_aliases(text)  # formulaic's own aliases confuse names of which one begins another
     try:
-        for token in tokenize(text):
+        for token in tokenize(code):
             if token.kind is token.Kind.PYTHON:
-                parse_expression(token.token)
+                parse_expression(_as_written(token.token, names))
             elif token.kind is token.Kind.OPERATOR and set(token.token) & set("|~"):
                 raise ModelError(f"Cannot read {text[:200]!r}. Add a random effect as a term of its own: + (1 | id).")
             elif token.token == ".":
                 raise ModelError("A formula cannot hold '.' for all other columns. Name each covariate.")
-        tree = parser.get_ast(text)
+        tree = parser.get_ast(code)
         _bound(tree)
-        terms = [tuple(_factor(f) for f in term.factors if f.expr != "1") for term in parser.get_terms(text).root]
+        terms = [tuple(_factor(f, names) for f in t.factors if f.expr != "1") for t in parser.get_terms(code).root]
     except ModelError:
         raise
     except Exception as error:  # formulaic lets errors of many kinds escape from malformed text
-        reason = str(error).partition("\n")[0] or type(error).__name__
+        reason = _as_written(str(error).partition("\n")[0], names) or type(error).__name__
         hint = " Put back quotes round a name that has spaces." * ("Missing operator" in reason)
         raise ModelError(f"Cannot read the formula at {text.strip()[:200]!r}: {reason}{hint}") from None
     limits.within(len(terms), limits.COLUMNS, "terms in a formula")
@@ -168,8 +179,20 @@ def _bound(node: Any) -> float:
     return size
 
 
-def _factor(factor: Any) -> TermFactor:
+def _as_written(code: str, names: Mapping[str, str]) -> str:
+    def written(match: re.Match[str]) -> str:
+        name = names.get(match[0], match[0])
+        return name if is_plain(name) else f"`{name}`"
+
+    return ALIAS.sub(written, code)
+
+
+def _factor(factor: Any, names: Mapping[str, str]) -> TermFactor:
     method = factor.eval_method.value
     if method == "literal":
         raise ModelError(f"A formula cannot multiply a term by {factor.expr}. Write it as I({factor.expr} * x).")
-    return TermFactor(factor.expr, factor.expr if method == "lookup" else parse_expression(factor.expr))
+    if method == "lookup":
+        name = names.get(factor.expr, factor.expr)
+        return TermFactor(name, name)
+    text = _as_written(factor.expr, names)
+    return TermFactor(text, parse_expression(text))

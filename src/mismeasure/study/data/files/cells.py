@@ -1,4 +1,4 @@
-"""What the text in a column means: numbers, yes and no, dates, or labels."""
+"""The type of each column of a text file or a sheet, once its decimal and thousands marks are taken out."""
 
 import re
 
@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import DataError
-from mismeasure.study.data.columns import EMPTY_WORDS
+from mismeasure.study.data.columns import LARGEST_EXACT
+from mismeasure.study.data.text import EMPTY_WORDS, parse_numbers
 
-ANSWERS = [{"no": 0, "yes": 1}, {"false": 0, "true": 1}, {"n": 0, "y": 1}, {"f": 0, "t": 1}]
 DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
+FRACTION = re.compile("[.eE]")
 GAP = "[ '\u00a0\u2009\u202f\u2019]"
 
 
@@ -21,7 +22,6 @@ def _written_with(point: str, other: str) -> str:
 # A number, perhaps after "<", for each decimal mark. The other mark may set off thousands.
 WRITTEN = {".": re.compile(_written_with(".", ","), re.ASCII), ",": re.compile(_written_with(",", "."), re.ASCII)}
 NUMBER = re.compile("|".join(pattern.pattern for pattern in WRITTEN.values()), re.ASCII)
-INFINITE = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 PLAIN = {
     mark: str.maketrans({other: None, mark: ".", "\u2212": "-"} | dict.fromkeys(GAP[1:-1]))
     for mark, other in (".,", ",.")
@@ -32,7 +32,7 @@ def interpret(table: pd.DataFrame, decimal: str | None, usual_mark: str | None) 
     """The table with its text columns converted.
 
     A number such as 1,234 reads both ways. It follows `decimal`, or else the other numbers of its column, or else
-    those of the file. A column that mixes numbers and words stays text, which a fit refuses as a covariate.
+    those of the file. A column that mixes numbers and words stays text.
     """
     texts = {name: _Column(table[name]) for name in table if pd.api.types.infer_dtype(table[name]) == "string"}
     in_file = set().union(*(column.marks for column in texts.values()))
@@ -62,7 +62,6 @@ class _Column:
         if 2 * len(self.numbers["."] | self.numbers[","]) < len(filled):
             self.numbers = {mark: set() for mark in WRITTEN}
         point, comma = self.numbers.values()
-        self.words = filled - point - comma
         self.marks = {mark for mark, only in ((".", point - comma), (",", comma - point)) if only}
         self.doubtful = {text for text in point & comma if "." in text or "," in text}
 
@@ -75,23 +74,16 @@ class _Column:
         for reading in sorted(WRITTEN, key=mark.__eq__):
             plain |= {text: text.translate(PLAIN[reading]) for text in self.numbers[reading]}
         texts = [None if text in EMPTY_WORDS else plain.get(text, text) for text in self.texts]
-        cells = pd.Series(np.array([*texts, None], dtype=object)[self.codes], self.index)
-        if all(map(INFINITE.fullmatch, self.words)) and not any(text[0] in "<\u2264" for text in plain):
-            return _as_numbers(cells, list(plain.values()) + list(self.words))
-        if not plain:
-            for answers in ANSWERS:
-                if {word.lower() for word in self.words} <= set(answers):
-                    return cells.str.lower().map(answers)
-            if all(map(DATE.fullmatch, self.words)):
-                dates = pd.to_datetime(cells, format="ISO8601", errors="coerce")
-                return dates if dates.count() == cells.count() else cells
+        codes, words = pd.factorize(np.array([*texts, None], dtype=object))
+        codes, numbers = codes[self.codes], parse_numbers(words.tolist())
+        # Whole numbers too long for a float to keep apart are identifiers, and stay text.
+        has_fractions, is_large = any(map(FRACTION.search, plain.values())), np.abs(numbers) >= LARGEST_EXACT
+        is_identifier = not has_fractions and (is_large & np.isfinite(numbers)).any()
+        if not is_identifier and not np.isnan(numbers).any():
+            is_whole = (codes >= 0).all() and not has_fractions and not is_large.any()
+            return pd.Series(np.append(numbers, np.nan)[codes], self.index, np.int64 if is_whole else float)
+        cells = pd.Series(np.array([*words, None], dtype=object)[codes], self.index)
+        if all(map(DATE.fullmatch, words)):
+            dates = pd.to_datetime(cells, format="ISO8601", errors="coerce")
+            return dates if dates.count() == cells.count() else cells
         return cells
-
-
-def _as_numbers(cells: pd.Series, texts: list[str]) -> pd.Series:
-    """Whole numbers too long for a float to keep apart are identifiers, and stay text."""
-    if not all(text.lstrip("+-").isdigit() for text in texts):
-        return cells.astype(float)
-    if any(len(text) > 15 for text in texts):
-        return cells
-    return cells.astype(float if cells.hasnans else np.int64)

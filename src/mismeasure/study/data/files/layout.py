@@ -10,8 +10,8 @@ from typing import TypeAlias
 import pandas as pd
 
 from mismeasure.exceptions import DataError
-from mismeasure.study.data.columns import EMPTY_WORDS
 from mismeasure.study.data.files.cells import NUMBER
+from mismeasure.study.data.text import EMPTY_WORDS
 
 Rows: TypeAlias = dict[int, list[str]]  # by line number
 DELIMITERS = "\t;|,"  # a comma comes last, because it may be the decimal mark

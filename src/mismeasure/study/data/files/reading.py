@@ -1,55 +1,80 @@
 """Reading a table from a file, in the format that its suffix names."""
 
+import gzip
+import io
 import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import DataError, MismeasureError, suggest
 from mismeasure.options import checked_options
+from mismeasure.study.data.columns import LARGEST_EXACT
 from mismeasure.study.data.files.cells import interpret
+from mismeasure.study.data.files.inla_graph import inla_edges, inla_numbers
 from mismeasure.study.data.files.layout import Rows, split_text, tabulate
+from mismeasure.study.data.files.statistical import SUFFIXES, read_statistical
 
 PathLike: TypeAlias = str | os.PathLike[str]
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TRANSPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
+PARQUET = (".parquet", ".pq")
+R_FILES = {".rds": "data <- readRDS(file)", ".rda": "load(file)", ".rdata": "load(file)"}
+ARCHIVES = (".zip", ".bz2", ".xz", ".7z", ".zst", ".tar", ".tgz")
+
+
+class Loaded(NamedTuple):
+    """A file's cells. If they have no types, `usual_mark` is the decimal mark to assume when no cell shows it."""
+
+    table: pd.DataFrame
+    is_typed: bool
+    usual_mark: str | None = "."
 
 
 @checked_options
 def read_data(
     path: PathLike, *, sheet: str | None = None, decimal: str | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
-    """A CSV, TSV, Excel, Parquet, Stata or SAS file as a data frame.
+    """A CSV, TSV, Excel, Parquet, Stata, SAS or SPSS file as a data frame.
 
-    Text files and sheets are indexed by line number. `sheet` picks a workbook's sheet, `decimal` ("." or ",") settles
-    numbers such as 1,234, and `encoding` names that of a text or SAS file which is not in UTF-8.
+    Text files and sheets are indexed by line number, and their cells are interpreted; other formats keep the types
+    that they declare. `sheet` picks a workbook's sheet, `decimal` ("." or ",") settles numbers such as 1,234, and
+    `encoding` names that of a file which is not in UTF-8 and does not say so.
     """
     if decimal not in (None, ".", ","):
         raise DataError(f"`decimal` is '.' or ',', not {decimal!r}.")
-    with _reading(Path(path)):
-        table, usual_mark = _load(Path(path), sheet, encoding)
+    with _reading(path) as file:
+        table, is_typed, usual_mark = _load(file, sheet, encoding)
         if table.empty:
             raise DataError("it holds no rows of data.")
-        return interpret(table, decimal, usual_mark)
+        return table if is_typed else interpret(table, decimal, usual_mark)
 
 
 def read_as_written(path: PathLike, sheet: str | None, encoding: str | None) -> pd.DataFrame:
     """The cells of `read_data`, before any text is turned into numbers, answers or dates."""
-    with _reading(Path(path)):
-        return _load(Path(path), sheet, encoding)[0]
+    with _reading(path) as file:
+        return _load(file, sheet, encoding).table
 
 
 def read_graph(path: PathLike) -> pd.DataFrame:
-    """An edge list: a header, then two neighbouring levels a row. An island is a level with an empty cell beside it."""
-    with _reading(Path(path)):
-        table, usual_mark = _load(Path(path), None, None)
+    """A graph file as a table of edges, for `Besag` or `BYM2`.
+
+    An edge list has a header, then two neighbouring levels a row; an island is a level with an empty cell beside it.
+    The nodes of an R-INLA graph, in text or binary, are the levels 1 to n, as in R, even if the file counts from 0.
+    """
+    with _reading(path) as file:
+        with _open_bytes(file) as stream:
+            if numbers := inla_numbers(stream.read()):
+                return inla_edges(numbers)
+        table, is_typed, usual_mark = _load(file, None, None)
         if table.shape[1] != 2 or table.empty:
             raise DataError(f"a graph is two columns of neighbouring levels, but this has shape {table.shape}.")
+        if is_typed:
+            return table
         if table.isin(list(table.columns)).any(axis=None):
             raise DataError("its first line is an edge. Put a header above it, such as from,to.")
         # Both columns hold the same levels, so they must be read as the same type.
@@ -58,12 +83,13 @@ def read_graph(path: PathLike) -> pd.DataFrame:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    """Name the file in every error. The libraries that parse a damaged file raise errors of every type."""
+def _reading(path: PathLike) -> Iterator[Path]:
+    """The file, which is named in every error. The libraries that parse a damaged file raise errors of every type."""
     try:
-        if not path.exists() or path.is_dir():
+        file = Path(path).expanduser()
+        if not file.exists() or file.is_dir():
             raise DataError("there is no such file.")
-        yield
+        yield file
     except MismeasureError as error:
         raise DataError(f"{path}: {error}") from None
     except UnicodeError:
@@ -74,23 +100,47 @@ def _reading(path: Path) -> Iterator[None]:
         raise DataError(f"{path}: it cannot be read ({error}).") from None
 
 
-def _load(path: Path, sheet: str | None, encoding: str | None) -> tuple[pd.DataFrame, str | None]:
-    """The table, and the decimal mark to assume when no cell shows it."""
+def _open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _load(path: Path, sheet: str | None, encoding: str | None) -> Loaded:
     suffix = path.suffix.lower()
+    _refuse_unreadable(suffix, Path(path.stem).suffix.lower())
     if suffix in WORKBOOKS:
-        return tabulate(_sheet_rows(path, sheet)), "."
+        return Loaded(tabulate(_sheet_rows(path, sheet)), False)
     if sheet is not None:
         raise DataError("only a workbook has sheets.")
-    if suffix in (".parquet", ".pq"):
-        table = pd.read_parquet(path)
-        return table.reset_index(drop=not any(table.index.names)), "."
-    if suffix == ".dta":
-        return _stata(path), "."
-    if suffix in (".sas7bdat", ".xpt"):
-        return pd.read_sas(path, encoding=encoding or "utf-8").replace(TRANSPORT_ZERO, 0.0), "."
-    with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
+    if suffix in PARQUET:
+        return Loaded(_parquet(path), True)
+    if suffix in SUFFIXES:
+        return Loaded(read_statistical(path, encoding), True)
+    with io.TextIOWrapper(_open_bytes(path), encoding or "utf-8-sig", newline="") as file:
         rows, delimiter = split_text(unicodedata.normalize("NFC", file.read()))
-    return tabulate(rows), None if delimiter == ";" else "."
+    return Loaded(tabulate(rows), False, None if delimiter == ";" else ".")
+
+
+def _refuse_unreadable(suffix: str, inner: str) -> None:
+    if suffix in R_FILES:
+        raise DataError(
+            f"it is a file of R objects, which only R reads in full. In R, run {R_FILES[suffix]}, and then "
+            'arrow::write_parquet(data, "data.parquet"), which keeps factors, or '
+            'write.csv(data, "data.csv", row.names = FALSE).'
+        )
+    if suffix in ARCHIVES or (suffix == ".gz" and inner in (*WORKBOOKS, *PARQUET, *SUFFIXES, *R_FILES, *ARCHIVES)):
+        raise DataError("it is compressed, and only text in gzip (.csv.gz) is read that way. Unpack it first.")
+
+
+def _parquet(path: Path) -> pd.DataFrame:
+    """Integers beside an empty cell become floats, unless that would round them."""
+    from pyarrow import parquet
+
+    table = parquet.read_table(path).to_pandas(integer_object_nulls=True)
+    for name in table:
+        if table[name].dtype == object and pd.api.types.infer_dtype(table[name]) == "integer":
+            is_exact = table[name].dropna().abs().max() < LARGEST_EXACT
+            table[name] = table[name].astype(float) if is_exact else table[name]
+    return table.reset_index(drop=not any(table.index.names))
 
 
 def _sheet_rows(path: Path, sheet: str | None) -> Rows:
@@ -110,14 +160,3 @@ def _as_text(cell: object) -> str:
     if isinstance(cell, float):
         return np.format_float_positional(cell, min_digits=4)
     return unicodedata.normalize("NFC", str(cell))
-
-
-def _stata(path: Path) -> pd.DataFrame:
-    """Labelled codes become categories, except zeros and ones, which stay numbers."""
-    codes, table = pd.read_stata(path, convert_categoricals=False), pd.read_stata(path)
-    for name in table.select_dtypes("category"):
-        if codes[name].dropna().isin([0, 1]).all():
-            table[name] = codes[name]
-        elif not all(isinstance(label, str) for label in table[name].cat.categories):
-            table[name] = table[name].astype(str).where(table[name].notna())
-    return table
