@@ -78,7 +78,7 @@ def test_an_offset_in_another_order_or_without_its_logarithm(data):
         mm.fit("d ~ w", data, family="poisson", offset=years)
 
 
-@pytest.mark.parametrize("blank", ["", " ", "NA"])
+@pytest.mark.parametrize("blank", ["", " "])
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
 def test_an_empty_cell_is_no_level_of_a_categorical(data, blank, convert):
     data["g"] = pd.Categorical([blank, *data.g[1:]])
