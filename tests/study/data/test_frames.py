@@ -5,6 +5,8 @@ import pyarrow as pa
 import pytest
 
 import mismeasure as mm
+from mismeasure.study.data.frames import Respelt, Source, Subset
+from mismeasure.study.data.tables import all_columns
 from mismeasure.study.study import compile_study
 
 
@@ -38,6 +40,20 @@ def test_every_form_of_the_data_gives_one_model(data, point, form):
     expected, got = point(compiled(data).model), point(compiled(FORMS[form](data)).model)
     assert got.p == expected.p
     assert got.log_density(without=()) == pytest.approx(expected.log_density(without=()))
+
+
+def test_a_header_in_another_case_matches_where_that_is_unambiguous():
+    source = Source({"SBP": [1.5, 2.5], "Age": [1, 2], "AGE": [3, 4]}, any_case=True)
+    assert Subset(source, np.array([1])).numbers("sbp").tolist() == [2.5]
+    assert source.numbers("AGE").tolist() == [3, 4] and "age" not in source
+    assert list(all_columns(source)) == ["sbp", "Age", "AGE"]
+    with pytest.raises(mm.DataError, match="'sbp' and 'SBP' are the same column"):
+        source.numbers("SBP")
+
+
+def test_new_rows_match_only_the_names_that_a_fit_read():
+    new = Respelt(Source({"SBP": [1.5], "X": [7], "W": [2]}), ["sbp", "W", "w"])
+    assert list(new.names) == ["sbp", "X", "W"] and new.numbers("sbp").tolist() == [1.5]
 
 
 def test_the_data_are_neither_modified_nor_shared(data):

@@ -32,7 +32,11 @@ class Frame(ABC):
     def _load(self, name: str) -> Cells: ...
 
     def __contains__(self, name: object) -> bool:
-        return name in self.names
+        return self.header(name) in self.names
+
+    def header(self, name: Any) -> Any:
+        """The entry of `names` that a name stands for."""
+        return name
 
     def labelled_codes(self, name: str) -> dict[float, str]:
         """The numbers of a column that may mean missing, with the labels that their file gave them."""
@@ -160,10 +164,15 @@ def not_binary(values: Array) -> Array:
 
 
 class Source(Frame):
-    """A pandas, Polars or Arrow table or a dict of columns, or another frame, with `extra` columns beside its own."""
+    """A pandas, Polars or Arrow table or a dict of columns, or another frame, with `extra` columns beside its own.
 
-    def __init__(self, data: Any, title: str = "the data", extra: Mapping[str, Any] | None = None) -> None:
-        self._extra = dict(extra or {})
+    Under `any_case`, a name that no column has stands for the one column that differs from it only in letter case.
+    """
+
+    def __init__(
+        self, data: Any, title: str = "the data", extra: Mapping[str, Any] | None = None, any_case: bool = False
+    ) -> None:
+        self._extra, self._any_case = dict(extra or {}), any_case
         if isinstance(data, pd.DataFrame):
             names, labels = data.columns.tolist(), data.index
         elif isinstance(data, Frame):
@@ -183,7 +192,18 @@ class Source(Frame):
         if not self.rows:
             raise DataError(f"There are no rows in {title}.")
 
+    def header(self, name: Any) -> Any:
+        # Another frame has settled its names already, and a saved one must keep to them.
+        return header_for(name, self.names) if self._any_case and not isinstance(self._data, Frame) else name
+
+    def cells(self, name: str) -> Cells:
+        for other in self._cells if name not in self._cells else ():
+            if self.header(other) == self.header(name):
+                raise DataError(f"{other!r} and {name!r} are the same column of {self.title}. Spell it one way.")
+        return super().cells(name)
+
     def _load(self, name: str) -> Cells:
+        name = self.header(name)
         if list(self.names).count(name) > 1:
             raise DataError(f"Several columns of {self.title} are called {name!r}. Rename all but one.")
         if isinstance(self._data, Frame) and name not in self._extra:
@@ -202,8 +222,16 @@ class Source(Frame):
 
     def labelled_codes(self, name: str) -> dict[float, str]:
         if isinstance(self._data, pd.DataFrame):
-            return dict(self._data.attrs.get(LABELLED_CODES, {}).get(name, ()))
+            return dict(self._data.attrs.get(LABELLED_CODES, {}).get(self.header(name), ()))
         return self._data.labelled_codes(name) if isinstance(self._data, Frame) else {}
+
+
+def header_for(name: Any, headers: Collection[Any]) -> Any:
+    """The name itself, unless it is not among the headers and just one of them differs from it only in case."""
+    if name in headers or not isinstance(name, str):
+        return name
+    alike = [header for header in headers if isinstance(header, str) and header.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else name
 
 
 def _is_reordered(index: pd.Index, labels: pd.Index) -> bool:
@@ -237,8 +265,8 @@ class View(Frame):
         super().__init__(parent.names, labels, title, noun)
         self._parent = parent
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._parent
+    def header(self, name: Any) -> Any:
+        return self._parent.header(name)
 
     def labelled_codes(self, name: str) -> dict[float, str]:
         return self._parent.labelled_codes(name)
@@ -253,6 +281,25 @@ class Subset(View):
 
     def _load(self, name: str) -> Cells:
         return take(self._parent.cells(name), self._rows)
+
+
+class Respelt(Frame):
+    """New rows, under the `spellings` of the columns that a fit read.
+
+    No other name matches in another case: a column "X" must not pass for the exact value of a true variable "x".
+    """
+
+    def __init__(self, parent: Frame, spellings: Collection[str]) -> None:
+        renamed = {header_for(name, parent.names): name for name in spellings}
+        self._headers = {h if h in spellings else renamed.get(h, h): h for h in parent.names}
+        super().__init__(list(self._headers), parent.labels, parent.title)
+        self._parent = parent
+
+    def labelled_codes(self, name: str) -> dict[float, str]:
+        return self._parent.labelled_codes(self._headers.get(name, name))
+
+    def _load(self, name: str) -> Cells:
+        return self._parent.cells(self._headers[name])
 
 
 class Collapsed(View):

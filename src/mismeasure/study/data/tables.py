@@ -18,9 +18,9 @@ def used_columns(frame: Frame) -> pd.DataFrame:
 
 
 def all_columns(frame: Frame) -> pd.DataFrame:
-    """Every column that holds numbers, dates or labels."""
-    columns = {}
-    for name in frame.names:
+    """Every column that holds numbers, dates or labels. Those that the model has read keep its spelling."""
+    columns, spellings = {}, {frame.header(name): name for name in frame.used}
+    for name in (spellings.get(header, header) for header in frame.names):
         with suppress(DataError):
             columns[name] = _column(frame.peek(name), ("categorical",))
     return pd.DataFrame(columns, index=frame.labels)
