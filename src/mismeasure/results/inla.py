@@ -12,11 +12,12 @@ from mismeasure.model.assembly.builder import Compiled
 from mismeasure.model.latent_gaussian import LatentGaussianModel
 from mismeasure.options import checked_options
 from mismeasure.results.marginals import COLUMNS
+from mismeasure.results.pickling import Picklable
 from mismeasure.results.posterior import Posterior, infer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InlaResult:
+class InlaResult(Picklable):
     """Posterior marginals of a latent Gaussian model. Parameters that are fixed at a number are left out."""
 
     compiled: Compiled

@@ -8,9 +8,10 @@ import numpy as np
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.model.components.base import as_numbers, spread_parameter
+from mismeasure.model.components.base import as_numbers
 from mismeasure.model.copy import Copy, CopyTargetLikelihood
-from mismeasure.model.likelihoods import BinomialLikelihood, GaussianLikelihood, Likelihood, PoissonLikelihood
+from mismeasure.model.default_priors import spread_parameter
+from mismeasure.model.likelihoods import GaussianLikelihood, Likelihood
 from mismeasure.model.likelihoods.base import per_row, refuse_rows
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.model.likelihoods.weibull import WeibullLikelihood
@@ -65,7 +66,7 @@ class Outcome:
             return 0.0, max(1.0, float(np.sqrt(np.mean(columns["y"] ** 2))))
         working, precision = likelihood.working_response(columns)
         centre = float(np.average(working - offset, weights=precision)) + self.shape_weight
-        if isinstance(likelihood, BinomialLikelihood | PoissonLikelihood | HazardsLikelihood):
+        if likelihood.log_scale:
             return centre, 1.0
         return centre, float(np.std(working - offset)) or abs(centre) or 1.0
 

@@ -13,8 +13,8 @@ from mismeasure.exceptions import ModelError
 from mismeasure.model.assembly.outcome import Outcome
 from mismeasure.model.assembly.placement import Effect
 from mismeasure.model.components import FixedEffects, Intercept
-from mismeasure.model.components.fixed_effects import slope_prior
 from mismeasure.model.copy import Copy
+from mismeasure.model.default_priors import explained_columns, slope_prior, square_triangle
 from mismeasure.model.description import Equation, Link, Scalar, Table, Term
 from mismeasure.model.likelihoods.base import per_row
 from mismeasure.model.parameters import Parameter
@@ -89,13 +89,11 @@ class OutcomePredictor:
         if len(names) < 2:
             return
         design = np.column_stack([self.columns[name] for name in names])[~np.isnan(self.outcome.response)]
-        unexplained = np.zeros(len(names))
-        unexplained[: len(design)] = np.abs(np.diagonal(np.linalg.qr(design, mode="r")))
-        for name, rest, whole in zip(names, unexplained, np.linalg.norm(design, axis=0)):
-            if rest <= 1e-11 * whole:
-                raise ModelError(
-                    f"{name!r} is constant or a linear combination of earlier columns. Drop it, or give it a prior."
-                )
+        if len(explained := explained_columns(square_triangle(design))):
+            name = names[explained[0]]
+            raise ModelError(
+                f"{name!r} is constant or a linear combination of earlier columns. Drop it, or give it a prior."
+            )
 
     def hyperparameters(self) -> list[Parameter]:
         return [replace(parameter, name=self.label(parameter.name)) for parameter in self.outcome.hyperparameters()]

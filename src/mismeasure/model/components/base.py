@@ -10,9 +10,9 @@ import pandas as pd
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
+from mismeasure.model.default_priors import spread_parameter  # noqa: F401
 from mismeasure.model.description import Field, Table
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import PCPrecision, Prior
 from mismeasure.options import CheckedConstructor
 
 
@@ -64,11 +64,6 @@ class Component(CheckedConstructor, ABC):
         """Every level that has a value, given the sorted ones that rows refer to. None if nothing says."""
         stated = self.stated_levels()
         return seen if stated is None else stated
-
-
-def spread_parameter(name: str, prior: Prior | float | None, scale: float) -> Parameter:
-    """A standard deviation. Its default prior is exponential, with 5% of its mass above three times `scale`."""
-    return Parameter(name, PCPrecision(3 * scale, 0.05) if prior is None else prior, "sd")
 
 
 def locate(values: Any, levels: Array, name: str) -> Array:

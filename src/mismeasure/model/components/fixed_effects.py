@@ -11,7 +11,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.model.components.base import as_numbers
 from mismeasure.model.likelihoods.base import refuse_rows
-from mismeasure.model.priors import SLOPE_SD, GaussianPrior, Prior
+from mismeasure.model.priors import Prior
 from mismeasure.options import CheckedConstructor
 
 
@@ -61,8 +61,3 @@ class FixedEffects(CheckedConstructor):
 
     def stated_prior(self, name: str) -> Prior | float | None:
         return self.prior.get(name) if isinstance(self.prior, Mapping) else self.prior
-
-
-def slope_prior(scale: float, spread: float) -> Prior:
-    """The default for the coefficient of a covariate with this spread, in a predictor with this scale."""
-    return GaussianPrior(0.0, SLOPE_SD * scale / spread)

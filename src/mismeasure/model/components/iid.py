@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.model.components.base import Block, Component, spread_parameter
+from mismeasure.model.components.base import Block, Component
+from mismeasure.model.default_priors import spread_parameter
 from mismeasure.model.description import Equation, Latent, Table
 from mismeasure.model.likelihoods import GaussianLikelihood
 from mismeasure.model.priors import Prior

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mismeasure.arrays import Array
+from mismeasure.model.default_priors import level_prior
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import LEVEL_SD, GaussianPrior, Prior
+from mismeasure.model.priors import Prior
 from mismeasure.options import CheckedConstructor
 
 
@@ -31,5 +32,5 @@ class Intercept(CheckedConstructor):
     def parameter(self, centre: float, scale: float, means: Mapping[str, float]) -> Parameter:
         """`centre` and `scale` describe the predictor, and `means` holds each other coefficient's column mean."""
         if self.prior is None:
-            return Parameter(self.name, GaussianPrior(centre, LEVEL_SD * scale), "coefficient", dict(means))
+            return Parameter(self.name, level_prior(centre, scale), "coefficient", dict(means))
         return Parameter(self.name, self.prior, "coefficient")

@@ -6,9 +6,10 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.model.components.base import Block, spread_parameter
+from mismeasure.model.components.base import Block
 from mismeasure.model.components.intercept import Intercept
 from mismeasure.model.components.proxy import ProxyComponent, precision_to_sd
+from mismeasure.model.default_priors import spread_parameter
 from mismeasure.model.description import Equation, Latent, Table, Term
 from mismeasure.model.likelihoods import GaussianLikelihood
 from mismeasure.model.parameters import Parameter

@@ -1,5 +1,6 @@
 """Neighbourhood graphs, in the forms that people hold them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -68,6 +69,8 @@ class Graph:
 
 def as_graph(graph: Any) -> Graph:
     """Read any of the `FORMS`. An edge may be listed in one direction or both. An edge to itself only names a node."""
+    if isinstance(graph, str | os.PathLike):
+        raise ModelError(f"Read the graph's file first: mm.read_graph({os.fspath(graph)!r}).")
     if isinstance(graph, Mapping):
         if any(isinstance(others, str) or not np.iterable(others) for others in graph.values()):
             raise ModelError("Each value in a dict of neighbours must be a list of levels.")

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
-from mismeasure.model.components.base import Block, Component, locate, spread_parameter
+from mismeasure.model.components.base import Block, Component, locate
+from mismeasure.model.default_priors import spread_parameter
 from mismeasure.model.description import Field
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import Prior
