@@ -173,6 +173,7 @@ class Source(Frame):
         self, data: Any, title: str = "the data", extra: Mapping[str, Any] | None = None, any_case: bool = False
     ) -> None:
         self._extra, self._any_case = dict(extra or {}), any_case
+        self._spellings: dict[Any, str] = {}  # the name under which each header was read
         if isinstance(data, pd.DataFrame):
             names, labels = data.columns.tolist(), data.index
         elif isinstance(data, Frame):
@@ -193,21 +194,21 @@ class Source(Frame):
             raise DataError(f"There are no rows in {title}.")
 
     def header(self, name: Any) -> Any:
-        # Another frame has settled its names already, and a saved one must keep to them.
-        return header_for(name, self.names) if self._any_case and not isinstance(self._data, Frame) else name
+        if isinstance(self._data, Frame):  # which has settled its names already, as a saved one must
+            return self._data.header(name)
+        return header_for(name, self.names) if self._any_case else name
 
     def cells(self, name: str) -> Cells:
-        for other in self._cells if name not in self._cells else ():
-            if self.header(other) == self.header(name):
-                raise DataError(f"{other!r} and {name!r} are the same column of {self.title}. Spell it one way.")
+        if name not in self._cells and (first := self._spellings.setdefault(self.header(name), name)) != name:
+            raise DataError(f"{first!r} and {name!r} are the same column of {self.title}. Spell it one way.")
         return super().cells(name)
 
     def _load(self, name: str) -> Cells:
-        name = self.header(name)
+        spelling, name = name, self.header(name)
         if list(self.names).count(name) > 1:
             raise DataError(f"Several columns of {self.title} are called {name!r}. Rename all but one.")
         if isinstance(self._data, Frame) and name not in self._extra:
-            return self._data.cells(name)
+            return self._data.cells(spelling)
         values = self._extra[name] if name in self._extra else self._data[name]
         if isinstance(self._data, Mapping) and name not in self._extra and pd.api.types.is_scalar(values):
             values = [values] * self.rows
