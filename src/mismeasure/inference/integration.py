@@ -51,12 +51,12 @@ def integrate(
     record["evaluations"] = target.evaluations
     if len(modes) == 1:
         return parts[0], record
-    target.restore()
+    target.restore_correction()
     return merged(modes, parts), record | {"modes": len(modes), "verified": all(one["verified"] for one in records)}
 
 
 def _around(target: LogPosterior, mode: Mode, int_strategy: str) -> tuple[Approximation, Record]:
-    target.restore()
+    target.restore_correction()
     beat("measuring the posterior's shape")
     record: Record = {"iterations": mode.iterations, "last_step": mode.decrement}
     joint, shape = _expand(target, mode)
@@ -73,7 +73,7 @@ def _around(target: LogPosterior, mode: Mode, int_strategy: str) -> tuple[Approx
 def _expand(target: LogPosterior, mode: Mode) -> tuple[Expansions, Shape]:
     joint = expand(target, mode.point[None], mode.basis[None])
     if joint.converged[0]:
-        target.simplify(joint.mode[0], joint.correction_slope[0], joint.basis[0])
+        target.linearise_correction(joint.mode[0], joint.correction_slope[0], joint.basis[0])
     else:
         joint = replace(
             joint, mode=mode.point[None], basis=mode.basis[None], third_derivatives=0 * joint.third_derivatives
@@ -90,7 +90,7 @@ def _most_strained(joint: Expansions, shape: Shape) -> Array:
 def _with_no_parameters(target: LogPosterior) -> tuple[Approximation, Record]:
     point, nothing = np.empty((1, 0)), np.empty((0, 0))
     target.refine(point, nothing)
-    log = float(np.sum(target.survey(point, gradient=False)[::2]))
+    log = float(np.sum(target.evaluate_corrected(point, gradient=False)[::2]))
     approximation = Approximation(np.ones(1), point, nothing[None], np.empty(0), np.empty((0, len(PROBITS))), log)
     return approximation, {"rule": "none", "verified": True}
 

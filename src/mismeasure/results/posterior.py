@@ -43,9 +43,14 @@ def _working(label: str) -> Iterator[None]:
 class Posterior:
     """`approximation` holds the parameters' posterior. Latent values are integrated again from `target` on request."""
 
-    target: LogPosterior
+    _target: LogPosterior
     approximation: Approximation
     record: Record
+
+    @property
+    def target(self) -> LogPosterior:
+        """A fresh fork, so that no call changes the posterior."""
+        return self._target.fork()
 
     @property
     def model(self) -> Model:

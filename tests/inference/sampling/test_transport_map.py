@@ -81,5 +81,5 @@ def test_absurd_points_are_never_evaluated(target):
     for row, (name, value) in enumerate([("sigma", -6), ("x", 3), ("sigma", -50), ("x", 1e3), ("x", np.nan)]):
         points[row, names.index(name)] = value
     before = target.evaluations
-    assert np.isfinite(bounds.survey(points)[0]).tolist() == [True, True, False, False, False]
+    assert np.isfinite(bounds.evaluate(points)[0]).tolist() == [True, True, False, False, False]
     assert target.evaluations - before == 2

@@ -110,7 +110,9 @@ def expand(target: LogPosterior, centres: Array, bases: Array) -> Expansions:
     stencil, active = np.vstack([np.zeros(rank), np.eye(rank), -np.eye(rank)]), np.arange(count)
     for _ in range(12):
         centre, basis = result.mode[active], result.basis[active]
-        log, slopes, extra = target.survey((centre[:, None] + stencil @ basis.swapaxes(1, 2)).reshape(-1, size))
+        log, slopes, extra = target.evaluate_corrected(
+            (centre[:, None] + stencil @ basis.swapaxes(1, 2)).reshape(-1, size)
+        )
         extra, slopes = extra.reshape(len(active), -1), slopes.reshape(len(active), -1, size)
         log = log.reshape(extra.shape) + extra
         usable = np.isfinite(log).all(1) & (log[:, 0] > best[active] - 0.5)
@@ -152,7 +154,7 @@ def expand_reusing_hessians(target: LogPosterior, centres: Array, sources: Expan
     growth = 0.5 * np.einsum("grd,gd->gr", sources.third_derivatives, centres - sources.mode)
     stretch = np.exp(growth.clip(-1, 1))
     basis, third_derivatives = sources.basis * stretch[:, None], sources.third_derivatives
-    log, slopes, extra = target.survey(centres)
+    log, slopes, extra = target.evaluate_corrected(centres)
     mode, log, length = _newton(centres, log + extra, slopes + sources.correction_slope, basis, third_derivatives)
     converged = sources.converged & np.isfinite(log + sources.log) & (length < NEAR) & (np.abs(growth) < ALIKE).all(1)
     reused = Expansions(

@@ -61,7 +61,7 @@ def probe(target: LogPosterior, expansions: Expansions, index: int) -> Shape:
         shape.skew[moving] = (directions**2 @ thirds * directions).sum(1)
         return shape
     steps = PROBE * directions @ basis.T
-    log, slopes, extra = target.survey(np.vstack([mean, mean + steps, mean - steps]))
+    log, slopes, extra = target.evaluate_corrected(np.vstack([mean, mean + steps, mean - steps]))
     with np.errstate(all="ignore"):
         above, below = np.split(slopes[1:] @ basis, 2)
         bend, fall = (above + below - 2 * slopes[0] @ basis) / PROBE**2, (below - above) / (2 * PROBE)

@@ -8,6 +8,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import NoModeError, linear_algebra_guard
 from mismeasure.inference.laplace.start import starting_point
 from mismeasure.inference.log_posterior import LogPosterior
+from mismeasure.inference.objective import Objective
 
 DIFFERENCE = 0.05  # in standard deviations
 CHEAP = 4000  # a Hessian that costs less than this is lost in the overhead of a call, and is measured at each step
@@ -35,15 +36,17 @@ def symmetric_root(basis: Array) -> Array:
     return basis @ (left @ right).swapaxes(-1, -2)
 
 
-def _prior_scales(target: LogPosterior) -> dict[int, float]:
+def _prior_scales(target: Objective) -> dict[int, float]:
     """The log of the prior median of each sd that is explored on the log scale."""
+    if not isinstance(target, LogPosterior):
+        return {}
     coordinates = target.coordinates
     columns = (int(k) for k in np.flatnonzero(coordinates.is_log) if coordinates.free[k].kind == "sd")
     return {k: float(np.log(coordinates.free[k].prior_quantile(0.5))) for k in columns}
 
 
 class _Search:
-    def __init__(self, target: LogPosterior, point: Array, basis: Array) -> None:
+    def __init__(self, target: Objective, point: Array, basis: Array) -> None:
         self.target, self.point, self.basis = target, point, basis
         self.is_concave = False
         self._scales = _prior_scales(target)
@@ -148,9 +151,12 @@ class _Search:
 
 
 @linear_algebra_guard()
-def find_mode(target: LogPosterior, start: tuple[Array, Array] | None = None, tolerance: float = 0.25) -> Mode:
+def find_mode(target: Objective, start: tuple[Array, Array] | None = None, tolerance: float = 0.25) -> Mode:
     """Stop once a Newton step on a fresh Hessian is under `tolerance` standard deviations, and take that step."""
-    search = _Search(target, *(start or starting_point(target)))
+    if start is None:
+        assert isinstance(target, LogPosterior), "only a model has a starting point of its own"
+        start = starting_point(target)
+    search = _Search(target, *start)
     patience = 8 + target.coordinates.size // 2
     for iteration in range(MOST_ITERATIONS):
         search.refuse_exact_fit()

@@ -32,13 +32,13 @@ class TrustBounds:
         below, middle = np.quantile(prior[np.isfinite(prior)], [0.16, 0.5])  # a Gaussian cloud can cross a bound
         return TrustBounds(target, low - margin, high + margin, middle - PRIOR_FALL - PRIOR_SDS * (middle - below))
 
-    def survey(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
+    def evaluate(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
         """The corrected log density, which is -inf outside, and a gradient that is exact but for the correction."""
         inside = np.asarray(((points > self.low) & (points < self.high)).all(1))
         inside[inside] = _log_prior(self.target, points[inside]) > self.least_prior
         log, slopes = np.full(len(points), -np.inf), np.zeros(points.shape)
         if inside.any():
-            log[inside], slopes[inside], correction = self.target.survey(points[inside], gradient)
+            log[inside], slopes[inside], correction = self.target.evaluate_corrected(points[inside], gradient)
             log[inside] += correction
         return log, slopes
 

@@ -85,7 +85,7 @@ class Sampler:
         """Draw `count` more points, and keep those that could ever matter."""
         first, self.count = self.count, self.count + count
         points = self._next.transform(sobol(self._size + 1, 1 << (self.count - 1).bit_length())[first : self.count])
-        log = self._next.transport.bounds.survey(points, gradient=False)[0]
+        log = self._next.transport.bounds.evaluate(points, gradient=False)[0]
         kept = log > np.median(log[np.isfinite(log)] if np.isfinite(log).any() else 0.0) - 200
         if len(self.points) + kept.sum() < 2 * self._size:
             raise ConvergenceError("The posterior cannot be evaluated around its mode. Give the sds tighter priors.")

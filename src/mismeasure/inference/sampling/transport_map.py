@@ -79,7 +79,7 @@ class TransportMap:
         """The log density of the white points, and its gradient."""
         *stages, bent = self._stages(white)
         points, volume, stretch, bend = self._to_log_scale(bent)
-        log, slopes = self.bounds.survey(points)
+        log, slopes = self.bounds.evaluate(points)
         possible, is_log = np.isfinite(log), self.target.coordinates.is_log
         slopes[:, is_log] = slopes[:, is_log] * stretch + bend
         slopes = slopes @ self.root
