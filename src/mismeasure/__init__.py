@@ -22,7 +22,7 @@ _EXPORTS = {
     "calibration.result": "Calibration",
     "study.spec.error_models": "Berkson Calibrated Censored Classical Misclassified Missing Mixture",
     "study.example": "example_data write_example",
-    "study.data.files": "read_data",
+    "study.data.files": "read_data read_graph",
     "study.spec.model_file": "read_model",
     "exceptions": "ConvergenceError DataError MismeasureError ModelError NotPositiveDefiniteError",
     "model.components": "AR1 BYM2 Besag Block Component FixedEffects Generic IID Intercept MEB MEC RW1 RW2 Structure "

@@ -7,6 +7,7 @@ import pyreadstat
 import pytest
 
 import mismeasure as mm
+from mismeasure.study.data.files.statistical import _uncut
 from mismeasure.study.data.frames import Source
 from mismeasure.study.study import compile_study
 
@@ -45,6 +46,20 @@ def test_text_stays_text_and_numbers_stay_exact(tmp_path, name):
 def test_single_precision(tmp_path, name):
     WRITERS[name](pd.DataFrame({"x": [5.7, np.nan, 999.9]}, dtype="f4"), tmp_path / name)
     np.testing.assert_array_equal(Source(mm.read_data(tmp_path / name)).numbers("x"), [5.7, np.nan, 999.9])
+
+
+@pytest.mark.parametrize("width", [4, 5, 7])
+def test_numbers_that_sas_cut_short(tmp_path, width):
+    numbers, path = [5.7, -0.013, 999.9, 0.0, np.nan, 16.0, 0.1, 12345.0], tmp_path / "a.xpt"
+    pyreadstat.write_xport(pd.DataFrame({"x": numbers}), path, file_format_version=5)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"NAMESTR") - 20 + 80 + 5] = width  # the column's length, in the record after that header
+    rows = b"".join(content[-80:][8 * k : 8 * k + width] for k in range(len(numbers)))
+    path.write_bytes(content[:-80] + rows.ljust(80))
+    assert pyreadstat.read_xport(path)[0]["x"][0] != 5.7
+    np.testing.assert_array_equal(mm.read_data(path)["x"], numbers)
+    cut = (np.array(numbers).view("u8") >> 8 * (8 - width) << 8 * (8 - width)).view(float)
+    np.testing.assert_array_equal(_uncut(cut, width, is_transport=False), numbers)
 
 
 def test_parquet_keeps_long_identifiers_and_the_order_of_levels(tmp_path):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
 from mismeasure.study.data.columns import spell
 from mismeasure.study.data.containers import widen
@@ -20,6 +21,7 @@ from mismeasure.study.data.missing_codes import codes_among_labelled
 READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".sas7bdat": "read_sas7bdat"}
 TRANSPORT = (".xpt", ".xport")
 SUFFIXES = (*READERS, *TRANSPORT)
+EXACT_POWERS = 22  # of ten, in double precision
 RECORD = 80  # bytes: a transport file is a sequence of such records
 MEMBER = re.compile(rb"HEADER RECORD\*{7}(?:MEMBER |MEMBV8 ) HEADER RECORD!{7}")
 
@@ -27,10 +29,11 @@ MEMBER = re.compile(rb"HEADER RECORD\*{7}(?:MEMBER |MEMBV8 ) HEADER RECORD!{7}")
 def read_statistical(path: Path, encoding: str | None) -> pd.DataFrame:
     import pyreadstat
 
-    if path.suffix.lower() in TRANSPORT:
+    suffix = path.suffix.lower()
+    if suffix in TRANSPORT:
         table, about = _read_transport(path, encoding or "utf-8")
     else:
-        read = getattr(pyreadstat, READERS[path.suffix.lower()])
+        read = getattr(pyreadstat, READERS[suffix])
         table, about = read(path, encoding=encoding and codecs.lookup(encoding).name, dates_as_pandas_datetime=True)
     for name, kind in about.readstat_variable_types.items():
         labels = about.variable_value_labels.get(name)
@@ -38,6 +41,8 @@ def read_statistical(path: Path, encoding: str | None) -> pd.DataFrame:
             table[name] = table[name].where(table[name] != "")
         elif kind == "float" and table[name].dtype.kind == "f":
             table[name] = widen(table[name].to_numpy(np.float32))
+        elif suffix in (".sas7bdat", *TRANSPORT) and table[name].dtype.kind == "f":
+            table[name] = _uncut(table[name].to_numpy(), about.variable_storage_width[name], suffix in TRANSPORT)
         if labels and pd.api.types.infer_dtype(table[name]) in ("integer", "floating"):
             _apply_labels(table, name, labels)
     return table
@@ -59,6 +64,23 @@ def _read_transport(path: Path, encoding: str) -> tuple[pd.DataFrame, Any]:
     for name in (name for name, kind in about.readstat_variable_types.items() if kind == "string"):
         table[name] = table[name].map({text: text.encode("latin-1").decode(encoding) for text in set(table[name])})
     return table, about
+
+
+def _uncut(values: Array, width: int, is_transport: bool) -> Array:
+    """SAS stores a short number by cutting off its last bytes. This is the shortest decimal that is cut to each value.
+
+    A data set's numbers are IEEE, with 12 bits before the fraction and a hidden one. A transport file's are IBM, with
+    8 bits before the fraction and a power of 16.
+    """
+    if not 0 < width < 8:
+        return values
+    size, exponent = np.abs(values), np.frexp(values)[1]
+    lost = np.ldexp(1.0, -(-exponent // 4) * 4 - (8 * width - 8) if is_transport else exponent - (8 * width - 11))
+    shortest = size
+    for scale in 10.0 ** np.arange(EXACT_POWERS, -1, -1):
+        rounded = np.ceil(size * scale) / scale
+        shortest = np.where(rounded - size < lost, rounded, shortest)
+    return np.copysign(shortest, values)
 
 
 def _apply_labels(table: pd.DataFrame, name: str, labels: Mapping[Any, str]) -> None:
