@@ -59,6 +59,12 @@ def test_long_identifiers_beside_a_gap(ids):
     assert Source({"a": ids}).categories("a").codes.tolist() == [1, -1, 0]
 
 
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_dates_are_the_same_levels_in_every_container(hold):
+    days = pd.date_range("2020-01-01", periods=2)
+    assert Source(hold(pa.array(days.date))).categories("a").levels == tuple(days)
+
+
 SINGLE = np.array([5.7, np.nan, 2**24 + 2], "f4")
 
 

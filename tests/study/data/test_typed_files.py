@@ -102,6 +102,12 @@ def test_the_labelled_ends_of_a_scale_are_values(labelled, scale):
     assert "q" in compile_study("y ~ q", table).builder.parameters
 
 
+def test_integers_beside_an_empty_cell_are_numbers(labelled):
+    column = pd.Series([1, None, 3], dtype=object)
+    table = labelled({"count": column, "arm": column}, {"arm": {1: "a", 3: "c"}})
+    assert table["count"].dtype == float and table["arm"].cat.codes.tolist() == [0, -1, 1]
+
+
 def test_what_spss_declares_missing_is_empty(tmp_path):
     pyreadstat.write_sav(pd.DataFrame({"q": [1.0, 9.0, 2.0]}), tmp_path / "a.sav", missing_ranges={"q": [9]})
     np.testing.assert_array_equal(mm.read_data(tmp_path / "a.sav")["q"], [1, np.nan, 2])

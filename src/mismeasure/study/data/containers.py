@@ -48,7 +48,7 @@ def _as_series(values: Any) -> pd.Series:
         return pd.Series(values.tolist(), dtype=object)
     library = type(values).__module__.partition(".")[0]
     if library == "pyarrow":
-        return values.to_pandas(integer_object_nulls=True)
+        return values.to_pandas(integer_object_nulls=True, date_as_object=False)
     return _from_polars(values) if library == "polars" else pd.Series(values)
 
 

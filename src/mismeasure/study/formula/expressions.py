@@ -74,7 +74,7 @@ OPERATORS: dict[type, Any] = {
     ast.GtE: Predicate(np.greater_equal),
 }
 QUOTED = re.compile(r"""`([^`]+)`|"[^"]*"|'[^']*'""")
-QUOTED_OR_WORD = re.compile(rf"{QUOTED.pattern}|(?<![\w.])([^\W\d][\w.]*)")
+QUOTED_OR_WORD = re.compile(rf"{QUOTED.pattern}|(?<![\w.%])([^\W\d][\w.]*)")
 ALIAS = re.compile(r"__quoted_\d+_")
 
 

@@ -37,13 +37,15 @@ def read_statistical(path: Path, encoding: str | None) -> pd.DataFrame:
         table, about = read(path, encoding=encoding and codecs.lookup(encoding).name, dates_as_pandas_datetime=True)
     for name, kind in about.readstat_variable_types.items():
         labels = about.variable_value_labels.get(name)
+        if kind != "string" and pd.api.types.infer_dtype(table[name]) in ("integer", "empty") and table[name].hasnans:
+            table[name] = table[name].astype(float)  # from Python's objects; these integers have 32 bits at most
         if kind == "string":
             table[name] = table[name].where(table[name] != "")
         elif kind == "float" and table[name].dtype.kind == "f":
             table[name] = widen(table[name].to_numpy(np.float32))
         elif suffix in (".sas7bdat", *TRANSPORT) and table[name].dtype.kind == "f":
             table[name] = _uncut(table[name].to_numpy(), about.variable_storage_width[name], suffix in TRANSPORT)
-        if labels and pd.api.types.infer_dtype(table[name]) in ("integer", "floating"):
+        if labels and table[name].dtype.kind in "if":
             _apply_labels(table, name, labels)
     return table
 
