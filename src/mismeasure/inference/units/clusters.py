@@ -11,7 +11,7 @@ from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.units.bound_model import Prepared
 from mismeasure.inference.units.cluster_modes import Density, find_modes, spread, stencil
-from mismeasure.inference.units.request import Request, Resolution
+from mismeasure.inference.units.request import LEVELS, Request, Resolution
 from mismeasure.inference.units.row_pattern import PatternMeans, RowPattern
 from mismeasure.model.description import Latent
 from mismeasure.model.priors import LOG_TWO_PI
@@ -69,6 +69,9 @@ class UnitChunk:
             nodes = max(nodes, self._draw_nodes(request))
         return nodes * sum(m.pattern.width(request.value_only if self.latents else request) for m in self.parts)
 
+    def cost(self, request: Request) -> float:
+        return self.width(request)
+
     def _draw_nodes(self, request: Request) -> int:
         if self.is_gaussian and request.picks is None:
             return 1
@@ -86,7 +89,7 @@ class UnitChunk:
             return log, [PatternMeans(part.pattern, prepared[0], means)]
         given = self._given(self.parts, prepared, sites)
         # The search only places the nodes, so a coarser rule serves within it.
-        rough = Request(Resolution(*(max(level - 1, 0) for level in request.resolution)))
+        rough = Request(request.resolution._replace(**{k: max(getattr(request.resolution, k) - 1, 0) for k in LEVELS}))
 
         def density_at(parts: Sequence[ChunkPart], points: Array | None) -> Density:
             if points is None:

@@ -9,11 +9,17 @@ from mismeasure.arrays import Array
 
 
 class Resolution(NamedTuple):
-    """The level of each kind of quadrature: an index into `quadrature.NODES`."""
+    """The level of each kind of quadrature: an index into `quadrature.NODES`. Two economies can be switched to 0."""
 
     predictor: int = 1
     row: int = 2
     cluster: int = 1
+    adapted: int = 1  # whether a row's nodes are moved by a first pass, where their proposal leaves something out
+    truncated: int = 1  # whether bounded values get nodes, and not expectation propagation
+
+
+LEVELS = ("predictor", "row", "cluster")
+COARSEST = Resolution(predictor=0, row=1, cluster=0, adapted=0, truncated=0)
 
 
 @dataclass(frozen=True)
