@@ -21,6 +21,8 @@ _EXPORTS = {
     "calibration.spec.options": "Method",
     "calibration.result": "Calibration",
     "study.spec.error_models": "Berkson Calibrated Censored Classical Misclassified Missing Mixture",
+    "study.families.base": "Family",
+    "study.families.negative_binomial": "NegativeBinomialLikelihood",
     "study.example": "example_data write_example",
     "study.data.files": "read_data read_graph",
     "study.spec.model_file": "read_model",

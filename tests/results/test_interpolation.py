@@ -43,7 +43,7 @@ def test_interpolated_densities_give_the_same_scores(name):
 @pytest.mark.parametrize("name", ["shared", "clustered", "clustered_binary", "spatial"])
 def test_shared_values_have_the_law_of_exact_draws_and_their_tie_to_the_parameters(name):
     fit, points = fitted(name), even_points(fitted(name).posterior, 2048)
-    (source,) = fit.study.builder.rows.links
+    (source,) = fit.study.shared
     got = fitted_latents(fit.posterior, points, [source])[source]
     want = draw_latents(fit.posterior.target, points, np.random.default_rng(1))[source]
     white = (points - points.mean(0)) / points.std(0)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from mismeasure.analysis.predict.contrasts import outcome_design
 from mismeasure.analysis.predict.curves import Contrasts
 from mismeasure.analysis.result import Fit
 from mismeasure.arrays import Array
@@ -17,6 +16,7 @@ from mismeasure.exceptions import ModelError
 from mismeasure.options import checked_methods
 from mismeasure.presentation.estimates import method_sections
 from mismeasure.presentation.printout import printout
+from mismeasure.results.pickling import Picklable
 from mismeasure.study import limits
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
@@ -41,7 +41,7 @@ class NotOfferedError(ModelError, AttributeError):
 
 @checked_methods
 @dataclass(frozen=True, eq=False, repr=False)
-class EstimatedFit:
+class EstimatedFit(Picklable):
     """Estimates with standard errors and confidence intervals. Print it for an account in words.
 
     Some methods add to it. ML and the naive fit: `log_likelihood`, and `profile(name, level=0.95)` for a
@@ -114,7 +114,7 @@ class _WaldContrasts(Contrasts):
 
     def _summarise(self, weights: Array, transform: Any, effect: Array | None = None) -> Array:
         fit = cast(EstimatedFit, self.sampled)
-        names = [column.name for column in outcome_design(fit.study)]
+        names = [column.name for column in fit.study.design]
         fixed = {p.name: p.prior for p in fit.study.model.parameters if not p.is_free}
         table = fit.estimate.table.reindex(names)
         covariance = fit.estimate.covariance.reindex(index=names, columns=names, fill_value=0.0).to_numpy()
@@ -133,7 +133,7 @@ def chosen_parameters(study: Study, names: Any, known: Iterable[str]) -> list[st
     """The names, checked. By default the outcome's coefficients but the intercept, those of true values first."""
     known = tuple(known)
     if names is None:
-        slopes = [column.name for column in outcome_design(study) if column.factors and column.name in known]
+        slopes = [column.name for column in study.design if column.factors and column.name in known]
         slopes.sort(key=lambda name: name in study.outcome.coefficients)
         return (slopes or list(known))[:MOST_PANELS]
     names = [one_of(name, known, "parameter") for name in (names if pd.api.types.is_list_like(names) else [names])]

@@ -9,7 +9,8 @@ from mismeasure.estimators.methods.registry import resolve
 from mismeasure.model.components.base import Component
 from mismeasure.model.priors import Prior
 from mismeasure.options import checked_options
-from mismeasure.study.spec.error_models import ErrorModel
+from mismeasure.study.covariates.error_model import ErrorModel
+from mismeasure.study.families.base import Family
 from mismeasure.study.study import compile_study
 
 
@@ -18,7 +19,7 @@ def fit(
     formula: str,
     data: Any,
     *,
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     errors: Mapping[str, ErrorModel] | None = None,
     effects: Mapping[str, Component] | None = None,
     priors: Mapping[str, Prior | float] | None = None,
@@ -36,7 +37,7 @@ def fit(
 
     formula: names the true covariates, as in "Surv(t, d) ~ sbp + age + (1 | clinic)".
     data: a pandas or Polars DataFrame, an Arrow table or a dict of columns. It is never modified.
-    family: "gaussian", "binomial", "poisson", "weibull" or "cox".
+    family: "gaussian", "binomial", "poisson", "negative_binomial", "weibull" or "cox"; or a `Family`.
     errors: for each true variable, one of Classical, Berkson, Mixture, Censored, Missing and Misclassified.
     effects: latent components, each keyed by the column that indexes it.
     priors: by parameter name, a prior or a number that fixes it.

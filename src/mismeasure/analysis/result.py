@@ -22,6 +22,7 @@ from mismeasure.presentation.checks import Checks
 from mismeasure.presentation.display import notebook
 from mismeasure.presentation.printout import Section, printout, sections
 from mismeasure.results.marginals import COLUMNS
+from mismeasure.results.pickling import Picklable
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.storage.atomic import PathLike
 from mismeasure.study.covariates.naive import naive_values
@@ -36,7 +37,7 @@ LEAST_DRAWS, MOST_DRAWS = 64, 65_536
 
 @checked_methods
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Picklable):
     """The posterior of a study. Print it for an account in words."""
 
     study: Study
@@ -56,16 +57,16 @@ class Fit:
         if name not in variables:
             raise ModelError(f"The fit has no true variable {name!r}. {suggest(name, variables)}")
         variable = variables[name]
-        figures = self.posterior.latent(name, "exp" if variable.error.transform == "log" else None)
+        figures = self.posterior.latent(name, "exp" if variable.error.is_log else None)
         if variable.levels:
             figures = variable.natural(figures) - variable.natural(np.zeros(1)) * (np.array(COLUMNS) == "sd")
         table = np.full((rows.source.rows, len(COLUMNS)), np.nan)
-        table[rows.kept] = figures[variable.sheet.codes]
+        table[rows.kept] = figures[variable.units.codes]
         return pd.DataFrame(table, rows.source.labels, COLUMNS, copy=False)
 
     def random_effects(self, name: str) -> pd.DataFrame:
         """One row for each level. Names follow those of the sds: "id", "time|id", "x~id" or a key of `effects`."""
-        effects = self.study.builder.effects
+        effects = self.study.effects
         if name not in effects:
             raise ModelError(f"The fit has no random effect {name!r}. {suggest(name, effects)}")
         effect, figures = effects[name], np.zeros((len(effects[name].levels), len(COLUMNS)))

@@ -112,8 +112,8 @@ def _repeat(
     except MismeasureError as error:
         return [], [(repeat, label, str(error)) for label in methods]
     estimates, failures = [], []
-    for name in (name for name in names if name not in study.builder.parameters):
-        raise ModelError(f"`truth` names {name!r}, which is not a parameter. {suggest(name, study.builder.parameters)}")
+    for name in (name for name in names if name not in study.parameters):
+        raise ModelError(f"`truth` names {name!r}, which is not a parameter. {suggest(name, study.parameters)}")
     for label, method in methods.items():
         if isinstance(fit := attempt(study, method, own_seed, options), str):
             failures.append((repeat, label, fit))

@@ -1,6 +1,6 @@
 """A fitted scheme: all that is needed to calibrate further readings."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from mismeasure.calibration.model.laws import LawWriter
 from mismeasure.calibration.spec.readings import in_order, number
 from mismeasure.calibration.spec.scheme import Scheme
 from mismeasure.exceptions import DataError, suggest
+from mismeasure.study.data.columns import as_numbered
 
 LISTED = 5
 
@@ -29,6 +30,9 @@ class Estimates:
     def admit(self, readings: pd.DataFrame) -> pd.DataFrame:
         """The readings with their subjects numbered as "unit", and their "inherited" readers; or a refusal."""
         methods = self.scheme.methods
+        readings = readings.assign(method=_as_known(readings["method"], methods))
+        readers = {reader for method in methods.values() for reader in method.readers}
+        readings = readings.assign(reader=_as_known(readings["reader"], readers))
         if unknown := [name for name in readings["method"].unique() if name not in methods]:
             raise DataError(f"The calibration has no method {_listed(unknown)}. {suggest(unknown[0], methods)}")
         for method, rows in readings.groupby("method", sort=False):
@@ -64,6 +68,18 @@ class Estimates:
         if name is None or name in self.draws:
             return self.draws.get(name or "", zeros), zeros
         return zeros, self.draws[self.scheme.reader_sd(method)] ** 2
+
+
+def _as_known(labels: pd.Series, known: Collection[str]) -> pd.Series:
+    """One table may hold a label as the text "01", and another as the number 1."""
+    given, names = tuple(labels.unique()), tuple(known)
+    by_number = dict(zip(as_numbered(names), names))
+    return labels.map(
+        {
+            label: label if label in known else by_number.get(number, label)
+            for label, number in zip(given, as_numbered(given))
+        }
+    )
 
 
 def _listed(names: list[str]) -> str:

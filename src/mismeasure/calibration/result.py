@@ -20,6 +20,7 @@ from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.options import checked_methods
 from mismeasure.presentation.printout import printout
 from mismeasure.results.marginals import COLUMNS
+from mismeasure.results.pickling import Picklable
 from mismeasure.storage import netcdf
 from mismeasure.storage.atomic import PathLike
 from mismeasure.study.data.frames import Frame, Source
@@ -33,7 +34,7 @@ KIND, VERSION = "calibration", 1  # of the saved file
 
 @checked_methods
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration:
+class Calibration(Picklable):
     """What `calibrate` returns. `readings` are those of the substudies, and `record` says how the fit was computed."""
 
     columns: Roles
@@ -151,7 +152,7 @@ class Calibration:
         return self.describe()
 
     def _read(self, new: Any, method: str | None, reader: Any, value: str | None) -> tuple[Frame, pd.DataFrame]:
-        frame = Source(new, "the new readings")
+        frame = Source(new, "the new readings", any_case=True)
         readings = read_new(frame, replace(self.columns, value=value or self.columns.value), method, reader)
         if readings.empty:
             raise DataError("Every one of the new readings is empty.")

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any, ClassVar, NoReturn
@@ -10,11 +9,11 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 import pandas as pd
 
-from mismeasure.estimators.variance.sandwich import Units, independent_units
+from mismeasure.estimators.variance.sandwich import IndependentUnits, independent_units
 from mismeasure.exceptions import ModelError
 from mismeasure.inference import LogPosterior
 from mismeasure.options import CheckedConstructor
-from mismeasure.study.checks.identification import check_identified
+from mismeasure.study.checks.identification import UnidentifiedError
 from mismeasure.study.study import Study
 
 LEAST_UNITS = 10
@@ -54,31 +53,29 @@ class Method(CheckedConstructor, ABC):
     def refuse(self, reason: str, instead: str = "'ml', 'mi' or 'bayes'") -> NoReturn:
         raise ModelError(f"{self.title} does not apply: {reason}. Use method={instead}.")
 
-    def units(self, study: Study) -> tuple[Units, int]:
+    def units(self, study: Study) -> tuple[IndependentUnits, int]:
         """The independent units that a sandwich or a bootstrap needs, and how many of them the main study has."""
-        if any(variable.error.calibration is not None for variable in study.variables.values()):
+        if any(variable.error.is_calibrated for variable in study.variables.values()):
             self.refuse("the rows share the uncertainty of a calibration, so they are not independent")
         if study.model.fields or (len(study.model.tables) > 1 and LogPosterior(study.model).field):
             self.refuse("with structured or crossed effects the rows fall into no independent units")
         independent = independent_units(study.model)
-        count = len(np.unique(independent.labels[study.builder.rows.name]))
+        count = len(np.unique(independent.labels[study.table.name]))
         if count < LEAST_UNITS:
             self.refuse(f"its standard errors need {LEAST_UNITS} independent units, and there are {count}")
         return independent, count
 
     def require_identified(self, study: Study) -> None:
         """Refuse a design that leans on a prior, which only the Bayesian methods read."""
-        for name in (name for name, variable in study.variables.items() if variable.error.kind == "calibrated"):
+        for name in (name for name, variable in study.variables.items() if variable.error.is_calibrated):
             self.refuse(f"it reads no prior, and the calibration of {name!r} enters as one", "'mi' or 'bayes'")
-        builder = copy(study.builder)
-        builder.stated = {name for name in builder.stated if not builder.parameters[name].is_free}
-        if builder.stated == study.builder.stated:
+        fixed = {name for name in study.stated if not study.parameters[name].is_free}
+        if fixed == study.stated:
             return
         try:
-            check_identified(builder, study.specification, study.response, study.variables)
-        except ModelError as error:
-            cause = str(error).partition(", so only")[0]
-            reason = f"it reads no prior, and without one {cause[0].lower()}{cause[1:]}"
+            study.check_identified(fixed)
+        except UnidentifiedError as error:
+            reason = f"it reads no prior, and without one {error.reason}"
             self.refuse(reason, "'mi' or 'bayes', or fix that parameter at a number")
 
 

@@ -5,25 +5,26 @@ from collections.abc import Mapping
 import pandas as pd
 
 from mismeasure.estimators.method import Estimate, Method
-from mismeasure.presentation.printout import FAMILIES, Section, baseline_names, estimate_cells, opening, printout
+from mismeasure.model.roles import Role
+from mismeasure.presentation.printout import Section, estimate_cells, opening, printout
 from mismeasure.study.study import Study
 
 
 def method_sections(study: Study, method: Method, estimate: Estimate) -> list[Section]:
-    table = estimate.table.drop(index=list(baseline_names(study)), errors="ignore")
+    table = estimate.table.drop(index=study.names(Role.BASELINE), errors="ignore")
     rows = [["", "estimate", "se", "95% interval"], *([str(name), *_cells(row)] for name, row in table.iterrows())]
     notes = [f"The outcome's regression has {estimate.rows:,} rows.", *estimate.notes]
     if on_bound := list(table.index[table["sd"].isna()]):
         notes.append(f"On or beside a bound, so with no standard error: {', '.join(on_bound)}.")
-    if method.name != "mi" and any(study.builder.parameters[name].is_free for name in study.builder.stated):
+    if method.name != "mi" and any(study.parameters[name].is_free for name in study.stated):
         notes.append("This method reads no prior; only a number fixes a parameter.")
-    meaning = FAMILIES[study.specification.family][1]
+    meaning = study.family.meaning
     return [*opening(study), Section(f"{method.title} (the outcome's coefficients are {meaning})", notes, rows)]
 
 
 def side_by_side(study: Study, tables: Mapping[str, pd.DataFrame], failures: Mapping[str, str]) -> str:
     """Each parameter's table has a summary row for each fit, with the rows that it used."""
-    meaning = f"The outcome's coefficients are {FAMILIES[study.specification.family][1]}."
+    meaning = f"The outcome's coefficients are {study.family.meaning}."
     parts = [Section(opening(study)[0].heading, [meaning])]
     for name, table in tables.items():
         rows = [[str(label), *_cells(row), f"{row['rows']:,.0f}"] for label, row in table.iterrows()]

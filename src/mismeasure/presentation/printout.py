@@ -9,21 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mismeasure.arrays import Numeric
 from mismeasure.model.priors import Prior
+from mismeasure.model.roles import Role
 from mismeasure.study.covariates.naive import naive_values
-from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.formula.parser import Terms
 from mismeasure.study.study import Study
+from mismeasure.wording import counted, listed
 
 WIDTH = 100
-FAMILIES = {
-    "gaussian": ("Linear regression", "differences in the mean"),
-    "binomial": ("Logistic regression", "log odds ratios"),
-    "poisson": ("Poisson regression", "log rate ratios"),
-    "weibull": ("Weibull regression", "log hazard ratios"),
-    "cox": ("Cox regression", "log hazard ratios"),
-}
 
 
 class Section(NamedTuple):
@@ -39,7 +33,7 @@ def opening(study: Study) -> list[Section]:
     """The model and its data, whatever the method."""
     specification = study.specification
     return [
-        Section(f"{FAMILIES[specification.family][0]}: {specification.formula.text.strip()}", [*_design(study)]),
+        Section(f"{study.family.title}: {specification.formula.text.strip()}", [*_design(study)]),
         Section("Rows", [*_rows(study)]),
         Section("True values", [_describe(study, variable) for variable in study.variables.values()]),
     ]
@@ -50,8 +44,8 @@ def sections(
 ) -> list[Section]:
     """`naive` is the summary of the fit that ignores the errors, or the reason that there is none. `bounded` names the
     coefficients that rest on their default priors."""
-    variables, meaning = study.variables.values(), FAMILIES[study.specification.family][1]
-    shown = summary.drop(index=list(baseline_names(study)), errors="ignore")
+    variables, meaning = study.variables.values(), study.family.meaning
+    shown = summary.drop(index=study.names(Role.BASELINE), errors="ignore")
     notes = [*_notes(study, naive, bounded)]
     return [
         *opening(study),
@@ -83,84 +77,54 @@ def _aligned(rows: Sequence[Sequence[str]], words: int) -> list[str]:
     return ["  ".join(["", *cells]).rstrip() for cells in padded if "".join(cells).strip()]
 
 
-def baseline_names(study: Study) -> tuple[str, ...]:
-    names = study.outcome.hyperparameters.get("baseline", ())
-    assert isinstance(names, tuple)
-    return names
-
-
-def _count(number: Numeric, noun: str) -> str:
-    return f"{int(number):,} {noun}{'s' * (int(number) != 1)}"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-
-
 def _design(study: Study) -> Iterator[str]:
-    if pieces := len(baseline_names(study)):
-        yield f"The baseline hazard has {_count(pieces, 'constant piece')}, which summary() lists."
-    for name, effect in study.builder.effects.items():
+    if pieces := len(study.names(Role.BASELINE)):
+        yield f"The baseline hazard has {counted(pieces, 'constant piece')}, which summary() lists."
+    for name, effect in study.effects.items():
         component = study.specification.effects.get(name)
         kind = "Random effect" if component is None else f"{type(component).__name__} effect"
-        yield f"{kind} {name}: {_count(len(effect.levels), 'level')}."
+        yield f"{kind} {name}: {counted(len(effect.levels), 'level')}."
 
 
 def _rows(study: Study) -> Iterator[str]:
     rows, response = study.rows, study.response
-    events = ""
-    if study.specification.family in ("weibull", "cox"):
-        events = f", with {_count(response.event[response.seen].sum(), 'event')}"
-    elif study.specification.family == "binomial":
-        events = f", with {_count(response.y[response.seen].sum(), 'event')}"
-    yield f"{rows.frame.rows:,} of {_count(rows.source.rows, 'row')} used{events}."
-    for reason, count in rows.dropped.items():
-        yield f"Dropped {_count(count, 'row')} {reason}."
+    events = "" if (count := study.family.events(response)) is None else f", with {counted(count, 'event')}"
+    yield f"{rows.frame.rows:,} of {counted(rows.source.rows, 'row')} used{events}."
+    for reason, dropped in rows.dropped.items():
+        yield f"Dropped {counted(dropped, 'row')} {reason}."
     if absent := np.count_nonzero(~response.seen):
         use = ", kept for the models of the true values" * bool(study.variables)
-        yield f"No outcome in {_count(absent, 'row')}{use}."
+        yield f"No outcome in {counted(absent, 'row')}{use}."
 
 
 def _describe(study: Study, variable: Variable) -> str:
-    error, evidence = variable.error, variable.evidence
-    measured, is_exact = _listed(list(error.measured)), ~np.isnan(np.fmax(evidence.exact, evidence.read_exactly))
-    sentences = [
-        {
-            "classical": f"is read with classical error by {measured}" if measured else "is measured indirectly",
-            "berkson": f"scatters about {measured} with Berkson error",
-            "mixture": f"is read by {measured} with both classical and Berkson error",
-            "calibrated": f"is read by {measured} through a calibration, whose parameters all rows share. Their "
-            "priors below are only a formality: the calibration's substudies inform them",
-            "censored": "is exact unless it is below a limit",
-            "missing": "is exact where it is not missing",
-            "misclassified": f"is binary, and may be misclassified by {measured}",
-        }[error.kind]
-        + ", on the log scale" * (error.transform == "log")
-    ]
-    for role, columns in (("Surrogate", error.surrogates), ("Instrument", error.instruments)):
-        sentences += [f"{role} {c}: {_count(np.isfinite(evidence.indirect[c]).sum(), 'value')}" for c in columns]
+    error, observed = variable.error, variable.observed
+    is_exact, sentences = ~np.isnan(observed.known), [*filter(None, (part.describe(variable) for part in error.parts))]
+    if not (error.measured or error.law.assigned or error.reads_own_column):
+        sentences.insert(0, f"{variable.name} is measured indirectly")
+    sentences[0] += ", on the log scale" * error.is_log
     sentences += [f"The error depends on {error.differential}"] * bool(error.differential)
-    sentences += [f"An external study has {_count(sample.sheet.rows, 'row')}" for sample in variable.samples[1:]]
+    sentences += [f"An external study has {counted(sample.units.rows, 'row')}" for sample in variable.samples[1:]]
     if variable.name in study.given and (terms := _terms(study.given[variable.name])):
         sentences.append(f"It is modelled given {terms}")
     counts = {
         "exact": is_exact,
-        "below a limit": ~np.isnan(evidence.limit),
-        "with one reading": evidence.counts == 1,
-        "with several readings": evidence.counts > 1,
-        "with a reading below its limit": evidence.readings.total(evidence.readings.below, len(is_exact)) > 0,
-        "with no measurement": ~evidence.is_informed,
+        "below a limit": ~np.isnan(observed.limit),
+        "with one reading": observed.counts == 1,
+        "with several readings": observed.counts > 1,
+        "with a reading below its limit": observed.readings.total(observed.readings.below, len(is_exact)) > 0,
+        "with no measurement": ~observed.is_informed,
     }
     if parts := [f"{np.count_nonzero(chosen):,} {label}" for label, chosen in counts.items() if chosen.any()]:
-        units = "rows" if variable.sheet.groups is None else f"levels of {error.by}"
-        sentences.append(f"Of {variable.sheet.rows:,} {units}: {', '.join(parts)}")
-    return f"{variable.name} {'. '.join(sentences)}."
+        units = "rows" if variable.units.groups is None else f"levels of {error.by}"
+        sentences.append(f"Of {variable.units.rows:,} {units}: {', '.join(parts)}")
+    return f"{'. '.join(sentences)}."
 
 
 def _terms(terms: Terms) -> str:
     names = [":".join(factor.name for factor in term) for term in terms.fixed if term]
     names += [f"a random effect of {':'.join(group.columns)}" for group in terms.groups]
-    return _listed(names)
+    return listed(names)
 
 
 def _number(value: float, sd: float) -> str:
@@ -190,12 +154,12 @@ def _table(summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> list[list
 
 def _changes(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> Iterator[str]:
     """For each true covariate's coefficients, and any other that moved by more than half its sd."""
-    for column in study.builder.learnt["design", ""] if isinstance(naive, pd.DataFrame) else ():
+    for column in study.design if isinstance(naive, pd.DataFrame) else ():
         assert isinstance(naive, pd.DataFrame)
         if not column.factors or column.name not in summary.index or column.name not in naive.index:
             continue
         new, old = summary.loc[column.name], naive.loc[column.name]
-        is_true = study.builder.parameters[column.name].kind != "coefficient"
+        is_true = study.parameters[column.name].kind != "coefficient"
         if is_true or abs(new["mean"] - old["mean"]) > 0.5 * new["sd"]:
             before, after = (_number(row["mean"], new["sd"]) for row in (old, new))
             width = (new["q97.5"] - new["q2.5"]) / (old["q97.5"] - old["q2.5"])
@@ -208,18 +172,19 @@ def _notes(study: Study, naive: pd.DataFrame | str | None, bounded: list[str]) -
     elif naive is not None:
         stand_ins = [naive_values(variable) for variable in study.variables.values()]
         rows = np.count_nonzero(study.response.seen & ~np.isnan(sum(one.values for one in stand_ins)))
-        used = "; ".join(one.description for one in stand_ins)
-        yield f"The naive fit has {_count(rows, 'row')} and takes as exact: {used}."
+        limited = (not np.isnan(variable.observed.limit).all() for variable in study.variables.values())
+        used = "; ".join(one.description + ", or its limit" * is_limited for one, is_limited in zip(stand_ins, limited))
+        yield f"The naive fit has {counted(rows, 'row')} and takes as exact: {used}."
     if bounded:
         yield (
-            f"The data say little about {_listed(bounded)} in at least one direction, as when a covariate separates "
+            f"The data say little about {listed(bounded)} in at least one direction, as when a covariate separates "
             "the outcomes: the default prior bounds the estimate."
         )
 
 
 def _reliability(study: Study, variable: Variable, summary: pd.DataFrame) -> Iterator[str]:
     """The true values' share of a reading's variance, with both variances at their posterior medians."""
-    parameters, readings = study.builder.parameters, variable.evidence.readings
+    parameters, readings = study.parameters, variable.observed.readings
 
     def typical(name: str) -> float:
         prior = parameters[name].prior
@@ -245,13 +210,13 @@ def _reliability(study: Study, variable: Variable, summary: pd.DataFrame) -> Ite
 
 
 def _priors(study: Study) -> list[list[str]]:
-    baseline, rows = baseline_names(study), [["", "", ""]]
-    for parameter in (p for p in study.model.parameters if p.name not in baseline or p.name in study.builder.stated):
+    baseline, rows = study.names(Role.BASELINE), [["", "", ""]]
+    for parameter in (p for p in study.model.parameters if p.name not in baseline or p.name in study.stated):
         prior = parameter.prior
         if isinstance(prior, Prior):
             text = f"{type(prior).__name__}({', '.join(f'{value:.3g}' for value in astuple(prior))})"
         else:
             text = f"fixed at {prior:g}"
-        origin = "" if parameter.name in study.builder.stated else "default" + ", centred" * bool(parameter.centring)
+        origin = "" if parameter.name in study.stated else "default" + ", centred" * bool(parameter.centring)
         rows.append([parameter.name, text, origin])
     return rows if rows[1:] else []

@@ -6,7 +6,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
-from mismeasure.study.covariates.variables import read_samples
+from mismeasure.study.covariates.reading import read_samples
 from mismeasure.study.data.frames import Frame, Subset
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.spec.error_models import Missing
@@ -53,7 +53,7 @@ def select_rows(specification: Specification, source: Frame) -> tuple[Specificat
     for name, error in specification.errors.items() if specification.missing == "complete" else ():
         if name not in specification.outcomes:
             main = read_samples(Builder(rows.frame, specification.priors), name, error, source)[1][0]
-            rows = rows.without(~main.evidence.is_informed[main.sheet.codes], f"with no reading of {name}")
+            rows = rows.without(~main.observed.is_informed[main.units.codes], f"with no reading of {name}")
     return specification, rows
 
 
@@ -73,7 +73,7 @@ def _gaps(specification: Specification, frame: Frame) -> dict[str, Array]:
 def _blank(specification: Specification, frame: Frame) -> Array:
     """Rows with nothing in any column that the model reads."""
     names = [*specification.outcomes, *specification.covariates, *specification.labels]
-    names += [name for error in specification.errors.values() for name in (*error.columns, *error.flag)]
+    names += [name for error in specification.errors.values() for name in (*error.columns, *error.flags)]
     return np.all([frame.empty(name) for name in names if name in frame], axis=0)
 
 

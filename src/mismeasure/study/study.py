@@ -1,45 +1,91 @@
 """A compiled study, which keeps all that it learnt from its data and so can be replayed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError, suggest
-from mismeasure.model.description import Equation, Model
+from mismeasure.model.description import Equation, Model, Table
+from mismeasure.model.parameters import Parameter
+from mismeasure.model.roles import Role
 from mismeasure.study import limits
-from mismeasure.study.checks.identification import check_identified
-from mismeasure.study.covariates.exposure import Exposure
-from mismeasure.study.covariates.measurement import Measurement
+from mismeasure.study.checks.agreement import check_agreement
+from mismeasure.study.checks.identification import Identification
+from mismeasure.study.covariates.laws.base import OutcomeLaw
 from mismeasure.study.covariates.ordering import exposure_terms
-from mismeasure.study.covariates.variables import Variable, bring, read_variable
+from mismeasure.study.covariates.reading import read_variable
+from mismeasure.study.covariates.variable import Variable, bring
+from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame, Source
 from mismeasure.study.data.missing_codes import refuse_codes
-from mismeasure.study.families.outcome import OUTCOME, add_outcome
-from mismeasure.study.families.response import Response, read_response
+from mismeasure.study.families.base import Family
+from mismeasure.study.families.response import Response
+from mismeasure.study.formula.model_matrix import Design
 from mismeasure.study.formula.parser import Terms
-from mismeasure.study.predictor.builder import Builder
+from mismeasure.study.formula.scope import Scope
+from mismeasure.study.outcome import OUTCOME, add_outcome, read_response
+from mismeasure.study.predictor.builder import Builder, RandomEffect
+from mismeasure.study.predictor.random_effects import AT_MEANS
+from mismeasure.study.predictor.units import ROWS, Units, levels_of
 from mismeasure.study.rows import KeptRows, select_rows
 from mismeasure.study.spec.specification import Specification, specify
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """`model` is what the engine fits. Its table "rows" holds the rows that were kept, in the data's order."""
+    """`model` is what the engine fits. Its table "rows" holds the rows that were kept, in the data's order.
+
+    `design` has the outcome's columns that have a coefficient, and `scope` evaluates them at rough true values.
+    `stated` names the parameters whose prior or value the caller gave. `units` has those of every table, and
+    `long_tables` each true variable's `readings`.
+    """
 
     specification: Specification
     rows: KeptRows
     variables: Mapping[str, Variable]
     given: Mapping[str, Terms]
     response: Response
-    builder: Builder
     model: Model
+    design: Design
+    scope: Scope
+    effects: Mapping[str, RandomEffect]
+    stated: frozenset[str]
+    units: Mapping[str, Units]
+    long_tables: Mapping[str, Frame]
+    learnt: Mapping[Hashable, Any]
+
+    @property
+    def family(self) -> Family:
+        return self.specification.family
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Parameter]:
+        return {parameter.name: parameter for parameter in self.model.parameters}
+
+    def names(self, role: Role) -> list[str]:
+        """Of the parameters that have this role."""
+        return [parameter.name for parameter in self.model.parameters if parameter.role == role]
+
+    @property
+    def table(self) -> Table:
+        """That of the data's own rows."""
+        return self.table_of(self.units[ROWS])
+
+    def table_of(self, units: Units) -> Table:
+        return next(table for table in self.model.tables if table.name == units.name)
+
+    @property
+    def shared(self) -> list[str]:
+        """The latents and fields that rows read from elsewhere."""
+        return [link.source for link in self.table.links]
 
     @property
     def outcome(self) -> Equation:
-        return next(equation for equation in self.builder.rows.equations if equation.name == OUTCOME)
+        return next(equation for equation in self.table.equations if equation.name == OUTCOME)
 
     @property
     def numeric(self) -> Iterator[tuple[Frame, str, bool]]:
@@ -47,8 +93,8 @@ class Study:
         specification = self.specification
         plain = {*specification.outcomes, *specification.covariates, *specification.exposures}
         measured = {column for name, variable in self.variables.items() for column in (name, *variable.error.columns)}
-        frames = [sample.table for variable in self.variables.values() for sample in variable.samples]
-        for frame in dict.fromkeys([*frames, *(sheet.frame for sheet in self.builder.sheets.values())]):
+        frames = [sample.source for variable in self.variables.values() for sample in variable.samples]
+        for frame in dict.fromkeys([*frames, *(units.frame for units in self.units.values())]):
             yield from ((frame, name, name in measured) for name in frame.numeric if name in plain | measured)
 
     def refuse_codes(self, fitted: "Study | None" = None) -> None:
@@ -57,6 +103,32 @@ class Study:
         for frame, name, is_reading in self.numeric:
             allowed = self.specification.allow_values
             refuse_codes(frame, name, frame.numeric[name], allowed, is_reading and not fitted, known.get(name))
+
+    def check_identified(self, stated: Collection[str]) -> None:
+        """Refuse data that contradict the design, and a parameter that neither it nor what is `stated` decides."""
+        specification, terms = self.specification, self.specification.formula.terms
+        known_noise = self.family.has_known_noise(self.response, stated)
+        roles = specification.outcomes, terms.covariates
+        check = Identification(self.parameters, stated, specification.priors, *roles, self.response.seen, known_noise)
+        for label in (":".join(group.columns) for group in terms.groups):
+            name = f"sd({label})"
+            is_open = check.is_open(name) or check.is_open(name + AT_MEANS)
+            if is_open and not check.outcome_measures(self.units[levels_of(label)]) and not self.family.allows_frailty:
+                cause = "its levels have one outcome each, or are those of another random effect"
+                check.refuse(name, cause, "remove the term")
+        for variable in self.variables.values():
+            check_agreement(check, variable, specification.allow_values)
+            for part in sorted(variable.error.parts, key=lambda part: part.role != Role.INDIRECT):
+                part.check(check, variable)
+
+    def with_parameters(self, parameters: Sequence[Parameter]) -> "Study":
+        """With these in place of its own of the same names, in this order, here and in any replay."""
+        kept = tuple(
+            replace(p, role=self.parameters[p.name].role, owner=self.parameters[p.name].owner) for p in parameters
+        )
+        learnt = dict(self.learnt)
+        learnt.update((("parameter", parameter.name), parameter) for parameter in kept)
+        return replace(self, model=replace(self.model, parameters=kept), learnt=learnt)
 
     def replay(self, data: Any, readings: Mapping[str, Any] | None = None) -> "Study":
         """The same model, with the same levels, knots and priors, on new rows whose outcome is never read.
@@ -67,8 +139,8 @@ class Study:
         source, errors = Source(data, "the new data"), {}
         for name, error in self.specification.errors.items():
             if name not in self.specification.outcomes:
-                errors[name] = replace(error, external=None, readings=(readings or {}).get(name))
-        builder = Builder(source, self.specification.priors, self.builder.learnt, is_replay=True)
+                errors[name] = error.with_options(external=None, readings=(readings or {}).get(name))
+        builder = Builder(source, self.specification.priors, dict(self.learnt), is_replay=True)
         specification, rows = replace(self.specification, errors=errors), KeptRows.all_of(source)
         return assemble(builder, specification, rows, np.zeros(source.rows, dtype=bool))
 
@@ -78,7 +150,7 @@ class Study:
         Each has an entry for every kept row, on the scale of the formula; a row with NaN in one is left out.
         """
         frame, specification = self.rows.frame, self.specification
-        builder = Builder(frame, specification.priors, self.builder.learnt, is_replay=True)
+        builder = Builder(frame, specification.priors, dict(self.learnt), is_replay=True)
         usable = np.ones(frame.rows, dtype=bool)
         for name in [*specification.outcomes, *specification.formula.terms.covariates]:
             if name in self.variables:
@@ -92,8 +164,8 @@ class Study:
         return builder.model()
 
 
-def compile_study(formula: str, data: Any, **options: Any) -> Study:
-    """The options are those of `specify`."""
+def compile_study(formula: str, data: Any, is_checked: bool = True, **options: Any) -> Study:
+    """The options are those of `specify`. A saved fit has passed the checks of its day, and meets no later ones."""
     specification, rows = select_rows(*specify(formula, data, **options))
     limits.within(len(specification.errors), limits.TRUE_VARIABLES, "true variables")
     builder = Builder(rows.frame, specification.priors)
@@ -101,8 +173,9 @@ def compile_study(formula: str, data: Any, **options: Any) -> Study:
     for name in specification.priors:
         if name not in builder.parameters:
             raise ModelError(f"`priors` names {name!r}, which is not a parameter. {suggest(name, builder.parameters)}")
-    study.refuse_codes()
-    check_identified(builder, specification, study.response, study.variables)
+    if is_checked:
+        study.refuse_codes()
+        study.check_identified(study.stated)
     return study
 
 
@@ -112,33 +185,22 @@ def assemble(builder: Builder, specification: Specification, rows: KeptRows, usa
     outcomes = [name for name in variables if name not in given]
     bring(builder.rows, specification.formula.terms.covariates, variables)
     for name in outcomes:
-        usable = usable & variables[name].evidence.is_informed
+        usable = usable & variables[name].observed.is_informed
     response = read_response(builder, specification, usable)
-    add_outcome(builder, specification, response)
+    design = add_outcome(builder, specification, response)
     for name in [*outcomes, *given]:
         _add_variable(builder, variables[name], given.get(name), variables)
     ordered = {name: variables[name] for name in [*outcomes, *given]}
-    return Study(specification, rows, ordered, given, response, builder, builder.model())
+    units = {name: table.units for name, table in builder.tables.items()}
+    built = builder.model(), design, builder.rows.scope, builder.effects, frozenset(builder.stated), units
+    return Study(specification, rows, ordered, given, response, *built, builder.long_tables, builder.learnt)
 
 
 def _add_variable(builder: Builder, variable: Variable, given: Terms | None, variables: Mapping[str, Variable]) -> None:
     """An outcome has no `given` terms, as the formula is its law."""
-    kind = variable.error.kind
+    law, *measurements = variable.error.parts
     for sample in variable.samples:
-        exposure = Exposure(builder, variable, sample)
-        if given is None:
-            exposure.add_latent()
-        elif kind == "berkson":
-            exposure.add_berkson()
-        else:
-            exposure.add_law(given, variables)
-        measurement = Measurement(builder, variable, sample, exposure.read)
-        if kind == "misclassified":
-            measurement.add_tests()
-        elif kind == "calibrated":
-            variable.error.calibration.attach(builder, variable)
-        elif kind != "berkson" and variable.error.measured:
-            measurement.add_readings()
-        if kind == "mixture":
-            exposure.add_mixture()
-        measurement.add_indirect(given or Terms(((),)), variables)
+        writer = SampleWriter(builder, variable, sample, given or Terms(((),)), variables)
+        for part in (OutcomeLaw() if given is None else law, *measurements):
+            with builder.writing(part.role, variable.name):
+                part.write(writer)

@@ -29,8 +29,9 @@ def test_doubled_rows_are_not_replicates(priors):
 
 
 def test_a_column_of_readers_is_not_passed_over_for_its_capital():
-    with pytest.raises(mm.DataError, match="no column 'reader' in the data, but there is 'Reader'"):
-        calibrate(MACHINE.rename(columns={"reader": "Reader"}))
+    assert calibrate(MACHINE.rename(columns=str.upper)).summary().equals(calibrate(MACHINE).summary())
+    with pytest.raises(mm.DataError, match="no column 'reader' in the data, but there is 'Reader '"):
+        calibrate(MACHINE.rename(columns={"reader": "Reader "}))
 
 
 def test_rows_with_no_value_are_counted():

@@ -29,11 +29,7 @@ def with_outcome(**columns):
 
 
 def coefficients(formula, data, **options):
-    return [
-        name
-        for name in compile_study(formula, data, **options).builder.parameters
-        if name.startswith(("a[", "C(", "I("))
-    ]
+    return [name for name in compile_study(formula, data, **options).parameters if name.startswith(("a[", "C(", "I("))]
 
 
 @pytest.mark.parametrize("hold", [*HOLDERS.values(), lambda column: {"a": column.to_pylist()}], ids=[*HOLDERS, "list"])
@@ -151,7 +147,7 @@ def test_each_remedy_for_numbers_held_as_text():
     data = with_outcome(a=list(map(str, range(101, 131))) * 4)
     assert coefficients("y ~ I(1 * a)", data) == ["I(1 * a)"]
     assert coefficients("y ~ C(a)", data) == [f"C(a)[T.{level}]" for level in range(102, 131)]
-    assert compile_study("y ~ (1 | a)", data).builder.frame.categories("a").levels[0] == "101"
+    assert compile_study("y ~ (1 | a)", data).rows.frame.categories("a").levels[0] == "101"
 
 
 def test_readings_may_be_text():

@@ -109,7 +109,7 @@ def test_naming_the_axes_of_a_result_changes_nothing_else(data):
 
 @pytest.mark.parametrize(("given", "text"), [(["z", "(1 | id)"], "z + (1 | id)"), ("~ z", "z"), ([], "")])
 def test_given_may_be_a_list_or_a_one_sided_formula(given, text):
-    assert mm.Missing(given=given).given == text
+    assert mm.Missing(given=given).law.terms == text
 
 
 @pytest.mark.parametrize(("formula", "remedy"), [("d ~ .", "Name each"), ("cbind(d, 1 - d) ~ g", "`trials`")])

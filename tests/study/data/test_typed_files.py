@@ -99,7 +99,7 @@ def test_a_labelled_code_beyond_its_scale_is_not_taken_as_a_value(labelled, scal
 def test_the_labelled_ends_of_a_scale_are_values(labelled, scale):
     q = np.array([*scale] * 3, dtype=float)
     table = labelled({"q": q, "y": np.sin(np.arange(len(q)))}, {"q": {scale[0]: "least", scale[-1]: "most"}})
-    assert "q" in compile_study("y ~ q", table).builder.parameters
+    assert "q" in compile_study("y ~ q", table).parameters
 
 
 def test_integers_beside_an_empty_cell_are_numbers(labelled):

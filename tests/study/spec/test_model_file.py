@@ -72,7 +72,11 @@ def test_a_file_gives_the_arguments_of_fit(read):
     x, z, effects = model["errors"]["x"], model["errors"]["z"], model["effects"]
     assert (x.measured, x.sd, x.surrogates) == (("w1", "w2"), mm.PCPrecision(1, 0.05), {"q": "age"})
     assert x.external.to_numpy().tolist() == [[1.5, 2]]
-    assert (z.kind, z.sensitivity, z.specificity) == ("misclassified", 0.9, mm.BetaPrior(9, 1))
+    assert (z.constructor, z.options["sensitivity"], z.options["specificity"]) == (
+        mm.Misclassified,
+        0.9,
+        mm.BetaPrior(9, 1),
+    )
     assert [type(effect) for effect in effects.values()] == [mm.BYM2, mm.Besag, mm.RW2, mm.Generic]
     assert effects["region"].graph.to_numpy().tolist() == [[1, 2], [2, 3]]
     assert list(model["priors"].values()) == [

@@ -6,16 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from mismeasure.analysis.predict.contrasts import outcome_design
 from mismeasure.arrays import Array
-from mismeasure.inference import Coordinates
+from mismeasure.inference import Coordinates, bind_equation, predictor
 from mismeasure.model.description import Equation, Table
 from mismeasure.model.priors import Prior
+from mismeasure.model.roles import Role
 from mismeasure.presentation.checks import NOTE, OK, WARNING, Checks, Finding
 from mismeasure.results.posterior import Posterior
-from mismeasure.results.rowwise import bind_equation, predictor
 from mismeasure.results.sampling import affordable, even_points, joint_latents
-from mismeasure.study.covariates.variables import Sample, Variable
+from mismeasure.study.covariates.variable import Sample, Variable
 from mismeasure.study.study import Study
 
 # A warning needs both evidence and size: in a large study every small departure is significant.
@@ -71,7 +70,7 @@ def _exposure_residuals(study: Study, posterior: Posterior) -> Iterator[tuple[st
     drawn = joint_latents(posterior.target, points, every, np.random.default_rng(0))
     for name in names:
         variable = study.variables[name]
-        table, informed = variable.sheet.table(), variable.evidence.is_informed
+        table, informed = study.table_of(variable.units), variable.observed.is_informed
         values = drawn | {link.name: drawn[link.source][:, link.index] for link in table.links}
         fitted, standard = _Residuals(posterior, points, table, values).of(variable)
         if informed.sum() >= LEAST_UNITS and _has_spread(variable, study):
@@ -80,7 +79,7 @@ def _exposure_residuals(study: Study, posterior: Posterior) -> Iterator[tuple[st
 
 def _has_spread(variable: Variable, study: Study) -> bool:
     """A Berkson error is seen only through exact values, without which its residuals would echo the model."""
-    return variable.error.kind != "berkson" or (~np.isnan(variable.evidence.exact)).sum() >= LEAST_UNITS
+    return not variable.error.law.assigned or (~np.isnan(variable.observed.exact)).sum() >= LEAST_UNITS
 
 
 class _Residuals:
@@ -96,12 +95,12 @@ class _Residuals:
 
     def of(self, variable: Variable) -> tuple[Array, Array]:
         """Where there are readings the residual is theirs, since a drawn value is partly normal by construction."""
-        name, equations = variable.name, self.table.equations
-        law = next(e for e in equations if e.name in (f"{name}~exposure", f"{name}~berkson"))
+        equations = [equation for equation in self.table.equations if equation.owner == variable.name]
+        law = next(e for e in equations if e.role in (Role.EXPOSURE, Role.BERKSON))
         fitted, residual, variance = self._parts(law)
-        readings = variable.evidence.readings
-        unused = np.isnan(variable.evidence.exact) & (readings.total(readings.below, self.table.rows) == 0)
-        for equation in (e for e in equations if e.name.startswith(f"{name}~") and e.name.endswith("[seen]")):
+        readings = variable.observed.readings
+        unused = np.isnan(variable.observed.exact) & (readings.total(readings.below, self.table.rows) == 0)
+        for equation in (e for e in equations if e.role == Role.READING and e.likelihood.is_gaussian):
             _, error, error_variance = self._parts(equation)
             chosen = unused & ~np.isnan(error[0])
             residual[:, chosen] += error[:, chosen]
@@ -119,7 +118,7 @@ def _normality(variable: Variable, residuals: Array) -> Finding:
     skew, kurtosis, size = float(np.mean(standard**3)), float(np.mean(standard**4) - 3), residuals.shape[1]
     title, figures = f"Exposure model of {variable.name}", f"skewness {skew:.2f}, excess kurtosis {kurtosis:.2f}"
     if abs(skew) > LARGE_SKEW and _is_significant(skew * np.sqrt(size / 6)):
-        remedy = "transform='log' if it is positive" if skew > 0 and not variable.error.transform else "another scale"
+        remedy = "transform='log' if it is positive" if skew > 0 and not variable.error.is_log else "another scale"
         return Finding(title, WARNING, f"The residuals are skewed ({figures}). Try {remedy}.")
     # The log of the kurtosis is far closer to normal than the kurtosis itself.
     if abs(kurtosis) > LARGE_KURTOSIS and _is_significant(3 * np.log1p(kurtosis / 3) * np.sqrt(size / 24)):
@@ -133,8 +132,8 @@ def _pairs(sample: Sample) -> pd.DataFrame:
 
     The difference is scaled by the readings' weights. Under the model it is independent of their weighted mean.
     """
-    evidence, units = sample.evidence, sample.sheet.rows
-    readings, truth = evidence.readings, np.fmax(evidence.exact, evidence.read_exactly)
+    observed, units = sample.observed, sample.units.rows
+    readings, truth = observed.readings, np.fmax(observed.exact, observed.read_exactly)
     table, ranks = np.full((2, 4, units), np.nan), readings.ranks()
     for rank, into in enumerate(table):
         part = readings[(ranks == rank) & ~readings.below]
@@ -160,7 +159,7 @@ def _agreement(variable: Variable, pairs: pd.DataFrame) -> Iterator[Finding]:
     correlation = float(np.nan_to_num(np.corrcoef(*ranks)[0, 1]))
     figures = f"rank correlation {correlation:.2f} between size and level, in {len(pairs):,} pairs"
     if abs(correlation) > LARGE_CORRELATION and _is_significant(correlation * np.sqrt(len(pairs))):
-        is_multiplicative = correlation > 0 and not error.transform
+        is_multiplicative = correlation > 0 and not error.is_log
         remedy = "transform='log' if it is positive, or `precision_weights`" if is_multiplicative else "another scale"
         trend = "grows" if correlation > 0 else "shrinks"
         yield Finding(f"Error of {name}", WARNING, f"It {trend} with the level ({figures}). Try {remedy}.")
@@ -172,7 +171,7 @@ def _agreement(variable: Variable, pairs: pd.DataFrame) -> Iterator[Finding]:
             other, remedy = "the exact value", "Make it a surrogate"
             if second >= 0:
                 other, remedy = (
-                    (error.measured[int(second)], "Try shift=True")
+                    (error.measured[int(second)], "If nobody was chosen by a reading, try shift=True")
                     if second != first
                     else ("the next", "Look for drift")
                 )
@@ -192,8 +191,8 @@ def _prior_influence(posterior: Posterior) -> pd.DataFrame:
 def bounded_by_defaults(study: Study, posterior: Posterior) -> list[str]:
     """The outcome's slopes that owe much of their precision to the slopes' default priors."""
     draws, names, log_prior = posterior.draws(4000, np.random.default_rng(0)), [], np.zeros(4000)
-    for parameter in (study.builder.parameters[column.name] for column in outcome_design(study) if column.factors):
-        if parameter.name not in study.builder.stated and isinstance(parameter.prior, Prior):
+    for parameter in (study.parameters[column.name] for column in study.design if column.factors):
+        if parameter.name not in study.stated and isinstance(parameter.prior, Prior):
             shift = sum(weight * draws[other] for other, weight in parameter.centring.items())
             log_prior += parameter.prior.log_density(draws[parameter.name] + shift)
             names.append(parameter.name)
@@ -227,8 +226,8 @@ def _prior_findings(study: Study, priors: pd.DataFrame) -> Iterator[Finding]:
     listed = "; ".join(f"{name} ({share:.0%}, {pull:+.1f})" for name, share, pull in heavy[:8].itertuples())
     listed += f"; and {len(heavy) - 8} more" * (len(heavy) > 8)
     text = f"These estimates rest on priors (share of the precision, pull in standard deviations): {listed}."
-    slopes = [column.name for column in outcome_design(study) if column.name in heavy.index]
-    if slopes and not study.builder.stated.intersection(heavy.index):
+    slopes = [column.name for column in study.design if column.name in heavy.index]
+    if slopes and not study.stated.intersection(heavy.index):
         yield Finding("Priors", WARNING, f"{text} Those priors are defaults: choose your own, or get more data.")
     else:
         yield Finding("Priors", NOTE, f"{text} Report the priors with them.")

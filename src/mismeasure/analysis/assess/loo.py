@@ -77,7 +77,7 @@ def pointwise_of(study: Study, posterior: Posterior) -> Pointwise:
         if target.kinds != posterior.target.kinds:
             target.refine(mean[None], root)
         resolution = target.resolution
-    return Pointwise(study.model, study.builder.rows.name, study.response.seen, partial(withhold, study), resolution)
+    return Pointwise(study.model, study.table.name, study.response.seen, partial(withhold, study), resolution)
 
 
 def outcome_labels(study: Study) -> pd.Index:

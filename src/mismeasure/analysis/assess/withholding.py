@@ -9,8 +9,9 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.model.description import Equation, Latent, Model
 from mismeasure.model.likelihoods import ReplicatesLikelihood
-from mismeasure.study.families.outcome import OUTCOME
+from mismeasure.model.roles import Role
 from mismeasure.study.formula.parser import parse_terms
+from mismeasure.study.outcome import OUTCOME
 from mismeasure.study.study import Study
 
 
@@ -29,17 +30,13 @@ def withhold(study: Study, chosen: Array) -> Model:
     outcomes = [name for name in study.specification.outcomes if name in study.variables]
     owners = [*outcomes, *read_given_outcome(study)]
     for name in owners:
-        if study.variables[name].sheet is not study.builder.rows:
+        if study.variables[name].units.groups is not None:
             raise ModelError(f"Rows share the readings of {name!r}, which depend on the outcome: none can be left out.")
-    prefixes, table = tuple(f"{name}~" for name in owners), study.builder.rows.table()
-    equations = tuple(
-        _unobserved(equation, chosen) if equation.name == OUTCOME or equation.name.startswith(prefixes) else equation
-        for equation in table.equations
-    )
-    latents = tuple(
-        _unknown(latent, chosen) if latent.name in outcomes or latent.name.startswith(prefixes) else latent
-        for latent in table.latents
-    )
+    table = study.table
+    hidden = [e for e in table.equations if e.name == OUTCOME or (e.owner in owners and e.role != Role.EXPOSURE)]
+    unknown = {*outcomes, *(e.response for e in hidden if isinstance(e.response, str) and e.role == Role.CENSORED)}
+    equations = tuple(_unobserved(equation, chosen) if equation in hidden else equation for equation in table.equations)
+    latents = tuple(_unknown(latent, chosen) if latent.name in unknown else latent for latent in table.latents)
     table = replace(table, equations=equations, latents=latents)
     return replace(study.model, tables=tuple(table if one.name == table.name else one for one in study.model.tables))
 

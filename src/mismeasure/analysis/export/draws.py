@@ -17,7 +17,6 @@ from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import affordable, joint_latents
 from mismeasure.study import limits
 from mismeasure.study.covariates.naive import naive_values
-from mismeasure.study.spec.specification import SURVIVAL
 from mismeasure.study.study import Study
 
 CHAINS = 4
@@ -38,7 +37,7 @@ class Draws:
 
     def latents(self, include: Iterable[str], sources: Iterable[str] = ()) -> tuple[dict[str, pd.DataFrame], dict]:
         """The named true variables and random effects, a column for each row or level; and `sources` as they are."""
-        study, effects = self.study, self.study.builder.effects
+        study, effects = self.study, self.study.effects
         include = [include] if isinstance(include, str) else list(include)
         for name in include:
             if name not in study.variables and name not in effects:
@@ -52,9 +51,9 @@ class Draws:
 
     def _table(self, name: str, drawn: dict[str, Array]) -> pd.DataFrame:
         if variable := self.study.variables.get(name):
-            values, labels = variable.natural(drawn[name])[:, variable.sheet.codes], self.study.rows.frame.labels
+            values, labels = variable.natural(drawn[name])[:, variable.units.codes], self.study.rows.frame.labels
         else:
-            effect = self.study.builder.effects[name]
+            effect = self.study.effects[name]
             values = (
                 drawn[effect.source][:, effect.nodes] if effect.source else np.zeros((self.count, len(effect.nodes)))
             )
@@ -83,14 +82,14 @@ class Draws:
     def groups(self, include: Iterable[str], pointwise: bool) -> dict[str, dict[str, tuple[Array, dict[str, Any]]]]:
         """ArviZ's groups. Each variable has its values and the labels along its last axis, if that is not the draws."""
         study, seen = self.study, self.study.response.seen
-        tables, shared = self.latents(include, study.builder.rows.links if pointwise else ())
+        tables, shared = self.latents(include, study.shared if pointwise else ())
         posterior: dict[str, Any] = {name: (values, {}) for name, values in self.parameters.items()}
         for name, table in tables.items():
             axis = "row" if name in study.variables else f"level({name})"
             posterior[self._title(name)] = table.to_numpy(), {axis: table.columns}
         name, rows = _outcome_name(study), {"observation": outcome_labels(study)}
         groups = {"posterior": posterior, "observed_data": {name: (_observed(study)[seen], rows)}}
-        if study.specification.family in SURVIVAL:
+        if study.family.is_survival:
             groups["constant_data"] = {name: (study.response.event[seen].astype(int), rows)}
         if pointwise:
             groups["log_likelihood"] = {name: (pointwise_of(study, self.posterior).log_densities(self.points), rows)}
@@ -99,7 +98,7 @@ class Draws:
 
 
 def _kind(study: Study) -> type:
-    return int if study.specification.family in ("binomial", "poisson") else float
+    return int if study.family.is_discrete else float
 
 
 def _outcome_name(study: Study) -> str:
@@ -111,7 +110,7 @@ def _observed(study: Study) -> Array:
     if isinstance(name := study.outcome.response, str):
         variable = study.variables[name]
         values = naive_values(variable).values
-        return np.log(values) if variable.error.transform == "log" else values
+        return np.log(values) if variable.error.is_log else values
     return np.nan_to_num(study.response.y).astype(_kind(study))
 
 

@@ -8,15 +8,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mismeasure.analysis.arguments import computing
-from mismeasure.analysis.predict.contrasts import FormulaCovariate, covariate_names, outcome_design
+from mismeasure.analysis.predict.contrasts import FormulaCovariate, covariate_names
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.inference import PROBITS
+from mismeasure.model.roles import Role
 from mismeasure.options import checked_options
 from mismeasure.presentation.plots.curves import plot_curves, plot_survival
 from mismeasure.presentation.plots.estimates import plot_estimates, plot_marginals
 from mismeasure.presentation.plots.true_values import TruePanel, plot_true_values
-from mismeasure.presentation.printout import FAMILIES, baseline_names
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.study import limits
 from mismeasure.study.covariates.naive import naive_values
@@ -43,7 +43,7 @@ def _chosen(names: Any, known: Iterable[str], default: Iterable[str], what: str)
 def _true_first(fit: "Fit") -> list[str]:
     """The outcome's coefficients other than the intercept, with those of true values first."""
     kinds = {parameter.name: parameter.kind for parameter in fit.study.model.parameters if parameter.is_free}
-    names = [column.name for column in outcome_design(fit.study) if column.factors and column.name in kinds]
+    names = [column.name for column in fit.study.design if column.factors and column.name in kinds]
     return sorted(names, key=lambda name: kinds[name] == "coefficient")
 
 
@@ -51,16 +51,16 @@ def _true_first(fit: "Fit") -> list[str]:
 def estimates(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
     summary, naive, slopes = fit.summary(), fit.naive_summary(), _true_first(fit)
     chosen = _chosen(names, summary.index, slopes or summary.index, "parameter")
-    measure = FAMILIES[fit.study.specification.family][1] if set(chosen) <= set(slopes) else "parameters"
+    measure = fit.study.family.meaning if set(chosen) <= set(slopes) else "parameters"
     return plot_estimates(summary.loc[chosen], naive, measure, figure)
 
 
 @checked_options
 def marginals(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
     free = fit.posterior.target.coordinates.names
-    default = [name for name in free if name not in baseline_names(fit.study)] or list(free)
+    default = [name for name in free if name not in fit.study.names(Role.BASELINE)] or list(free)
     if len(default) > MOST_PANELS:
-        default.sort(key=lambda name: fit.study.builder.parameters[name].kind == "coefficient")
+        default.sort(key=lambda name: fit.study.parameters[name].kind == "coefficient")
     return plot_marginals({name: densities(fit, name) for name in _chosen(names, free, default, "parameter")}, figure)
 
 
@@ -85,7 +85,7 @@ def densities(fit: "Fit", name: str) -> pd.DataFrame:
 
 def _prior_density(fit: "Fit", name: str, values: Array) -> Array:
     """A centred prior is shown with the other parameters at their posterior means."""
-    coordinates, parameter = fit.posterior.target.coordinates, fit.study.builder.parameters[name]
+    coordinates, parameter = fit.posterior.target.coordinates, fit.study.parameters[name]
     points = np.where(np.array(coordinates.names) == name, values[:, None], fit.summary()["mean"].to_numpy())
     with computing():
         scalars = dict(zip(coordinates.labels, coordinates.complete(points).T))
@@ -105,9 +105,9 @@ def true_values(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
     variables, comparisons = fit.study.variables, []
     for name in _chosen(names, variables, variables, "true variable"):
         variable = variables[name]
-        (measured, description), is_log = naive_values(variable), variable.error.transform == "log"
+        (measured, description), is_log = naive_values(variable), variable.error.is_log
         truth = pd.DataFrame(fit.posterior.latent(name, "exp" if is_log else None), columns=COLUMNS)
-        measured = measured[np.unique(variable.sheet.codes, return_index=True)[1]]
+        measured = measured[np.unique(variable.units.codes, return_index=True)[1]]
         title = f"{name} is {variable.levels[1]}" if variable.levels else name
         comparisons.append(TruePanel(title, truth, measured, description, bool(variable.levels), is_log))
     return plot_true_values(comparisons, figure)

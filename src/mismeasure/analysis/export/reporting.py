@@ -8,7 +8,6 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from mismeasure.analysis.predict.contrasts import FormulaCovariate, covariate_names
-from mismeasure.analysis.predict.curves import RATIOS
 from mismeasure.presentation import markup
 from mismeasure.presentation.display import account, ratio_table
 from mismeasure.presentation.markup import Markup, tag
@@ -45,7 +44,7 @@ def _results(fit: "Fit") -> Iterator[Markup]:
 
 def _effects(fit: "Fit", names: list[str]) -> Iterator[Markup]:
     """A number's step is a round one near its standard deviation, as one unit may be tiny or huge."""
-    has_ratios, tables = fit.study.specification.family in RATIOS, []
+    has_ratios, tables = fit.study.family.ratio is not None, []
     for covariate in (FormulaCovariate(fit.study, name) for name in names):
         per = None if covariate.levels else float(f"{covariate.sample.std():.0e}")
         tables.append((fit.ratio if has_ratios else fit.difference)(covariate.name, per=per))

@@ -4,12 +4,14 @@ Loading compiles the study again, so that the file needs no code, and checks tha
 """
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mismeasure.analysis.arguments import computing
+from mismeasure.analysis.export import version_1
+from mismeasure.analysis.export.saved_call import SavedCall
 from mismeasure.analysis.export.saved_columns import Columns, Restored, used_cells
 from mismeasure.analysis.loading import KINDS
 from mismeasure.calibration.model.covariate import STORED
@@ -19,7 +21,8 @@ from mismeasure.model.parameters import Parameter
 from mismeasure.results.posterior import Posterior
 from mismeasure.storage import netcdf
 from mismeasure.storage.atomic import PathLike
-from mismeasure.study.spec.error_models import ErrorModel
+from mismeasure.study.families.registry import BUILT_IN, FAMILIES
+from mismeasure.study.spec.error_models import CONSTRUCTORS
 from mismeasure.study.spec.model_file import EFFECTS, PRIORS
 from mismeasure.study.study import Study, compile_study
 
@@ -50,12 +53,13 @@ def save(fit: "Fit", path: PathLike) -> None:
 def _arguments(study: Study) -> dict[str, Any]:
     specification, errors = study.specification, {}
     for name, error in specification.written["errors"].items():
-        readings = None if error.readings is None else used_cells(study.builder.long_tables[name])
-        external = None if error.external is None else used_cells(study.variables[name].samples[1].sheet.frame)
-        errors[name] = replace(error, readings=readings, external=external)
-    keys = ("family", "effects", "priors", "missing", "pieces", "allow_values")
-    options = {key: getattr(specification, key) for key in keys}
-    return {"formula": specification.formula.text, **options, **specification.written, "errors": errors}
+        tables = {} if error.readings is None else {"readings": used_cells(study.long_tables[name])}
+        tables |= {} if error.external is None else {"external": used_cells(study.variables[name].samples[1].source)}
+        errors[name] = SavedCall(error.constructor.__name__, error.stated | tables)
+    family = SavedCall(study.family.name, asdict(study.family)) if type(study.family) in BUILT_IN else study.family
+    options = {key: getattr(specification, key) for key in ("effects", "priors", "missing", "allow_values")}
+    formula = specification.formula.text
+    return {"formula": formula, "family": family, **options, **specification.written, "errors": errors}
 
 
 def _strategy(target: LogPosterior) -> str:
@@ -74,15 +78,19 @@ def _log_density(posterior: Posterior) -> float:
 def restore(stored: netcdf.Stored, classes: Iterable[type]) -> "Fit":
     from mismeasure.analysis.result import Fit
 
-    content = stored.content([Columns, ErrorModel, Parameter, *STORED, *PRIORS.values(), *EFFECTS.values(), *classes])
-    study, parameters = _compile(content["data"], content["arguments"], stored.version), content["parameters"]
+    known = [Columns, SavedCall, Parameter, *STORED, *PRIORS.values(), *EFFECTS.values(), *classes]
+    content = stored.content([*known, *version_1.CLASSES])
+    arguments = version_1.arguments(content) if stored.version == 1 else content["arguments"]
+    study, parameters = _compile(content["data"], arguments, stored.version), content["parameters"]
+    if stored.version == 1 and (restated := version_1.with_old_defaults(arguments, study, parameters)):
+        study = _compile(content["data"], restated, stored.version)
     changed = DataError(
         f"{stored.path} was saved by mismeasure {stored.software_version}, and this release builds a different model "
         "from it. Load it with that release, or fit again."
     )
-    if [parameter.name for parameter in parameters] != list(study.builder.parameters):
+    if {parameter.name for parameter in parameters} != set(study.parameters):
         raise changed
-    study = _with_parameters(study, parameters)
+    study = study.with_parameters(parameters)
     target = LogPosterior(study.model, content["strategy"])
     target.resolution = Resolution(**content["resolution"])
     posterior = Posterior(target, Approximation(**content["posterior"]), content["record"])
@@ -93,14 +101,12 @@ def restore(stored: netcdf.Stored, classes: Iterable[type]) -> "Fit":
 
 
 def _compile(data: Columns, arguments: dict[str, Any], version: int) -> Study:
-    for name, error in arguments["errors"].items():
-        tables = {key: Restored(table, version) for key in ("readings", "external") if (table := getattr(error, key))}
-        arguments["errors"][name] = replace(error, **tables)
-    return compile_study(data=Restored(data, version), **arguments)
-
-
-def _with_parameters(study: Study, parameters: list[Parameter]) -> Study:
-    """A fit keeps the default priors that it was made with."""
-    for parameter in parameters:
-        study.builder.parameters[parameter.name] = study.builder.learnt["parameter", parameter.name] = parameter
-    return replace(study, model=study.builder.model())
+    errors, family = {}, arguments["family"]
+    for name, call in arguments["errors"].items():
+        options = {k: Restored(v, version) if isinstance(v, Columns) else v for k, v in call.options.items()}
+        errors[name] = CONSTRUCTORS[call.constructor](**options)
+    if isinstance(family, SavedCall):
+        family = FAMILIES[family.constructor](**family.options)
+    return compile_study(
+        data=Restored(data, version), is_checked=False, **{**arguments, "errors": errors, "family": family}
+    )

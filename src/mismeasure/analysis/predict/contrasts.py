@@ -18,25 +18,20 @@ from mismeasure.study.formula.scope import Scope
 from mismeasure.study.study import Study
 
 
-def outcome_design(study: Study) -> Design:
-    """The columns that have a coefficient: all of them, but for the intercept of a Cox model."""
-    return tuple(column for column in study.builder.learnt["design", ""] if column.name in study.builder.parameters)
-
-
 def coefficient_draws(study: Study, posterior: Posterior, points: Array) -> Array:
     """As (point, column of the design)."""
     coordinates = posterior.target.coordinates
-    return coordinates.values(points)[:, [coordinates.column(column.name) for column in outcome_design(study)]]
+    return coordinates.values(points)[:, [coordinates.column(column.name) for column in study.design]]
 
 
 def mean_design(study: Study, settings: Mapping[str, Any] | None = None, design: Design | None = None) -> Array:
     """Each column's mean over the rows with an outcome, with the variables of `settings` held at those values."""
-    design, settings = outcome_design(study) if design is None else design, settings or {}
+    design, settings = study.design if design is None else design, settings or {}
     free = {name for column in design for name in variables(*column.factors)} - set(settings)
     rows = np.flatnonzero(study.response.seen)[: None if free else 1]
     labels = {name: value for name, value in settings.items() if not isinstance(value, np.floating)}
     scope = Scope(_Relabelled(study.rows.frame, rows, labels))
-    scope.values = {name: values[rows] for name, values in study.builder.rows.scope.values.items() if name in free}
+    scope.values = {name: values[rows] for name, values in study.scope.values.items() if name in free}
     scope.values |= {name: value for name, value in settings.items() if name not in labels}
     means = evaluate_design(design, scope).mean(1)
     for column, mean in zip(design, means):
@@ -65,7 +60,7 @@ def _indicators(expression: Expression) -> Iterator[Indicator]:
 
 
 def covariate_names(study: Study) -> list[str]:
-    return variables(*(factor for column in outcome_design(study) for factor in column.factors))
+    return variables(*(factor for column in study.design for factor in column.factors))
 
 
 class FormulaCovariate:
@@ -75,7 +70,7 @@ class FormulaCovariate:
         known = [*covariate_names(study), *study.specification.effects]
         if not isinstance(name, str) or name not in known:
             raise ModelError(f"The formula has no covariate {name!r}. {suggest(name, known)}")
-        self.study, self.name, design = study, name, outcome_design(study)
+        self.study, self.name, design = study, name, study.design
         self.positions = [j for j, column in enumerate(design) if name in variables(*column.factors)]
         self.design: tuple[Column, ...] = tuple(design[j] for j in self.positions)
         self._factors = [factor for column in self.design for factor in column.factors if name in variables(factor)]
@@ -85,7 +80,7 @@ class FormulaCovariate:
     def levels(self) -> tuple[Any, ...]:
         """Those of a factor, a binary variable or an effect. Empty for any other number."""
         if self.name in self.study.specification.effects:
-            return self.study.builder.effects[self.name].levels
+            return self.study.effects[self.name].levels
         if self.name in self.study.variables:
             return self.study.variables[self.name].levels or ()
         return self._coded[0].levels if self._coded else (0, 1) if set(np.unique(self.sample)) == {0, 1} else ()
@@ -93,7 +88,7 @@ class FormulaCovariate:
     @cached_property
     def sample(self) -> Array:
         """Its values in the fit. For a true variable, the rough ones of the rows that were measured."""
-        scope = self.study.builder.rows.scope
+        scope = self.study.scope
         return scope.column(self.name)[self.study.response.seen & scope.informed.get(self.name, True)]
 
     @property

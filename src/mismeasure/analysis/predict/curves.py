@@ -14,7 +14,6 @@ from mismeasure.analysis.predict.contrasts import (
     covariate_names,
     held,
     mean_design,
-    outcome_design,
 )
 from mismeasure.analysis.predict.forecast import Sampled
 from mismeasure.arrays import Array
@@ -22,10 +21,10 @@ from mismeasure.exceptions import ModelError
 from mismeasure.inference import PROBIT_WEIGHTS
 from mismeasure.results.marginals import COLUMNS, summarise
 from mismeasure.results.sampling import batches, even_points, summarise_draws
-from mismeasure.study.spec.specification import SURVIVAL, one_of
+from mismeasure.study.families.base import Family
+from mismeasure.study.spec.specification import one_of
 
 DRAWS = 8192
-RATIOS = {"binomial": "odds ratio", "poisson": "rate ratio", "weibull": "hazard ratio", "cox": "hazard ratio"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +32,15 @@ class Contrasts:
     sampled: Sampled
 
     @property
-    def _family(self) -> str:
-        return self.sampled.study.specification.family
+    def _family(self) -> Family:
+        return self.sampled.study.family
 
     def measure(self, is_ratio: bool) -> str:
-        if is_ratio and self._family not in RATIOS:
-            raise ModelError("A Gaussian outcome has differences in its mean, not ratios. Use fit.difference(...).")
-        return RATIOS[self._family] if is_ratio else "difference"
+        if not is_ratio:
+            return "difference"
+        if self._family.ratio is None:
+            raise ModelError(f"The coefficients are {self._family.meaning}, not ratios. Use fit.difference(...).")
+        return self._family.ratio
 
     def steps(self, name: str | None, is_ratio: bool, per: Any, fold: Any, start: Any, at: Any) -> pd.DataFrame:
         """One row for a step in a number, or for each level of a factor against its reference."""
@@ -47,7 +48,7 @@ class Contrasts:
         every = [one for one in covariate_names(study) if one not in study.specification.effects]
         if name is None and (start is not None or not every):
             raise ModelError("Name the covariate, as in fit.ratio('age', per=10).")
-        weights, labels = [np.empty((0, len(outcome_design(study))))], list[str]()
+        weights, labels = [np.empty((0, len(study.design)))], list[str]()
         for one in every if name is None else [name]:
             rows, texts = self._step(one, per, fold, start, at, name is None)
             weights, labels = [*weights, rows], labels + texts
@@ -56,7 +57,7 @@ class Contrasts:
 
     def _step(self, name: str, per: Any, fold: Any, start: Any, at: Any, is_all: bool) -> tuple[Array, list[str]]:
         study, settings = self.sampled.study, held(self.sampled.study, at)
-        names = [column.name for column in outcome_design(study)]
+        names = [column.name for column in study.design]
         if name in names and name not in covariate_names(study) and fold is None:
             size = 1.0 if per is None else number(per, "per")
             return size * (np.array(names) == name)[None], [f"{name} per {size:g}"]
@@ -80,14 +81,14 @@ class Contrasts:
 
     def curve(self, name: str, values: Any, reference: Any, at: Any, scale: str | None) -> pd.DataFrame:
         study = self.sampled.study
-        scale = scale or ("difference" if self._family == "gaussian" else "ratio")
+        scale = scale or ("ratio" if self._family.ratio else "difference")
         is_relative = one_of(scale, ("ratio", "difference", "mean"), "scale") != "mean"
-        if not is_relative and self._family in SURVIVAL:
+        if not is_relative and self._family.is_survival:
             raise ModelError("A survival outcome has no mean curve. Use scale='ratio', or fit.survival(new).")
         measure, covariate = self.measure(scale == "ratio") if is_relative else scale, FormulaCovariate(study, name)
         values, reference = _grid(covariate, values), covariate.reference if reference is None else reference
         rows, effect = self._rows(covariate, [reference, *values], held(study, at)), None
-        if name in study.specification.effects and (known := study.builder.effects[name]).source:
+        if name in study.specification.effects and (known := study.effects[name]).source:
             effect = self.sampled.shared(known.source)[
                 :, known.nodes[list(map(covariate.position, [reference, *values]))]
             ]
@@ -107,7 +108,7 @@ class Contrasts:
             draws = coefficients @ weights[rows].T + (0.0 if effect is None else effect[:, rows])
             table[rows] = summarise_draws(transform(draws))
         marginals = dict(zip(posterior.target.coordinates.names, posterior.quantiles))
-        names = [column.name for column in outcome_design(study)]
+        names = [column.name for column in study.design]
         for row in np.flatnonzero(np.count_nonzero(weights, axis=1) == 1) if effect is None else ():
             if names[j := np.flatnonzero(weights[row])[0]] in marginals:
                 quantiles = np.sort(transform(weights[row, j] * marginals[names[j]]))[None]

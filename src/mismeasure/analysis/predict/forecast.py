@@ -7,16 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.inference import BoundEquation, Coordinates, LogPosterior, Request
-from mismeasure.model.description import Equation, Model, Table
+from mismeasure.inference import (
+    BoundEquation,
+    Coordinates,
+    LogPosterior,
+    bind_equation,
+    bind_unlinked,
+    draw_cost,
+    draw_rows,
+    groups_of,
+    predictor,
+)
+from mismeasure.model.description import Model, Table
 from mismeasure.model.likelihoods.base import State
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.results.posterior import Posterior
-from mismeasure.results.rowwise import bind_equation, bind_unlinked, draw_rows, groups_of, predictor
 from mismeasure.results.sampling import affordable, even_points, marginal_latents
 from mismeasure.results.shared import fitted_latents
 from mismeasure.study.data.columns import Coded, recode
-from mismeasure.study.families.outcome import OUTCOME
+from mismeasure.study.outcome import OUTCOME
 from mismeasure.study.study import Study
 
 BLOCK_ENTRIES = 250_000
@@ -39,14 +48,14 @@ class Sampled:
 
     def __init__(self, study: Study, posterior: Posterior, count: int | None = None) -> None:
         self.study, self.posterior = study, posterior
-        work = posterior.target.cost if study.builder.rows.links else 0
+        work = posterior.target.cost if study.shared else 0
         self.points = even_points(posterior, count or affordable(work, LATENT_BUDGET))
         self.is_flexible = count is None
         self._shared: dict[str, Array] = {}
 
     def shared(self, source: str) -> Array:
         if not self._shared:
-            self._shared = fitted_latents(self.posterior, self.points, list(self.study.builder.rows.links))
+            self._shared = fitted_latents(self.posterior, self.points, self.study.shared)
         return self._shared[source]
 
 
@@ -61,10 +70,8 @@ class Forecast:
 
     def thinned(self) -> "Forecast":
         """With only the first draws, which are as evenly spread, if the rows are many and need quadrature."""
-        rows = bind_unlinked(self.table, Coordinates(self.posterior.model))
-        request = Request(self.posterior.target.resolution, rng=np.random.default_rng(0))
-        groups = groups_of(rows, frozenset(link.name for link in self.table.links), rows.size)
-        count = affordable(sum(group.width(request) for _, group in groups), ROW_BUDGET)
+        cost = draw_cost(self.table, Coordinates(self.posterior.model), self.posterior.target.resolution)
+        count = affordable(cost, ROW_BUDGET)
         return replace(self, points=self.points[:count], shared={name: v[:count] for name, v in self.shared.items()})
 
     def blocks(self, source: Callable[[slice], Any]) -> Iterator[PredictorDraws]:
@@ -92,7 +99,7 @@ class Forecast:
 def shared_values(sampled: Sampled, new: Study, are_new: bool) -> dict[str, Array]:
     """For each source that new rows link to: the fit's draws at levels that it knows, and fresh ones at the others."""
     fields = {field.name for field in new.model.fields}
-    known = {name: _fitted_entries(sampled.study, new, name) for name in new.builder.rows.links if name not in fields}
+    known = {name: _fitted_entries(sampled.study, new, name) for name in new.shared if name not in fields}
     known = {name: np.full_like(entries, -1) if are_new else entries for name, entries in known.items()}
     wanted = [name for name, entries in known.items() if (entries < 0).any()]
     values = {name: sampled.shared(name) for name in fields}
@@ -111,26 +118,22 @@ def shared_values(sampled: Sampled, new: Study, are_new: bool) -> dict[str, Arra
 def _fitted_entries(study: Study, new: Study, source: str) -> Array:
     """The fit's entry for each of a source's levels, or -1. A true value that is measured differently counts as new."""
     if source not in study.variables:
-        old, fresh = (next(e for e in one.builder.effects.values() if e.source == source) for one in (study, new))
+        old, fresh = (next(e for e in one.effects.values() if e.source == source) for one in (study, new))
         return recode(Coded(np.arange(len(fresh.levels)), fresh.levels), old.levels)
     before, now = study.variables[source], new.variables[source]
-    assert before.sheet.groups is not None and now.sheet.groups is not None
-    entries = recode(Coded(np.arange(now.sheet.rows), now.sheet.groups.levels), before.sheet.groups.levels)
-    is_same = np.abs(now.guesses[source] - before.guesses[source][entries]) < 1e-9 * before.guesser.scale
-    is_same &= np.isnan(now.evidence.exact) == np.isnan(before.evidence.exact[entries])
-    return np.where(is_same | ~now.evidence.is_informed, entries, -1)
+    assert before.units.groups is not None and now.units.groups is not None
+    entries = recode(Coded(np.arange(now.units.rows), now.units.groups.levels), before.units.groups.levels)
+    is_same = np.abs(now.guesses[source] - before.guesses[source][entries]) < 1e-9 * before.starting.scale
+    is_same &= np.isnan(now.observed.exact) == np.isnan(before.observed.exact[entries])
+    return np.where(is_same | ~now.observed.is_informed, entries, -1)
 
 
 def _without_outcome(new: Study, fitted: Model) -> Model:
     """All that bears on the shared values of new rows, with the fit's own list of parameters."""
-    rows = new.builder.rows.table()
+    rows = new.table
     equations = tuple(equation for equation in rows.equations if equation.name != OUTCOME)
-    used = {name for equation in equations for name in _variables(equation)}
+    used = {name for equation in equations for name in equation.variables}
     links = tuple(link for link in rows.links if link.name in used)
     others = [table for table in new.model.tables if table.name != rows.name]
     own = [replace(rows, equations=equations, links=links)] if links else []
     return replace(fitted, tables=(*own, *others), fields=())
-
-
-def _variables(equation: Equation) -> list[str]:
-    return [name for term in equation.terms for name in term.variables]

@@ -18,8 +18,10 @@ from mismeasure.model.likelihoods import CoxLikelihood
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.sampling import Noise, summarise_draws
 from mismeasure.study import limits
-from mismeasure.study.data.frames import Frame, Source
-from mismeasure.study.spec.specification import SURVIVAL, one_of
+from mismeasure.study.data.frames import Frame, Respelt, Source
+from mismeasure.study.families.registry import choices
+from mismeasure.study.families.survival import SurvivalFamily
+from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
 
 SCALES = ("mean", "link", "outcome")
@@ -45,10 +47,10 @@ class Predicting:
         return table
 
     def predict(self, scale: str) -> pd.DataFrame:
-        family, centre = self.study.specification.family, np.zeros(1)
+        family, centre = self.study.family, np.zeros(1)
         if one_of(scale, SCALES, "scale") == "outcome":
             self._require_outcome_law()
-        if scale == "mean" and family in SURVIVAL:
+        if scale == "mean" and family.is_survival:
             fitted = self.sampled.study
             centre = coefficient_draws(fitted, self.forecast.posterior, self.forecast.points) @ mean_design(fitted)
         own = Noise(self.forecast.posterior, len(self.forecast.points), "outcome")
@@ -56,8 +58,8 @@ class Predicting:
         def summarise(block: PredictorDraws) -> Array:
             likelihood = block.equation.likelihood
             if scale == "outcome":
-                rng = own.generator(slice(None)) if family == "gaussian" else np.random.default_rng(0)
-                return summarise_draws(likelihood.simulate(block.eta, block.state, rng), family != "gaussian")
+                rng = own.generator(slice(None)) if likelihood.is_gaussian else np.random.default_rng(0)
+                return summarise_draws(likelihood.simulate(block.eta, block.state, rng), family.is_discrete)
             return summarise_draws(
                 block.eta if scale == "link" else likelihood.inverse_link(block.eta - centre[:, None])
             )
@@ -66,7 +68,7 @@ class Predicting:
 
     def _require_outcome_law(self) -> None:
         specification = self.study.specification
-        if specification.family in SURVIVAL:
+        if specification.family.is_survival:
             raise ModelError("A survival outcome is predicted by its curve: use fit.survival(new, times).")
         for name in specification.exposures:
             self.study.rows.source.cells(name)
@@ -99,13 +101,13 @@ def _surviving(block: PredictorDraws, time: float) -> Array:
 
 
 def _times(study: Study, times: Any) -> Array:
-    family, last = study.specification.family, float(np.nanmax(study.response.y))
-    if family not in SURVIVAL:
-        raise ModelError(f"Survival curves need family='weibull' or 'cox', and this fit is {family!r}.")
+    family, last = study.family, float(np.nanmax(study.response.y))
+    if not isinstance(family, SurvivalFamily):
+        raise ModelError(f"Survival curves need {choices(lambda one: one.is_survival)}, and this is {family.label!r}.")
     times = np.linspace(0, last, 41) if times is None else numbers(times, "times")
     if times.min() < 0:
         raise DataError("`times` cannot be negative.")
-    if family == "cox" and times.max() > last:
+    if not family.extrapolates and times.max() > last:
         raise DataError(f"A Cox model says nothing beyond the longest follow-up, {last:g}. Use family='weibull' there.")
     return times
 
@@ -120,14 +122,15 @@ def predicting(sampled: Sampled, new: Any, readings: Mapping[str, Any] | None, g
 def _rows_to_predict(sampled: Sampled, new: Any, readings: Any, are_new: bool) -> tuple[Study, Table, dict[str, Array]]:
     study = sampled.study
     if new is None and not are_new and readings is None and not read_given_outcome(study):
-        shared = {name: sampled.shared(name) for name in study.builder.rows.links}
+        shared = {name: sampled.shared(name) for name in study.shared}
         return study, withhold(study, study.response.seen).tables[0], shared
     if new is None:
         raise ModelError("Give the rows to predict: here the fit's own cannot be used as they stand.")
     _check_readings(study, readings)
-    replayed = study.replay(_Usable(study, Source(new, "the new data"), readings or {}, are_new), readings)
+    source = Respelt(Source(new, "the new data"), study.rows.source.used)
+    replayed = study.replay(_Usable(study, source, readings or {}, are_new), readings)
     replayed.refuse_codes(study)
-    return replayed, replayed.builder.rows.table(), shared_values(sampled, replayed, are_new)
+    return replayed, replayed.table, shared_values(sampled, replayed, are_new)
 
 
 def _check_readings(study: Study, readings: Any) -> None:

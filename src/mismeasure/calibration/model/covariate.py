@@ -5,7 +5,7 @@ substudies said of them enters as one multivariate normal likelihood with the me
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -25,13 +25,19 @@ from mismeasure.model.description import Equation, Table
 from mismeasure.model.likelihoods import ReplicatesLikelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import LOG_TWO_PI, GaussianPrior
-from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.covariates.measurements.base import Direct
+from mismeasure.study.covariates.observations import Observations
+from mismeasure.study.covariates.part import Lines, StandIn
+from mismeasure.study.covariates.reader import Reader
+from mismeasure.study.covariates.variable import Variable
+from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame
 from mismeasure.study.predictor.builder import Builder
-from mismeasure.study.spec.error_models import ErrorModel
+from mismeasure.wording import listed
 
 VAGUE = 100.0  # the sd of each parameter's own prior, in sds of its draws
 SLACK = 1e-6  # added to the diagonal of their correlations, which are 1 where fixed slopes make two lines equal
+Names = tuple[str, ...]
 SMALLEST = 0.01  # of the reference's spread: the least rough value whose logarithm is taken
 
 
@@ -40,24 +46,58 @@ class Covariate:
     estimates: Estimates
     columns: Roles
 
-    def read(self, error: ErrorModel, frame: Frame, unit: Array, units: int) -> tuple[pd.DataFrame, Array]:
-        """The admitted readings of a frame whose rows belong to `unit`, and each unit's rough true value or NaN."""
-        parts = [self._column(error, frame, unit, position) for position in range(len(error.measured))]
+    @property
+    def covariate(self) -> "Covariate":
+        """So that it can stand for its calibration, as it does in a saved fit."""
+        return self
+
+    def measurement(self, measured: Names, method: Names, reader: Names) -> "CalibratedReadings":
+        return CalibratedReadings(measured, self.estimates, self.columns, method, reader)
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedReadings(Direct):
+    """Raw readings by methods that `estimates` put on one scale. `method` and `reader` have one entry, or one for each
+    of `measured`; without, the columns are those of the calibration's `roles`."""
+
+    estimates: Estimates
+    roles: Roles
+    method: Names
+    reader: Names
+
+    is_estimated = False
+
+    def gather(self, reader: Reader, observed: Observations) -> Observations:
+        """The admitted readings, and each unit's rough true value or NaN."""
+        units = reader.frame.rows
+        parts = [self._column(reader.source, reader.unit, position) for position in range(len(self.measured))]
         readings = pd.concat(parts, ignore_index=True)
         readings = self.estimates.admit(readings).assign(unit=readings["unit"], column=readings["column"])
         inverses = pd.Series(inverse_values(self.estimates, readings))
         rough = inverses.groupby(readings["unit"]).mean().reindex(range(units)).to_numpy()
-        if error.transform == "log":
+        if reader.coding.is_log:
             scheme = self.estimates.scheme
             rough = np.log(np.maximum(rough, SMALLEST * scheme.methods[scheme.reference].spread))
-        return readings, rough
+        return replace(observed, assigned=rough, calibrated=readings)
 
-    def _column(self, error: ErrorModel, frame: Frame, unit: Array, position: int) -> pd.DataFrame:
-        column, known = error.measured[position], self.estimates.scheme.methods
+    def lines(self, builder: Builder, name: str) -> Lines:
+        return {None: (0.0, 1.0)}
+
+    def stand_in(self, variable: Variable) -> StandIn:
+        return StandIn(variable.observed.assigned, f"the inverse regression of {', '.join(self.measured)}")
+
+    def describe(self, variable: Variable) -> str:
+        return (
+            f"{variable.name} is read by {listed(self.measured)} through a calibration, whose parameters all rows "
+            "share. Their priors below are only a formality: the calibration's substudies inform them"
+        )
+
+    def _column(self, frame: Frame, unit: Array, position: int) -> pd.DataFrame:
+        column, known = self.measured[position], self.estimates.scheme.methods
         value = frame.numbers(column) if column in frame else np.full(frame.rows, np.nan)
         seen = ~np.isnan(value)
-        method, reader = (names[position % len(names)] if names else None for names in (error.method, error.reader))
-        method = method or self.columns.method
+        method, reader = (names[position % len(names)] if names else None for names in (self.method, self.reader))
+        method = method or self.roles.method
         if seen.any() and method not in known and method not in frame:
             raise DataError(
                 f"`method` must name a calibrated method or a column of {frame.title}, and {method!r} is neither. "
@@ -67,35 +107,37 @@ class Covariate:
             "study": "",
             "subject": unit.astype(str),
             "method": method if method in known or not seen.any() else labels(frame, method, seen),
-            "reader": labels(frame, reader or self.columns.reader, seen if reader and seen.any() else None),
-            "occasion": labels(frame, self.columns.occasion),
+            "reader": labels(frame, reader or self.roles.reader, seen if reader and seen.any() else None),
+            "occasion": labels(frame, self.roles.occasion),
             "value": value,
             "unit": unit,
             "column": column,
         }
         return pd.DataFrame(parts)[seen]
 
-    def attach(self, builder: Builder, variable: Variable) -> None:
+    def write(self, sample: SampleWriter) -> None:
         """Add the equations of the variable's readings, and the parameters that they use."""
-        name, sheet, readings = variable.name, variable.sheet, variable.evidence.calibrated
-        is_log = variable.error.transform == "log"
+        builder, variable, table = sample.builder, sample.variable, sample.table
+        name, readings = variable.name, variable.observed.calibrated
+        is_log = variable.error.is_log
         if readings.empty:
             return
         if not builder.is_replay:
             check_cohort(self.estimates, readings)
-        writer, readings = self.estimates.writer(readings, f"{name}~"), _padded(readings, sheet.rows)
+        writer, readings = self.estimates.writer(readings, f"{name}~"), _padded(readings, table.rows)
         laws = writer.laws(self.estimates.scheme.reference, readings)
         if exact := [method for method, law in laws.items() if law.error_sd == 0]:
             raise ModelError(f"Readings by {exact[0]!r} are exact values of {name!r}. Give them as `validation`.")
-        latent = next(latent for latent in sheet.latents if latent.name == name)
-        own, *tables = with_readings(Table(name, sheet.rows, ()), latent, readings, laws, writer.occasion_sd, is_log)
-        sheet.equations += own.equations
-        sheet.latents += own.latents
+        latent = next(latent for latent in table.latents if latent.name == name)
+        own, *tables = with_readings(Table(name, table.rows, ()), latent, readings, laws, writer.occasion_sd, is_log)
+        for equation in own.equations:
+            builder.add(table, equation)
+        table.latents += own.latents
         tables += reader_tables(writer)
         draws = _declare(builder, writer.values(self.estimates.draws))
         if draws and not builder.is_replay:
             tables.append(_evidence(f"{name}~calibration", draws))
-        builder.blocks.append(Block(name, np.arange(sheet.rows), tables=tuple(tables)))
+        builder.blocks.append(Block(name, np.arange(table.rows), tables=tuple(tables)))
 
 
 STORED = (Covariate, Roles, Estimates, Instrument, Scheme)  # the classes that a saved file may hold

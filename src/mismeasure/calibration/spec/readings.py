@@ -66,7 +66,8 @@ def read_substudies(data: Any, columns: Roles, allowed: Collection[float]) -> tu
     elif not (isinstance(data, Mapping) and data and all(map(_is_table, data.values()))):
         data = {ONLY_STUDY: data}
     frames = {
-        str(name): Source(table, f"substudy {name!r}" if len(data) > 1 else "the data") for name, table in data.items()
+        str(name): Source(table, f"substudy {name!r}" if len(data) > 1 else "the data", any_case=True)
+        for name, table in data.items()
     }
     if not frames:
         raise DataError("There is no table of readings.")

@@ -7,7 +7,7 @@ import numpy as np
 from mismeasure.estimators.optimise.maximum_likelihood import maximise
 from mismeasure.estimators.two_stage.base import Stage, TwoStage
 from mismeasure.estimators.two_stage.parts import empty_pieces
-from mismeasure.estimators.variance.sandwich import Units, second_stage
+from mismeasure.estimators.variance.sandwich import IndependentUnits, second_stage
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.study.study import Study
 
@@ -23,7 +23,9 @@ class EEE(TwoStage):
 
     name, title = "eee", "EEE"
 
-    def solve(self, study: Study, nuisance: Solution, independent: Units | None, rng: np.random.Generator) -> Stage:
+    def solve(
+        self, study: Study, nuisance: Solution, independent: IndependentUnits | None, rng: np.random.Generator
+    ) -> Stage:
         maximum = maximise(study.model, nuisance.values | empty_pieces(study.model))
         solution = second_stage(maximum, nuisance, maximum.surface.holding, independent)
         return Stage(solution, int(study.response.seen.sum()), NOTE, {})

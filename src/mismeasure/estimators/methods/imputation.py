@@ -27,7 +27,7 @@ def imputations(study: Study, posterior: Posterior, count: int, seed: int | None
         size = min(BATCH, count - start)
         draws = posterior.latent_draws(posterior.draws(size, rng), rng)
         for k in range(size):
-            yield {name: draws[name][k, variable.sheet.codes] for name, variable in study.variables.items()}
+            yield {name: draws[name][k, variable.units.codes] for name, variable in study.variables.items()}
 
 
 def impute(study: Study, posterior: Posterior, m: int, seed: int | None) -> list[pd.DataFrame]:

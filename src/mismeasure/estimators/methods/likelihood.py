@@ -13,8 +13,9 @@ from mismeasure.estimators.two_stage.parts import empty_pieces
 from mismeasure.estimators.variance.sandwich import unit_scores
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import DataError
+from mismeasure.model.roles import Role
 from mismeasure.study.covariates.naive import StandIn, naive_values
-from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
 
@@ -50,8 +51,7 @@ class ML(Method):
 
     def estimate(self, study: Study, seed: int | None = None) -> Estimate:
         self.require_identified(study)
-        maximum, baseline = maximise(study.model), study.outcome.hyperparameters.get("baseline", ())
-        assert isinstance(baseline, tuple)
+        maximum, baseline = maximise(study.model), study.names(Role.BASELINE)
         profiled = [name for name in maximum.names if self.interval == "profile" and name not in baseline]
         how = "from the profile likelihood" if profiled else "Wald's, or from the profile likelihood near a bound"
         note = f"The log likelihood is {maximum.log_likelihood:,.2f}. Intervals are {how}."
@@ -91,16 +91,15 @@ class Naive(Method):
         return Estimate(*solution.tables(model, solution.sandwich(count), count - 1), int(rows.sum()), tuple(notes))
 
     def _stand_in(self, variable: Variable) -> StandIn:
-        evidence, readings = variable.evidence, variable.evidence.readings
-        is_first = self.use == "first" and evidence.counts.max() > 1
-        is_limited = readings.below.any() or not np.isnan(evidence.limit).all()
+        observed, readings = variable.observed, variable.observed.readings
+        is_first = self.use == "first" and observed.counts.max() > 1
+        is_limited = readings.below.any() or not np.isnan(observed.limit).all()
         readings = readings[readings.ranks() == 0] if is_first else readings
         value = readings.value.copy()
         value[readings.below] = self._substitute(variable, value[readings.below])
         readings = replace(readings, value=value)[~np.isnan(value)]
-        evidence = replace(evidence, readings=readings, limit=self._substitute(variable, evidence.limit))
-        values, words = naive_values(replace(variable, samples=(replace(variable.samples[0], evidence=evidence),)))
-        words = words.removesuffix(", or its limit")
+        observed = replace(observed, readings=readings, limit=self._substitute(variable, observed.limit))
+        values, words = naive_values(replace(variable, samples=(replace(variable.samples[0], observed=observed),)))
         words = f"the first of {words}" if is_first and words == ", ".join(variable.error.measured) else words
         substitute = SUBSTITUTES[self.below][1]
         limits = f", with {substitute} below its limit" if substitute else ", where it is above its limit"
@@ -109,7 +108,7 @@ class Naive(Method):
     def _substitute(self, variable: Variable, limits: Array) -> Array:
         """On the scale of the exposure model."""
         multiple = SUBSTITUTES[self.below][0]
-        if variable.error.transform == "log":
+        if variable.error.is_log:
             with np.errstate(divide="ignore"):
                 return limits + np.log(multiple)
         if multiple < 1 and (limits <= 0).any():

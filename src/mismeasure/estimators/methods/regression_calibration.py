@@ -12,14 +12,13 @@ from mismeasure.estimators.optimise.maximum_likelihood import maximise
 from mismeasure.estimators.optimise.surface import Surface
 from mismeasure.estimators.two_stage import parts
 from mismeasure.estimators.two_stage.base import Stage, TwoStage
-from mismeasure.estimators.variance.sandwich import Units, second_stage
+from mismeasure.estimators.variance.sandwich import IndependentUnits, second_stage
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.inference import LogPosterior, latent_moments
 from mismeasure.model.description import Model
-from mismeasure.model.likelihoods import GaussianLikelihood
-from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.data.tables import used_columns
-from mismeasure.study.families.outcome import OUTCOME
+from mismeasure.study.outcome import OUTCOME
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
 
@@ -53,7 +52,9 @@ class RC(TwoStage):
         if self.use == "first" and any(v.error.readings is not None for v in study.variables.values()):
             self.refuse("readings in long form have no main one", "RC(use='all')")
 
-    def solve(self, study: Study, nuisance: Solution, independent: Units | None, rng: np.random.Generator) -> Stage:
+    def solve(
+        self, study: Study, nuisance: Solution, independent: IndependentUnits | None, rng: np.random.Generator
+    ) -> Stage:
         informant = study if self.use == "all" else _with_main_readings(study)
         calibration = _Calibration(study, parts.restricted(informant.model, parts.measurement_equations(informant)))
         model = calibration.model(nuisance.values, refine=True)
@@ -74,7 +75,7 @@ def _is_normal(study: Study) -> bool:
     """Whether the true values are jointly normal given the measurements."""
     latents = [latent for table in study.model.tables for latent in table.latents]
     return all(v.lower is None and v.upper is None for v in latents) and all(
-        isinstance(equation.likelihood, GaussianLikelihood)
+        equation.likelihood.is_gaussian
         and all(len(term.factors) <= 1 and all(isinstance(f, str) for f in term.factors) for term in equation.terms)
         for equation in parts.measurement_equations(study).values()
     )
@@ -88,8 +89,10 @@ def _with_main_readings(study: Study) -> Study:
 def _lesser(variable: Variable, table: pd.DataFrame) -> list[str]:
     """The columns to forget. The main measurement is the one that most rows have, and the first among equals."""
     error = variable.error
-    measurements = [column for column in (*error.measured, *error.indirect) if column in table]
-    if error.kind in ("missing", "censored"):
+    measurements = [
+        column for column in (*filter(None, [error.law.assigned]), *error.measured, *error.indirect) if column in table
+    ]
+    if error.reads_own_column:
         return measurements
     candidates = [column for column in measurements if column not in error.instruments]
     main = max(candidates, key=lambda column: table[column].count(), default=None)
@@ -113,7 +116,7 @@ class _Calibration:
         moments = {}
         for name in self.true:
             centre, (first, second, *_) = latent_moments(self.target, name, point, np.ones(1))
-            codes = self.study.variables[name].sheet.codes
+            codes = self.study.variables[name].units.codes
             moments[name] = (centre + first)[codes], np.sqrt(np.maximum(second - first**2, 0))[codes]
         outcome = parts.substituted(self.study.outcome, self.true, partial(_mean_product, moments))
         return parts.restricted(self.study.model, self.equations | {OUTCOME: outcome})

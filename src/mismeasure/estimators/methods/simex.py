@@ -13,13 +13,14 @@ from mismeasure.estimators.optimise.maximum_likelihood import Maximum, climb, ma
 from mismeasure.estimators.optimise.surface import Surface
 from mismeasure.estimators.two_stage import parts
 from mismeasure.estimators.two_stage.base import Stage, TwoStage
-from mismeasure.estimators.variance.sandwich import Units, second_stage
+from mismeasure.estimators.variance.sandwich import IndependentUnits, second_stage
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import ModelError
 from mismeasure.inference import LogPosterior
 from mismeasure.model.description import Model
-from mismeasure.study.covariates.variables import Variable
-from mismeasure.study.families.outcome import OUTCOME
+from mismeasure.model.roles import Role
+from mismeasure.study.covariates.variable import Variable
+from mismeasure.study.outcome import OUTCOME
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
 
@@ -59,19 +60,21 @@ class SIMEX(TwoStage):
     def check(self, study: Study) -> None:
         super().check(study)
         for name, variable in study.variables.items():
-            error, evidence = variable.error, variable.evidence
-            if error.kind == "misclassified":
+            error, observed = variable.error, variable.observed
+            if variable.levels and error.measured:
                 self.refuse(f"{name!r} is binary, so normal error cannot be added to it")
-            if evidence.readings.below.any() or not np.isnan(evidence.limit).all():
+            if observed.readings.below.any() or not np.isnan(observed.limit).all():
                 self.refuse(f"a value of {name!r} below its limit has no reading to add error to")
-            if error.kind == "classical" and not error.measured:
+            if not (error.measured or error.law.assigned or error.reads_own_column):
                 self.refuse(f"{name!r} has no unbiased reading to add error to", "'rc', 'ml' or 'bayes'")
             if error.differential:
                 self.refuse(f"the error of {name!r} depends on {error.differential!r}")
-        if study.variables and all(variable.error.kind == "missing" for variable in study.variables.values()):
+        if study.variables and all(variable.error.reads_own_column for variable in study.variables.values()):
             self.refuse("values are missing, but none is measured with error")
 
-    def solve(self, study: Study, nuisance: Solution, independent: Units | None, rng: np.random.Generator) -> Stage:
+    def solve(
+        self, study: Study, nuisance: Solution, independent: IndependentUnits | None, rng: np.random.Generator
+    ) -> Stage:
         noisy = _Noisy(study, nuisance, independent)
         first, lambdas = noisy.fit({}), np.array(self.lambdas)
         pairs = [noisy.noise(rng) for _ in range(self.simulations // 2)]
@@ -108,37 +111,37 @@ def _mean(solutions: list[Solution]) -> Solution:
 class _Noisy:
     """The outcome's model with each unit's mean reading, plus noise, taken as exact: as x, or as a mixture's L."""
 
-    def __init__(self, study: Study, nuisance: Solution, independent: Units | None) -> None:
+    def __init__(self, study: Study, nuisance: Solution, independent: IndependentUnits | None) -> None:
         self.study, self.independent = study, independent
         self.first: Maximum | None = None
         self.fixed = {p.name: p.prior for p in study.model.parameters if not p.is_free}
-        self.read = {name: v for name, v in study.variables.items() if v.error.kind != "berkson"}
-        laws = {e.response: e for e in parts.equations_of(study.model).values() if e.name.endswith("~berkson")}
+        self.read = {name: v for name, v in study.variables.items() if not v.error.law.assigned}
+        laws = {e.response: e for e in parts.equations_of(study.model).values() if e.role == Role.BERKSON}
         self.laws = {name: laws[name] for name in study.variables if name in laws}
         self.equations = parts.outcome_equations(study) | {law.name: law for law in self.laws.values()}
         self.usable, self.has_error = study.response.seen.copy(), []
         for name, variable in self.read.items():
             centre, sd = self._readings(variable, nuisance.values)
             if name in study.specification.formula.terms.covariates:
-                self.usable &= ~np.isnan(centre)[variable.sheet.codes]
+                self.usable &= ~np.isnan(centre)[variable.units.codes]
                 self.has_error += [name] * bool(sd.any())
         needed = {parameter.name for parameter in self._model(nuisance.values, {}).parameters}
-        needed |= {n for x in self.read for n in nuisance.names if n.startswith((f"{x}~error_sd", f"{x}~shift["))}
+        needed |= set(study.names(Role.READING))
         self.nuisance = nuisance.only(np.isin(nuisance.names, list(needed)))
 
     def _readings(self, variable: Variable, values: Mapping[str, float]) -> tuple[Array, Array]:
         """Each unit's mean reading less any shifts, or NaN, and the sd of its error."""
-        evidence, known, units = variable.evidence, {**self.fixed, **values}, variable.sheet.rows
+        observed, known, units = variable.observed, {**self.fixed, **values}, variable.units.rows
         shifts = np.array([known.get(f"{variable.name}~shift[{column}]", 0.0) for column in variable.error.measured])
-        readings = replace(evidence.readings, value=evidence.readings.value - shifts[evidence.readings.column])
-        exact = evidence.read_exactly if variable.name in self.laws else np.fmax(evidence.exact, evidence.read_exactly)
-        weight = np.where(np.isnan(exact) & (evidence.counts > 0), readings.total(readings.weight, units), np.inf)
+        readings = replace(observed.readings, value=observed.readings.value - shifts[observed.readings.column])
+        exact = observed.read_exactly if variable.name in self.laws else np.fmax(observed.exact, observed.read_exactly)
+        weight = np.where(np.isnan(exact) & (observed.counts > 0), readings.total(readings.weight, units), np.inf)
         sd = np.asarray(known.get(f"{variable.name}~error_sd", 1.0)) / np.sqrt(weight)
         return np.where(np.isnan(exact), readings.means(units), exact), sd
 
     def noise(self, rng: np.random.Generator) -> dict[str, Array]:
         """Normal draws with a mean of exactly zero and a variance of exactly one, which spares simulations."""
-        draws = {name: rng.standard_normal(self.read[name].sheet.rows) for name in self.has_error}
+        draws = {name: rng.standard_normal(self.read[name].units.rows) for name in self.has_error}
         return {name: (values - values.mean()) / values.std() for name, values in draws.items()}
 
     def _model(self, values: Mapping[str, float], noise: Mapping[str, Array]) -> Model:
@@ -149,7 +152,7 @@ class _Noisy:
             if law := self.laws.get(name):
                 equations[law.name] = replace(law, terms=(), offset=reading)
             else:
-                exact[name] = reading[variable.sheet.codes]
+                exact[name] = reading[variable.units.codes]
         outcome = parts.substituted(self.study.outcome, exact, lambda factors: _product(exact, factors))
         equations[OUTCOME] = replace(outcome, response=np.where(self.usable, outcome.response, np.nan))
         return parts.restricted(self.study.model, equations)

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from mismeasure.arrays import Array
 from mismeasure.estimators.optimise.surface import Surface, square_root, surface_of
-from mismeasure.exceptions import ConvergenceError, ModelError, suggest
+from mismeasure.exceptions import ConvergenceError, ModelError, NoModeError, suggest
 from mismeasure.inference import LogPosterior, Mode, find_mode, single_blas_thread
 from mismeasure.model.description import Model
 from mismeasure.results.marginals import COLUMNS
@@ -127,8 +127,8 @@ def climb(surface: Surface, start: tuple[Array, Array], tolerance: float = TOLER
     """From a point and a rough square root of the covariance."""
     try:
         mode = _mode(surface, start, tolerance)
-    except ConvergenceError as error:
-        raise ConvergenceError(f"The likelihood has no maximum. {str(error).partition('. ')[0]}. {REMEDY}") from error
+    except NoModeError as error:
+        raise ConvergenceError(f"The likelihood has no maximum. {error.finding}. {REMEDY}") from error
     errors = np.linalg.norm(mode.basis, axis=1)
     room = surface.to_bound(mode.point) / errors
     on_bound = room < ON_BOUND

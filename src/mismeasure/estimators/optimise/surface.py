@@ -49,7 +49,7 @@ class Surface:
 
     def holding(self, values: Mapping[str, float]) -> "Surface":
         """The same likelihood with more parameters held. Names that the model lacks are passed over."""
-        return Surface(self.target, self.guess, {**self.held, **values})
+        return Surface(self.target.fork(), self.guess, {**self.held, **values})
 
     def values(self, points: Array) -> Array:
         """The parameters as reported."""

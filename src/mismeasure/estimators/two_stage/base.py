@@ -10,7 +10,7 @@ from mismeasure.estimators.method import Estimate, Method, at_least
 from mismeasure.estimators.parallel import generator
 from mismeasure.estimators.two_stage.nuisance import estimate_nuisance, has_open_berkson
 from mismeasure.estimators.variance.bootstrap import bootstrap
-from mismeasure.estimators.variance.sandwich import Units
+from mismeasure.estimators.variance.sandwich import IndependentUnits
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.study.formula.parser import parse_terms
 from mismeasure.study.spec.specification import one_of
@@ -43,7 +43,9 @@ class TwoStage(Method):
         at_least(self.resamples, 10, "resamples")
 
     @abstractmethod
-    def solve(self, study: Study, nuisance: Solution, independent: Units | None, rng: np.random.Generator) -> Stage:
+    def solve(
+        self, study: Study, nuisance: Solution, independent: IndependentUnits | None, rng: np.random.Generator
+    ) -> Stage:
         """The second stage. It has an influence for each of the `independent` units, if there are any."""
 
     def check(self, study: Study) -> None:
@@ -77,7 +79,9 @@ class TwoStage(Method):
         notes = (stage.note, f"Standard errors count the estimation of the measurements' parameters, by {how}.")
         return Estimate(*solution.tables(study.model, covariance, count - 1), stage.rows, notes, details)
 
-    def _both(self, study: Study, independent: Units | None, rng: np.random.Generator) -> tuple[Solution, Stage]:
+    def _both(
+        self, study: Study, independent: IndependentUnits | None, rng: np.random.Generator
+    ) -> tuple[Solution, Stage]:
         nuisance = estimate_nuisance(study, independent, self.anchor)
         stage = self.solve(study, nuisance, independent, rng)
         return stage.solution.joined(nuisance.only(~np.isin(nuisance.names, stage.solution.names))), stage

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.estimators.variance.sandwich import Units
+from mismeasure.estimators.variance.sandwich import IndependentUnits
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.study.study import Study
@@ -12,16 +12,9 @@ LEAST_SHARE = 1e-4  # of a variance, for a part of it whose moment estimate is n
 TINY = 1e-20  # the imaginary step, which differentiates without cancellation
 
 
-def working_response(study: Study) -> Array:
-    """The outcome as one number a row, whose covariance with a measurement is proportional to the true value's."""
-    response, family = study.response, study.specification.family
-    if family == "gaussian":
-        return response.y if response.offset is None else response.y - response.offset
-    values = response.event if family in ("weibull", "cox") else response.y / np.maximum(response.trials, 1)
-    return np.where(response.seen, values, np.nan)
-
-
-def mixture_moments(study: Study, wanted: list[str], independent: Units | None, anchor: str) -> Solution | None:
+def mixture_moments(
+    study: Study, wanted: list[str], independent: IndependentUnits | None, anchor: str
+) -> Solution | None:
     """The nuisance parameters `wanted`, and a linear model's sigma, from the rows that have every measurement.
 
     None unless the design is that one, with the same error-free terms in every equation.
@@ -36,7 +29,7 @@ def mixture_moments(study: Study, wanted: list[str], independent: Units | None, 
     errors = [f"{name}~error_sd", f"{name}~berkson_sd"]
     spreads = [f"{name}~sigma", *errors, f"{instrument}~sigma", f"{surrogate}~sigma", "sigma"]
     names = [*lines, f"{instrument}~{name}", f"{surrogate}~{name}", *spreads]
-    absent = [error for error in errors if error in study.builder.parameters and study.builder.is_zero(error)]
+    absent = [error for error in errors if error in study.parameters and study.parameters[error].prior == 0]
     complete = ~np.isnan(columns).any(1)
     if set(wanted) != set(names[:-1]) - set(absent) or complete.sum() < design.shape[1] + 10:
         return None
@@ -51,7 +44,7 @@ def mixture_moments(study: Study, wanted: list[str], independent: Units | None, 
     spread_out[complete] = influence
     on_bound = np.append(np.zeros(len(names) - len(spreads), bool), _admit(working[-8:], has_berkson))
     solution = Solution(names, np.isin(names, spreads), working, spread_out[: None if independent else 0], on_bound)
-    has_sigma = study.specification.family == "gaussian" and study.builder.parameters["sigma"].is_free
+    has_sigma = study.outcome.likelihood.is_gaussian and study.parameters["sigma"].is_free
     return solution.only(np.isin(names, [*wanted, *["sigma"] * has_sigma]))
 
 
@@ -60,13 +53,15 @@ def _layout(study: Study) -> Array | None:
     if len(study.variables) != 1 or len(study.model.tables) != 1 or study.outcome.design is None:
         return None
     (variable,), terms = study.variables.values(), study.outcome.terms
-    error, evidence = variable.error, variable.evidence
+    error, observed = variable.error, variable.observed
     is_plain = len(terms) == 1 and terms[0].factors == (variable.name,) and terms[0].weight is None
-    is_simple = (evidence.readings.weight == 1).all() and evidence.counts.max() <= 1 and np.isnan(evidence.exact).all()
+    is_simple = (observed.readings.weight == 1).all() and observed.counts.max() <= 1 and np.isnan(observed.exact).all()
     if not (is_plain and is_simple and len(error.instruments) == len(error.surrogates) == 1):
         return None
-    reading = np.fmax(evidence.readings.means(variable.sheet.rows), evidence.read_exactly)
-    return np.column_stack([reading, *(evidence.indirect[c] for c in error.indirect), working_response(study)])
+    reading = np.fmax(observed.readings.means(variable.units.rows), observed.read_exactly)
+    return np.column_stack(
+        [reading, *(observed.indirect[c] for c in error.indirect), study.family.linear_response(study.response)]
+    )
 
 
 def _solve(design: Array, columns: Array, has_berkson: bool, anchor: str) -> tuple[Array, Array]:

@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from mismeasure.estimators.optimise.maximum_likelihood import maximise
-from mismeasure.estimators.two_stage.moments import mixture_moments, working_response
+from mismeasure.estimators.two_stage.moments import mixture_moments
 from mismeasure.estimators.two_stage.parts import measurement_equations, restricted
-from mismeasure.estimators.variance.sandwich import Units, unit_scores
+from mismeasure.estimators.variance.sandwich import IndependentUnits, unit_scores
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.model.description import Equation, Model, Term
 from mismeasure.model.likelihoods import GaussianLikelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import GaussianPrior, PCPrecision
-from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.study import Study
 
 UNREAD = GaussianPrior(0.0, 1e50)  # marks a parameter as free
 
 
-def estimate_nuisance(study: Study, independent: Units | None, anchor: str) -> Solution:
+def estimate_nuisance(study: Study, independent: IndependentUnits | None, anchor: str) -> Solution:
     """By moments: in closed form where there is one, and else from the score of the measurements' own equations.
 
     For continuous measurements that score matches means and covariances, so it does not need them to be normal.
@@ -39,11 +39,11 @@ def estimate_nuisance(study: Study, independent: Units | None, anchor: str) -> S
 
 
 def _is_free(study: Study, name: str) -> bool:
-    return name in study.builder.parameters and study.builder.parameters[name].is_free
+    return name in study.parameters and study.parameters[name].is_free
 
 
 def _is_validated(variable: Variable) -> bool:
-    return any(not np.isnan(sample.evidence.exact).all() for sample in variable.samples)
+    return any(not np.isnan(sample.observed.exact).all() for sample in variable.samples)
 
 
 def has_open_berkson(study: Study, variable: Variable) -> bool:
@@ -52,7 +52,7 @@ def has_open_berkson(study: Study, variable: Variable) -> bool:
 
 def _needs_outcome(study: Study, variable: Variable) -> bool:
     """Two measurements of a value cannot separate their noises from its spread. The outcome serves as a third."""
-    is_replicated = _is_validated(variable) or any(sample.evidence.counts.max() > 1 for sample in variable.samples)
+    is_replicated = _is_validated(variable) or any(sample.observed.counts.max() > 1 for sample in variable.samples)
     is_open = _is_free(study, f"{variable.name}~error_sd") and not is_replicated
     return (is_open and len(variable.error.indirect) == 1) or (
         has_open_berkson(study, variable) and len(variable.error.surrogates) == 1
@@ -61,9 +61,9 @@ def _needs_outcome(study: Study, variable: Variable) -> bool:
 
 def _with_linear_outcome(study: Study, model: Model) -> Model:
     """Adds the least-squares regression of the outcome on the true values and the error-free terms."""
-    outcome, response, rows = study.outcome, working_response(study), study.builder.rows
+    outcome, response, rows = study.outcome, study.family.linear_response(study.response), study.table
     columns = [] if outcome.design is None else list(outcome.design.T)
-    columns += [np.ones(rows.rows)] * (study.specification.family == "cox")
+    columns += [np.ones(rows.rows)] * (not study.family.has_intercept)
     true = [name for name in study.specification.formula.terms.covariates if name in study.variables]
     names = [f"\0{k}" for k in range(len(columns) + len(true))]
     known, slopes = tuple(names[: len(columns)]), names[len(columns) :]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mismeasure.arrays import Array
 from mismeasure.estimators.parallel import generator, in_parallel
-from mismeasure.estimators.variance.sandwich import Units
+from mismeasure.estimators.variance.sandwich import IndependentUnits
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import ConvergenceError, MismeasureError
 from mismeasure.study.data.columns import recode
@@ -24,7 +24,7 @@ MOST_FAILED = 0.1
 
 
 def bootstrap(
-    study: Study, independent: Units, solve: Solver, names: list[str], resamples: int, seed: int | None
+    study: Study, independent: IndependentUnits, solve: Solver, names: list[str], resamples: int, seed: int | None
 ) -> tuple[Array, list[str]]:
     """The covariance of the named estimates on their working scale, and the reason for each resample that failed."""
     results = in_parallel(partial(_once, Resampler(study, independent), solve, seed), range(resamples))
@@ -53,19 +53,19 @@ class Resampler:
     A resample keeps the study's levels, knots and centres, so that its parameters mean the same.
     """
 
-    def __init__(self, study: Study, independent: Units) -> None:
-        self.specification, self.learnt = study.specification, study.builder.learnt
+    def __init__(self, study: Study, independent: IndependentUnits) -> None:
+        self.specification, self.learnt = study.specification, study.learnt
         self.data = used_columns(study.rows.frame)
         self.external = {
-            name: used_columns(s.sheet.frame) for name, v in study.variables.items() for s in v.samples[1:]
+            name: used_columns(s.units.frame) for name, v in study.variables.items() for s in v.samples[1:]
         }
-        unit = np.unique(independent.labels[study.builder.rows.name], return_inverse=True)[1]
+        unit = np.unique(independent.labels[study.table.name], return_inverse=True)[1]
         self.order, self.sizes = np.argsort(unit, kind="stable"), np.bincount(unit)
         columns = [name for terms in self.specification.right_sides for g in terms.groups for name in g.columns]
         columns += [error.by for error in self.specification.errors.values() if error.by]
         self.groups = {name: study.rows.frame.categories(name).codes for name in columns}
         self.long = {}
-        for name, table in study.builder.long_tables.items():
+        for name, table in study.long_tables.items():
             key = str(self.specification.errors[name].by)
             codes = recode(table.categories(key), study.rows.frame.categories(key).levels)
             self.long[name] = key, used_columns(table).drop(columns=key).set_axis(codes)
@@ -79,10 +79,10 @@ class Resampler:
         labels = {name: copy * (codes.max() + 1) + codes[rows] for name, codes in self.groups.items()}
         source, errors = Source(self.data.iloc[rows].assign(**labels)), dict(self.specification.errors)
         for name, table in self.external.items():
-            errors[name] = replace(errors[name], external=table.iloc[rng.integers(len(table), size=len(table))])
+            errors[name] = errors[name].with_options(external=table.iloc[rng.integers(len(table), size=len(table))])
         for name, (key, table) in self.long.items():
             owners = pd.DataFrame({key: labels[key]}, self.groups[key][rows]).drop_duplicates()
-            errors[name] = replace(errors[name], readings=owners.join(table, how="inner"))
+            errors[name] = errors[name].with_options(readings=owners.join(table, how="inner"))
         builder = Builder(source, self.specification.priors, dict(self.learnt))
         return assemble(
             builder, replace(self.specification, errors=errors), KeptRows.all_of(source), np.ones(len(rows), bool)

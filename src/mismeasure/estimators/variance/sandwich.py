@@ -9,21 +9,21 @@ from mismeasure.arrays import Array
 from mismeasure.estimators.optimise.maximum_likelihood import Maximum
 from mismeasure.estimators.optimise.surface import Surface
 from mismeasure.estimators.variance.solution import Solution
-from mismeasure.inference import Request, evaluate
+from mismeasure.inference import unit_log_likelihoods
 from mismeasure.model.description import Model
 
 STEP = 0.01  # in standard errors
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class IndependentUnits:
     """The independent units of a model: `labels[table][row]` is the one that the row belongs to."""
 
     count: int
     labels: Mapping[str, Array]
 
 
-def independent_units(model: Model) -> Units:
+def independent_units(model: Model) -> IndependentUnits:
     """The connected parts of the graph that joins each row to the rows that it is linked to. Fields are not read."""
     ends = np.cumsum([0, *(table.rows for table in model.tables)])
     homes = {latent.name: start for table, start in zip(model.tables, ends) for latent in table.latents}
@@ -40,24 +40,18 @@ def independent_units(model: Model) -> Units:
         pairs = np.hstack(edges)
         graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
         count, labels = csgraph.connected_components(graph, directed=False)
-    return Units(count, dict(zip((table.name for table in model.tables), np.split(labels, ends[1:-1]))))
+    return IndependentUnits(count, dict(zip((table.name for table in model.tables), np.split(labels, ends[1:-1]))))
 
 
-def unit_scores(maximum: Maximum, independent: Units) -> Array:
+def unit_scores(maximum: Maximum, independent: IndependentUnits) -> Array:
     """Each unit's score along the columns of `maximum.root`, by central differences of its log integral."""
     surface, size = maximum.surface, maximum.root.shape[1]
-    target, logs = surface.target, np.zeros((2 * size, independent.count))
+    target = surface.target
     if not size:
-        return logs.T
+        return np.zeros((independent.count, 0))
     points = maximum.point + STEP * np.vstack([maximum.root.T, -maximum.root.T])
     scalars = target.coordinates.complete(surface.reported(points))
-    with np.errstate(all="ignore"):
-        for batch, piece, log, _ in evaluate.run(target.alone, scalars, None, Request(target.resolution)):
-            labels = np.empty(piece.size, int)
-            for member in piece.members:
-                table, rows = next(iter(member.group.rows.origin.items()))
-                labels[member.unit.index] = independent.labels[table][rows]
-            logs[batch] += [np.bincount(labels, one, independent.count) for one in log]
+    logs = unit_log_likelihoods(target, scalars, independent.labels, independent.count)
     return (logs[:size] - logs[size:]).T / (2 * STEP)
 
 
@@ -65,7 +59,7 @@ def second_stage(
     maximum: Maximum,
     nuisance: Solution,
     surface_at: Callable[[Mapping[str, float]], Surface],
-    independent: Units | None,
+    independent: IndependentUnits | None,
 ) -> Solution:
     """The solution of sum_i s_i(b, v) = 0 in b, where v is itself estimated and `surface_at(v)` has the score s.
 

@@ -11,10 +11,12 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
 from mismeasure.model.priors import Prior
+from mismeasure.study.checks.gross_errors import refuse_gross_errors
+from mismeasure.study.checks.identification import Identification
+from mismeasure.study.checks.selection import refuse_enrolled
 from mismeasure.study.checks.two_sample import LEAST_PAIRS, MANY_ROWS, is_multiple, is_offset, is_opposed, is_steep
-from mismeasure.study.covariates.evidence import Observations
-from mismeasure.study.covariates.variables import Sample, Variable
-from mismeasure.study.predictor.builder import Builder
+from mismeasure.study.covariates.observations import Observations
+from mismeasure.study.covariates.variable import Sample, Variable
 from mismeasure.study.predictor.default_priors import COLLINEAR
 
 JUDGED_ROWS = 10_000
@@ -33,11 +35,11 @@ class Series(NamedTuple):
         return self.values[~np.isnan(self.values)]
 
 
-def check_agreement(builder: Builder, variable: Variable, allowed: Collection[float]) -> None:
+def check_agreement(identification: Identification, variable: Variable, allowed: Collection[float]) -> None:
     direct = []
     for sample in variable.samples:
         for level in range(len(variable.suffixes)):
-            columns = [one for one in _series(builder, variable, sample.evidence, level) if len(one.filled)]
+            columns = [one for one in _series(identification, variable, sample.observed, level) if len(one.filled)]
             _check_columns(variable, sample, columns, allowed)
             direct += columns[: level == 0]
     if variable.levels:
@@ -45,10 +47,10 @@ def check_agreement(builder: Builder, variable: Variable, allowed: Collection[fl
     if variable.error.readings is not None:
         _refuse_repeated_rows(variable)
     # The size of an error on the log scale is the same in any units, but a surrogate's intercept is not.
-    needs_units = variable.error.transform != "log" or variable.error.indirect
-    if len(variable.samples) > 1 and needs_units and f"{variable.name}[external]~sigma" not in builder.stated:
+    needs_units = not variable.error.is_log or variable.error.indirect
+    if len(variable.samples) > 1 and needs_units and f"{variable.name}[external]~sigma" not in identification.stated:
         for name in variable.error.indirect:
-            _compare_studies(variable, *(Series(name, one.evidence.indirect[name]) for one in variable.samples))
+            _compare_studies(variable, *(Series(name, one.observed.indirect[name]) for one in variable.samples))
         if len(direct) > 1:
             _compare_studies(variable, *direct)
 
@@ -60,48 +62,55 @@ def _check_columns(variable: Variable, sample: Sample, columns: list[Series], al
         _refuse_opposed(variable, *readings[:2])
     if variable.levels:
         return
+    is_whole = not sample.observed.readings.below.any()  # else the columns have been cut at the limit
+    for one in [*columns, *(Series(*pair) for pair in sample.observed.indirect.items())] if is_whole else ():
+        others = [other.values for other in columns if other is not one and one.name not in sample.observed.indirect]
+        refuse_gross_errors(sample.units.frame, one.name, one.values, others, variable.natural, allowed)
+    if len(readings) > 1 and is_whole:
+        first, second, *later = sorted(readings, key=lambda one: variable.error.measured.index(one.name))
+        refuse_enrolled(variable.name, first[:2], second[:2], [one.name for one in later])
     for other in columns[1:]:
-        if 0 not in allowed and variable.error.transform != "log":
+        if 0 not in allowed and not variable.error.is_log:
             _refuse_lone_zeros(sample, columns[0], other)
         _compare(variable, sample, columns[0], other)
-    if len(readings) > 1 and not sample.evidence.readings.below.any():
+    if len(readings) > 1 and is_whole:
         _refuse_derived(variable, sorted(readings, key=lambda one: variable.error.measured.index(one.name)))
 
 
-def _series(builder: Builder, variable: Variable, evidence: Observations, level: int) -> Iterator[Series]:
+def _series(identification: Identification, variable: Variable, observed: Observations, level: int) -> Iterator[Series]:
     """Values under the highest detection limit are all raised to it, so that every column is cut alike."""
-    error, readings, units = variable.error, evidence.readings, len(evidence.exact)
-    if error.kind == "berkson":
-        line = [builder.parameters[f"{variable.name}~{part}"].prior for part in ("Intercept", error.measured[0])]
+    error, readings, units = variable.error, observed.readings, len(observed.exact)
+    if assigned := error.law.assigned:
+        line = [identification.parameters[f"{variable.name}~{part}"].prior for part in ("Intercept", assigned)]
         if not isinstance(slope := line[1], Prior):
             intercept = 0.0 if isinstance(line[0], Prior) else line[0]
-            yield Series(error.measured[0], intercept + slope * evidence.assigned)
-            yield Series(error.validation or "", evidence.exact, isinstance(line[0], Prior))
+            yield Series(assigned, intercept + slope * observed.assigned)
+            yield Series(error.validation or "", observed.exact, isinstance(line[0], Prior))
         return
-    if error.kind == "calibrated":
-        yield Series(error.measured[0], evidence.assigned)
+    if error.is_calibrated:
+        yield Series(error.measured[0], observed.assigned)
     floor, readings = readings.value[readings.below].max(initial=-np.inf), readings[readings.level == level]
     counts = np.bincount(readings.column)
     for position, column in enumerate(sorted(np.flatnonzero(counts), key=lambda k: k if error.shift else -counts[k])):
         values = np.maximum(readings[readings.column == column].means(units), floor)
         yield Series(error.measured[column], values, error.shift and position > 0)
     if error.validation:
-        yield Series(error.validation, np.maximum(evidence.exact, floor), level > 0)
+        yield Series(error.validation, np.maximum(observed.exact, floor), level > 0)
 
 
 def _compare(variable: Variable, sample: Sample, first: Series, other: Series) -> None:
     error, both = variable.error, ~np.isnan(first.values + other.values)
-    is_log, is_paired = error.transform == "log", np.count_nonzero(both) >= LEAST_PAIRS
+    is_log, is_paired = error.is_log, np.count_nonzero(both) >= LEAST_PAIRS
     a, b = (first.values[both], other.values[both]) if is_paired else (first.filled, other.filled)
     differs = is_paired and (
         (not other.is_shifted and is_offset(a, b, first.filled, other.filled))
         or is_steep(a, b, other.filled)
         or is_steep(b, a, first.filled)
     )
-    if not differs and error.kind != "berkson" and not (is_log and other.is_shifted):
+    if not differs and not error.law.assigned and not (is_log and other.is_shifted):
         differs = is_multiple(a, b, is_log) and is_multiple(first.filled, other.filled, is_log)
     if differs:
-        frame = sample.sheet.frame
+        frame = sample.units.frame
         where = f"in the {frame.where(both)} with both" if is_paired else f"in {frame.title}"
         raise DataError(
             f"Columns {first.name!r} and {other.name!r} cannot measure {variable.name!r} on one scale: {where}, "
@@ -131,7 +140,7 @@ def _refuse_lone_zeros(sample: Sample, first: Series, other: Series) -> None:
     lone = (product == 0) & (first.values + other.values > far) & (min(a.min(), b.min()) > far)
     names = " or ".join(repr(one.name) for one in (first, other) if (one.values[lone] == 0).any())
     remedy = "Leave a cell empty if its value is missing; if the zeros are real, fit with allow_values=[0]."
-    sample.sheet.frame.refuse(lone, f"Column {names} is zero, far from the row's other measurement,", remedy)
+    sample.units.frame.refuse(lone, f"Column {names} is zero, far from the row's other measurement,", remedy)
 
 
 def _refuse_derived(variable: Variable, readings: list[Series]) -> None:
@@ -152,7 +161,7 @@ def _refuse_derived(variable: Variable, readings: list[Series]) -> None:
 
 
 def _refuse_repeated_rows(variable: Variable) -> None:
-    readings = variable.evidence.readings
+    readings = variable.observed.readings
     counts = np.unique(readings.unit + 1j * readings.value, return_counts=True)[1]
     if len(counts) >= MANY_ROWS and counts.min() > 1:
         raise DataError(
@@ -162,7 +171,7 @@ def _refuse_repeated_rows(variable: Variable) -> None:
 
 
 def _compare_studies(variable: Variable, ours: Series, theirs: Series) -> None:
-    is_log, a, b = variable.error.transform == "log", ours.filled, theirs.filled
+    is_log, a, b = variable.error.is_log, ours.filled, theirs.filled
     if is_multiple(a, b, is_log):
         raise DataError(
             f"Column {ours.name!r} of the data and column {theirs.name!r} of the external study of {variable.name!r} "
@@ -178,11 +187,13 @@ def _figures(a: Array, b: Array, is_log: bool) -> str:
 
 def _remedy(variable: Variable, first: Series, other: Series) -> str:
     error = variable.error
-    if error.kind == "berkson":
+    if error.law.assigned:
         return "If the true values follow some other line, estimate it with intercept=None and slope=None."
-    if error.kind == "calibrated":
+    if error.is_calibrated:
         return "Exact values must be on the scale of the calibration's reference."
     if other.name == error.validation:
         return f"If {first.name!r} is biased, make it a surrogate: surrogates={first.name!r}."
-    offset = "" if error.shift else "If they differ by a constant, give shift=True. "
+    offset = (
+        "" if error.shift else "If they differ by a constant, and nobody was chosen by a reading, give shift=True. "
+    )
     return f"{offset}If one is biased, make it a surrogate, as in surrogates={other.name!r}."

@@ -6,29 +6,31 @@ from scipy.special import chdtr, chdtrc
 from mismeasure.exceptions import DataError
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import Prior
+from mismeasure.study.checks.identification import Identification
 from mismeasure.study.checks.two_sample import CHANCE, MANY_ROWS
-from mismeasure.study.covariates.evidence import Readings
+from mismeasure.study.covariates.observations import Readings
 from mismeasure.study.covariates.starting_values import spread_beside_limits
-from mismeasure.study.covariates.variables import Variable
-from mismeasure.study.predictor.builder import Builder
+from mismeasure.study.covariates.variable import Variable
 
 WRONG = 2.0  # the factor by which an sd must be out, where a valid study could be near it
 WRONG_IF_VALIDATED = 3.0  # rows validated for their extreme readings have the largest errors
+ALL_ERROR = 1e-3  # the chance of refusing a correct sd if the true values did not vary at all; else it is far less
 LEAST_CENSORED = 10
 LIMIT_GAP = 2.0  # in sds of the detected values
 
 
-def check_known_error(builder: Builder, variable: Variable, level: int, is_outcome: bool) -> None:
-    name, readings = f"{variable.name}~error_sd{variable.suffixes[level]}", variable.evidence.readings
-    readings, parameter = readings[readings.level == level], builder.parameters.get(name)
-    if len(readings) < 2 or (parameter is not None and name not in builder.stated):
+def check_known_error(identification: Identification, variable: Variable, level: int) -> None:
+    name, readings = f"{variable.name}~error_sd{variable.suffixes[level]}", variable.observed.readings
+    readings, parameter = readings[readings.level == level], identification.parameters.get(name)
+    if len(readings) < 2 or (parameter is not None and name not in identification.stated):
         return
     sd = 1.0 if parameter is None else parameter.prior
     least = float(Parameter(name, sd, "sd").prior_quantile(0.025)) if isinstance(sd, Prior) else sd
     # The readings of an outcome may be all error, and a few beside exact values may lie close by chance.
-    is_strict = not (is_outcome or isinstance(sd, Prior) or np.isfinite(variable.evidence.read_exactly).any())
+    is_outcome = variable.name in identification.outcomes
+    is_strict = not (is_outcome or isinstance(sd, Prior) or np.isfinite(variable.observed.read_exactly).any())
     _refuse_excess(variable, readings, least, is_strict)
-    if not isinstance(sd, Prior) and name not in builder.priors and not variable.error.shift:
+    if not isinstance(sd, Prior) and name not in identification.assumed and not variable.error.shift:
         _refuse_scatter(variable, readings, sd, level)
 
 
@@ -42,7 +44,8 @@ def _refuse_excess(variable: Variable, readings: Readings, sd: float, is_strict:
     else:
         square = np.dot(weight, (readings.value - np.average(readings.value, weights=weight)) ** 2)
         spread = np.sqrt(square / degrees / weight.mean())
-    if spread < error and (is_strict or _is_wrong(spread / error, degrees)):
+    is_excess = is_strict and chdtr(degrees, degrees * (spread / error) ** 2) < ALL_ERROR
+    if spread < error and (is_excess or _is_wrong(spread / error, degrees)):
         raise DataError(
             f"The known error of {variable.name!r} (sd {error:.3g}) is larger than the whole spread of its readings "
             f"(sd {spread:.3g}), which would leave the true values no variance. {_remedy(variable)}"
@@ -51,8 +54,8 @@ def _refuse_excess(variable: Variable, readings: Readings, sd: float, is_strict:
 
 def _refuse_scatter(variable: Variable, readings: Readings, sd: float, level: int) -> None:
     """Readings scatter by the error's sd about their unit's exact value, or else about their own mean."""
-    exact = variable.evidence.exact
-    if level or variable.error.kind == "mixture":
+    exact = variable.observed.exact
+    if level or variable.error.is_mixture:
         exact = np.full(len(exact), np.nan)  # the readings are not centred on it
     if readings.below.any():
         return
@@ -77,16 +80,16 @@ def _is_wrong(ratio: float, degrees: int, factor: float = WRONG) -> bool:
 
 
 def _remedy(variable: Variable) -> str:
-    scale = "log scale" if variable.error.transform else "scale"
+    scale = "log scale" if variable.error.is_log else "scale"
     return f"Check that `sd` is a standard deviation, on the {scale} of the readings."
 
 
-def check_limits(builder: Builder, variable: Variable) -> None:
+def check_limits(identification: Identification, variable: Variable) -> None:
     """If many values lie below a limit, the detected ones must come down close to it."""
-    evidence, name = variable.evidence, variable.name
-    seen, limits = evidence.beside_limits
-    spread = f"{name}~sigma" if f"{name}~sigma" in builder.parameters else "sigma"
-    if len(limits) < LEAST_CENSORED or len(seen) < MANY_ROWS or spread in builder.stated:
+    observed, name = variable.observed, variable.name
+    seen, limits = observed.beside_limits
+    spread = f"{name}~sigma" if f"{name}~sigma" in identification.parameters else "sigma"
+    if len(limits) < LEAST_CENSORED or len(seen) < MANY_ROWS or spread in identification.stated:
         return
     if seen.min() - limits.max() > LIMIT_GAP * seen.std() and len(np.unique(seen)) >= MANY_ROWS:
         limit, least = variable.natural(np.array([limits.max(), seen.min()]))

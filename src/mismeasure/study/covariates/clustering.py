@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import fdtrc
 
 from mismeasure.exceptions import ModelError
-from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.covariates.measurements.exact import OwnColumn
+from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.data.frames import Collapsed
-from mismeasure.study.predictor.builder import combine
+from mismeasure.study.predictor.units import combine
 
 CLUSTERED = 1e-3  # the p-value below which measurements are taken to differ between groups
 LEAST_COPIED = 5  # fewer groups than this may repeat an uncommon value by chance
@@ -18,7 +19,7 @@ LEAST_COPIED = 5  # fewer groups than this may repeat an uncommon value by chanc
 
 def is_clustered(variable: Variable, columns: tuple[str, ...]) -> bool:
     """By a one-way analysis of variance. Measurements that are only copied down each group's rows are refused."""
-    frame, measured = variable.sheet.frame, variable.evidence.is_informed
+    frame, measured = variable.units.frame, variable.observed.is_informed
     if isinstance(frame, Collapsed) and not all(map(frame.is_constant, columns)):
         return False
     values = variable.guesses[variable.name][measured]
@@ -28,7 +29,7 @@ def is_clustered(variable: Variable, columns: tuple[str, ...]) -> bool:
         return False
     if (values == values[first][group]).all():
         copied = values[first][sizes > 1]
-        if np.count_nonzero(copied != np.median(copied)) >= LEAST_COPIED and np.isnan(variable.evidence.exact).any():
+        if np.count_nonzero(copied != np.median(copied)) >= LEAST_COPIED and np.isnan(variable.observed.exact).any():
             raise _copied(variable, ":".join(columns))
         return False
     within = np.sum((values - (np.bincount(group, values) / sizes)[group]) ** 2)
@@ -38,11 +39,12 @@ def is_clustered(variable: Variable, columns: tuple[str, ...]) -> bool:
 
 def _copied(variable: Variable, label: str) -> ModelError:
     remedy = f"Give its error model by={label!r}, as in errors={{{variable.name!r}: Missing(by={label!r})}}"
-    if variable.error.kind != "missing":
+    is_missing = variable.error.find(OwnColumn) is not None
+    if not is_missing:
         remedy = f"Give its error model by={label!r}"
-    if variable.levels or not np.isnan(variable.evidence.limit).all():
+    if variable.levels or not np.isnan(variable.observed.limit).all():
         remedy = f"A binary or censored value cannot be shared, so fit one row for each level of {label!r}"
-        remedy += ", or use missing='drop'" * (variable.error.kind == "missing")
+        remedy += ", or use missing='drop'" * is_missing
     return ModelError(
         f"The measurements of {variable.name!r} are the same in every row of each level of {label!r}, but each row "
         f"would have a true value of its own, which biases the fit. {remedy}. If the rows do differ, state `given`."

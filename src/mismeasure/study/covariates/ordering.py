@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from mismeasure.exceptions import ModelError
 from mismeasure.study.covariates.clustering import is_clustered
-from mismeasure.study.covariates.variables import Variable
+from mismeasure.study.covariates.variable import Variable, assigned_name
 from mismeasure.study.data.frames import Collapsed
 from mismeasure.study.formula.expressions import FUNCTIONS, Call, Special
 from mismeasure.study.formula.parser import Grouped, Product, TermFactor, Terms, names_in, parse_terms
@@ -16,8 +16,8 @@ def exposure_terms(specification: Specification, variables: Mapping[str, Variabl
     terms: dict[str, Terms] = {}
     for name in _order(specification, variables):
         error = variables[name].error
-        if error.kind == "berkson" or error.given is not None:
-            terms[name] = parse_terms(error.given or "1")
+        if error.law.terms is not None:
+            terms[name] = parse_terms(error.law.terms or "1")
         else:
             terms[name] = _default(variables[name], [variables[other] for other in terms], specification)
     return terms
@@ -33,12 +33,12 @@ def _order(specification: Specification, variables: Mapping[str, Variable]) -> l
             cycle = " given ".join(map(repr, (*path[path.index(name) :], name)))
             raise ModelError(f"The exposure models form a cycle: {cycle}. Leave one of them out of a `given`.")
         if name in variables and name not in ordered:
-            for other in parse_terms(variables[name].error.given or "1").covariates:
+            for other in parse_terms(variables[name].error.law.terms or "1").covariates:
                 visit(other, (*path, name))
             ordered.append(name)
 
     def rank(name: str) -> tuple[int, bool, bool]:
-        return variables[name].sheet.rows, variables[name].error.kind != "berkson", not variables[name].levels
+        return variables[name].units.rows, not variables[name].error.law.assigned, not variables[name].levels
 
     names = [name for name in specification.covariates if name in variables and name not in specification.outcomes]
     for name in sorted(names, key=rank):
@@ -48,23 +48,45 @@ def _order(specification: Specification, variables: Mapping[str, Variable]) -> l
 
 def _default(variable: Variable, earlier: list[Variable], specification: Specification) -> Terms:
     """Every error-free term of the formula and every earlier true variable, where constant within a unit."""
-    terms, sheet = specification.formula.terms, variable.sheet
+    terms, units = specification.formula.terms, variable.units
     exact = [term for term in terms.fixed if term and not any(name in specification.errors for name in names_in(term))]
     main_effects = names_in(*(term for term in exact if len(term) == 1))
     exact += [(TermFactor(f"C({name})", Special("C", (name,))),) for name in terms.strata if name not in main_effects]
-    if isinstance(frame := sheet.frame, Collapsed):
+    if isinstance(frame := units.frame, Collapsed):
         exact = [term for term in exact if all(map(frame.is_constant, names_in(term)))]
-    true = [
-        _on_own_scale(other) for other in earlier if other.sheet is sheet or sheet.index_into(other.sheet) is not None
-    ]
+    true = [_conditioning_term(other) for other in earlier if units.index_into(other.units) is not None]
+    true = [term for term in true if term[0].name not in {one[0].name for one in exact if len(one) == 1}]
     # A stated x~sigma is the whole spread about the fixed terms, and leaves none for a random effect.
     groups = () if f"{variable.name}~sigma" in specification.priors else terms.groups
     shared = dict.fromkeys(group.columns for group in groups if is_clustered(variable, group.columns))
     return Terms(((), *sorted([*exact, *true], key=len)), tuple(Grouped(((),), columns) for columns in shared))
 
 
-def _on_own_scale(variable: Variable) -> Product:
+def _conditioning_term(variable: Variable) -> Product:
+    """A Berkson error is independent of the other covariates, so those depend on the assigned value alone."""
+    if (column := variable.error.law.assigned) is None:
+        return on_own_scale(variable)
+    return (TermFactor(f"log({column})" if variable.error.is_log else column, assigned_name(variable.name)),)
+
+
+def spell_terms(terms: Terms) -> str:
+    """As text that `given` takes."""
+
+    def quoted(name: str) -> str:
+        return name if name.isidentifier() else f"`{name}`"
+
+    def product(term: Product) -> str:
+        return ":".join(quoted(f.name) if f.name == f.expression else f.name for f in term) or "1"
+
+    def grouped(group: Grouped) -> str:
+        bar, columns = "|" if group.correlated else "||", ":".join(map(quoted, group.columns))
+        return f"({' + '.join(['0'] * (() not in group.terms) + [*map(product, group.terms)])} {bar} {columns})"
+
+    return " + ".join([*map(product, terms.fixed), *map(grouped, terms.groups)])
+
+
+def on_own_scale(variable: Variable) -> Product:
     name = variable.name
-    if variable.error.transform == "log":
+    if variable.error.is_log:
         return (TermFactor(f"log({name})", Call(FUNCTIONS["log"], (name,))),)
     return (TermFactor(name, name),)

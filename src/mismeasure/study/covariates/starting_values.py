@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mismeasure.arrays import Array
-from mismeasure.study.covariates.evidence import Observations
+from mismeasure.study.covariates.observations import Observations
 
 DOUBT = 0.4  # how far a binary reading is pulled towards one half
 
@@ -21,20 +21,20 @@ class StartingValues:
     lines: dict[str | None, tuple[float, float]]
     is_binary: bool
 
-    def rough(self, evidence: Observations) -> Array:
+    def rough(self, observed: Observations) -> Array:
         """NaN for a unit with no measurement."""
-        values = _direct(evidence, self.depth, self.is_binary)
+        values = _direct(observed, self.depth, self.is_binary)
         if self.lines:
-            hints = np.array([a + b * _hint(evidence, name) for name, (a, b) in self.lines.items()])
+            hints = np.array([a + b * _hint(observed, name) for name, (a, b) in self.lines.items()])
             counts = (~np.isnan(hints)).sum(0)
             values = _first(values, np.nansum(hints, axis=0) / np.where(counts, counts, np.nan))
         return np.clip(values, 0, 1) if self.is_binary else values
 
-    def guess(self, evidence: Observations) -> Array:
-        return _first(self.rough(evidence), self.centre)
+    def guess(self, observed: Observations) -> Array:
+        return _first(self.rough(observed), self.centre)
 
 
-def learn_guesser(
+def learn_starting_values(
     samples: list[Observations], is_binary: bool, stated: dict[str | None, tuple[float, float]]
 ) -> StartingValues:
     """From the main study and any substudy. `stated` are the lines to use where the data give none."""
@@ -44,24 +44,24 @@ def learn_guesser(
         name: _line(np.concatenate([_hint(sample, name) for sample in samples]), direct) or fallback
         for name, fallback in stated.items()
     }
-    guesser = StartingValues(0.0, 1.0, depth, lines, is_binary)
-    values = guesser.rough(samples[0])[samples[0].is_informed]
+    starting = StartingValues(0.0, 1.0, depth, lines, is_binary)
+    values = starting.rough(samples[0])[samples[0].is_informed]
     is_constant = values.min() == values.max()
-    return replace(guesser, centre=float(values.mean()), scale=0.0 if is_constant else float(values.std()))
+    return replace(starting, centre=float(values.mean()), scale=0.0 if is_constant else float(values.std()))
 
 
 def _first(values: Array, others: Array | float) -> Array:
     return np.where(np.isnan(values), others, values)
 
 
-def _hint(evidence: Observations, name: str | None) -> Array:
-    return evidence.assigned if name is None else evidence.indirect[name]
+def _hint(observed: Observations, name: str | None) -> Array:
+    return observed.assigned if name is None else observed.indirect[name]
 
 
-def _direct(evidence: Observations, depth: float, is_binary: bool) -> Array:
-    values, readings = _first(evidence.exact, evidence.read_exactly), evidence.readings
+def _direct(observed: Observations, depth: float, is_binary: bool) -> Array:
+    values, readings = _first(observed.exact, observed.read_exactly), observed.readings
     if depth:
-        values = _first(values, np.fmax(evidence.limit - depth, (evidence.limit + evidence.floor) / 2))
+        values = _first(values, np.fmax(observed.limit - depth, (observed.limit + observed.floor) / 2))
         readings = replace(readings, value=readings.value - depth * readings.below)
     if len(readings):
         means = readings.means(len(values))
@@ -69,9 +69,9 @@ def _direct(evidence: Observations, depth: float, is_binary: bool) -> Array:
     return values
 
 
-def _depth(evidence: Observations) -> float:
+def _depth(observed: Observations) -> float:
     """The mean distance below the limit: sd * (pdf(z) / p + z), with z the normal quantile of the share p below."""
-    seen, limits = evidence.beside_limits
+    seen, limits = observed.beside_limits
     if not len(seen):
         return 0.0
     if not len(limits):

@@ -12,8 +12,7 @@ from mismeasure.study import limits
 from mismeasure.study.data.columns import recode
 from mismeasure.study.data.frames import Frame
 from mismeasure.study.families.response import Response
-from mismeasure.study.predictor.builder import combine
-from mismeasure.study.spec.specification import Specification
+from mismeasure.study.predictor.units import combine
 
 MOST_PIECES = 50  # by default, in all strata together
 
@@ -35,9 +34,9 @@ class Baseline:
         stratum = self.stratum(frame)
         return {f"stratum {level}": (stratum == k).astype(float) for k, level in enumerate(self.levels)}
 
-    def likelihood(self, frame: Frame, response: Response) -> tuple[CoxLikelihood, Array]:
+    def likelihood(self, response: Response) -> tuple[CoxLikelihood, Array]:
         """Follow-up ends at a stratum's last event: as in the partial likelihood, what comes later says nothing."""
-        stratum = self.stratum(frame)
+        frame, stratum = response.frame, self.stratum(response.frame)
         if not response.seen.any():
             frame.refuse(stratum < 0, "The stratum is not one that had an event in the fit", "Remove those rows.")
         time = np.minimum(response.y, np.array([*(knots[-1] for knots in self.knots), 0.0])[stratum])
@@ -45,8 +44,8 @@ class Baseline:
         return CoxLikelihood(self.knots, np.maximum(stratum, 0), event=response.event, entry=response.entry), time
 
 
-def learn_baseline(frame: Frame, specification: Specification, response: Response) -> Baseline:
-    columns = specification.formula.terms.strata
+def learn_baseline(response: Response, pieces: int | None) -> Baseline:
+    frame, columns = response.frame, response.strata
     codes, levels = combine(frame, columns)[:2] if columns else (np.zeros(frame.rows, np.intp), ("",))
     remedy = "For many small groups use a random effect, (1 | group)."
     limits.within(len(levels), limits.STRATA, "strata", remedy)
@@ -54,12 +53,12 @@ def learn_baseline(frame: Frame, specification: Specification, response: Respons
     counts = np.bincount(codes[is_event], minlength=len(levels))
     wanted = 2 * np.cbrt(counts)
     wanted *= min(1.0, MOST_PIECES / wanted.sum())
-    offset = 0.0 if response.offset is None else float(response.offset[response.seen].mean())
+    offset = float(response.offsets[response.seen].mean())
     knots, priors = [], dict[str, GaussianPrior]()
     for stratum in np.flatnonzero(counts):
         rows = response.seen & (codes == stratum)
         entry, time, events = response.entry[rows], response.y[rows], response.y[rows & is_event]
-        knots.append(place_knots(events, entry.min(), specification.pieces or int(np.ceil(wanted[stratum]))))
+        knots.append(place_knots(events, entry.min(), pieces or int(np.ceil(wanted[stratum]))))
         rates = _crude_rates(knots[-1], entry, time, events)
         label = f"{levels[stratum]}," if columns else ""
         centres = enumerate(np.log(rates) - offset, 1)

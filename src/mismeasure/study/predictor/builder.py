@@ -1,11 +1,9 @@
 """Collects the parameters and tables of a model while a study is compiled."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, TypeVar
-
-import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
@@ -13,44 +11,33 @@ from mismeasure.model.components.base import Block, spread_parameter
 from mismeasure.model.description import Equation, Latent, Link, Model, Table
 from mismeasure.model.parameters import Derived, Parameter
 from mismeasure.model.priors import Prior
+from mismeasure.model.roles import Role
 from mismeasure.study import limits
-from mismeasure.study.data.columns import Coded, as_categories
 from mismeasure.study.data.frames import Collapsed, Frame
 from mismeasure.study.formula.expressions import Expression
 from mismeasure.study.formula.scope import Scope
+from mismeasure.study.predictor.units import ROWS, Units, combine, levels_of
 
 Learnt = TypeVar("Learnt")
 
 
 class TableBuilder:
-    """A table under construction: the data's rows, the levels of `groups`, or a substudy's rows."""
+    """A table of the description under construction, with a row for each of its `units`."""
 
-    def __init__(self, name: str, frame: Frame, groups: Coded | None = None) -> None:
-        self.name, self.frame, self.groups, self.rows = name, frame, groups, frame.rows
-        self.scope = Scope(frame)
+    def __init__(self, units: Units) -> None:
+        self.units, self.frame, self.rows = units, units.frame, units.rows
+        self.scope = Scope(units.frame)
         self.true: dict[str, Expression] = {}  # each true variable within reach, as a function of its latent
         self.equations: list[Equation] = []
         self.latents: list[Latent] = []
         self.links: dict[str, Link] = {}
 
-    @cached_property
-    def codes(self) -> Array:
-        """The row of this table that each row of the data belongs to."""
-        return np.arange(self.rows) if self.groups is None else self.groups.codes
-
-    def index_into(self, other: "TableBuilder") -> Array | None:
-        """The row of the other table that each row of this one lies in, or None if they do not nest."""
-        if self.groups is None:
-            return other.codes
-        index = np.empty(self.rows, dtype=np.intp)
-        index[self.codes] = other.codes
-        return index if (index[self.codes] == other.codes).all() else None
-
     def link(self, name: str, index: Array) -> None:
         self.links[name] = Link(name, name, index)
 
-    def table(self) -> Table:
-        return Table(self.name, self.rows, tuple(self.equations), tuple(self.latents), tuple(self.links.values()))
+    def build(self) -> Table:
+        parts = tuple(self.equations), tuple(self.latents), tuple(self.links.values())
+        return Table(self.units.name, self.rows, *parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +59,8 @@ class Builder:
     is_replay: bool = False
 
     def __post_init__(self) -> None:
-        self.rows = TableBuilder("rows", self.frame)
-        self.sheets = {self.rows.name: self.rows}
+        self.tables: dict[str, TableBuilder] = {}
+        self.rows = self.table(Units(ROWS, self.frame))
         self.parameters: dict[str, Parameter] = {}
         self.stated: set[str] = set()  # the parameters whose prior or value the caller gave
         self.derived: list[Derived] = []
@@ -81,6 +68,23 @@ class Builder:
         self.effects: dict[str, RandomEffect] = {}
         self.long_tables: dict[str, Frame] = {}  # each true variable's `readings`
         self._done: set[Hashable] = set()
+        self._role, self._owner = Role.OUTCOME, ""
+
+    @contextmanager
+    def writing(self, role: Role, owner: str | None = None) -> Iterator[None]:
+        """The parameters and equations that are added meanwhile get this role and, if it is given, this owner."""
+        before = self._role, self._owner
+        self._role, self._owner = role, self._owner if owner is None else owner
+        yield
+        self._role, self._owner = before
+
+    def add(self, table: TableBuilder, equation: Equation) -> None:
+        table.equations.append(replace(equation, role=self._role, owner=self._owner))
+
+    def table(self, units: Units) -> TableBuilder:
+        if units.name not in self.tables:
+            self.tables[units.name] = TableBuilder(units)
+        return self.tables[units.name]
 
     def learn(self, key: Hashable, compute: Callable[[], Learnt]) -> Learnt:
         if key not in self.learnt:
@@ -108,8 +112,14 @@ class Builder:
         if setting is not None:
             self.stated.add(name)
         make = default if setting is None else lambda: Parameter(name, setting, kind)
-        self.parameters[name] = self.learn(("parameter", name), make)
+        self.parameters[name] = self.learn(
+            ("parameter", name), lambda: replace(make(), role=self._role, owner=self._owner)
+        )
         return name
+
+    def declare(self, parameter: Parameter) -> str:
+        """Declare a parameter whose default is at hand."""
+        return self.parameter(parameter.name, lambda: parameter, parameter.kind)
 
     def spread(self, name: str, scale: float, given: Any = None, if_zero: str | None = None) -> str:
         """Declare a standard deviation. If it may not be fixed at zero, `if_zero` says what to do instead."""
@@ -132,26 +142,13 @@ class Builder:
     def grouping(self, columns: tuple[str, ...]) -> TableBuilder:
         """The table with one row for each level of the combined columns."""
         label = ":".join(columns)
-        if (name := f"levels({label})") not in self.sheets:
+        if (name := levels_of(label)) not in self.tables:
             groups = combine(self.frame, columns)
-            self.sheets[name] = TableBuilder(name, Collapsed(self.frame, groups, label), groups)
-        return self.sheets[name]
+            self.table(Units(name, Collapsed(self.frame, groups, label), groups))
+        return self.tables[name]
 
     def model(self) -> Model:
-        tables = [sheet.table() for sheet in self.sheets.values() if sheet.equations]
+        tables = [table.build() for table in self.tables.values() if table.equations]
         tables += [table for block in self.blocks for table in block.tables]
         fields = tuple(one for block in self.blocks for one in block.fields)
         return Model(tuple(self.parameters.values()), tuple(tables), fields, tuple(self.derived))
-
-
-def combine(frame: Frame, columns: tuple[str, ...]) -> Coded:
-    """The combinations of levels that occur, labelled "a:b"."""
-    for name in columns:
-        frame.refuse(frame.empty(name), f"Column {name!r} is empty", "Every row needs its group.")
-    groups = frame.categories(columns[0])
-    for other in map(frame.categories, columns[1:]):
-        size = len(other.levels)
-        pairs = as_categories((groups.codes * size + other.codes).astype(float))
-        labels = tuple(f"{groups.levels[pair // size]}:{other.levels[pair % size]}" for pair in pairs.levels)
-        groups = Coded(pairs.codes, labels)
-    return groups

@@ -29,21 +29,21 @@ def substitute(expression: Expression, true: Mapping[str, Expression]) -> Expres
     return Call(expression.function, arguments)
 
 
-def lower(column: Column, coefficient: Scalar, sheet: TableBuilder, extra: tuple[str, ...] = ()) -> list[Term]:
+def lower(column: Column, coefficient: Scalar, table: TableBuilder, extra: tuple[str, ...] = ()) -> list[Term]:
     """Terms that add up to coefficient * column * the `extra` latents."""
     lowering = _Lowering(
-        sheet, column.name, {name: true for true in sheet.true for name in variables(sheet.true[true])}
+        table, column.name, {name: true for true in table.true for name in variables(table.true[true])}
     )
     products: dict[tuple[str | Function, ...], Numeric] = {extra: 1.0}
     for factor in column.factors:
-        parts = lowering.factor(substitute(factor, sheet.true))
+        parts = lowering.factor(substitute(factor, table.true))
         expanded: dict[tuple[str | Function, ...], Numeric] = {}
         for factors, weight in products.items():
             for part, multiple in parts.items():
                 key = factors if part is None else (*factors, part)
                 expanded[key] = expanded.get(key, 0.0) + weight * multiple
         products = expanded
-    return [Term(coefficient, factors, _weight(w, sheet.rows)) for factors, w in products.items() if np.any(w)]
+    return [Term(coefficient, factors, _weight(w, table.rows)) for factors, w in products.items() if np.any(w)]
 
 
 def _weight(weight: Numeric, rows: int) -> Array | None:
@@ -54,7 +54,7 @@ def _weight(weight: Numeric, rows: int) -> Array | None:
 
 @dataclass(frozen=True, eq=False)
 class _Lowering:
-    sheet: TableBuilder
+    table: TableBuilder
     label: str
     latents: Mapping[str, str]  # the true variable of each latent
 
@@ -62,7 +62,7 @@ class _Lowering:
         return [name for name in variables(expression) if name in self.latents]
 
     def _is_binary(self, latent: str) -> bool:
-        return self.latents[latent] in self.sheet.scope.binary
+        return self.latents[latent] in self.table.scope.binary
 
     def factor(self, expression: Expression) -> Sum:
         if (affine := self._affine(expression)) is not None:
@@ -79,7 +79,7 @@ class _Lowering:
 
     def _affine(self, expression: Expression) -> Sum | None:
         if not self._latents_in(expression):
-            return {None: self.sheet.scope.evaluate(expression)}
+            return {None: self.table.scope.evaluate(expression)}
         if isinstance(expression, str):
             return {expression: 1.0}
         assert isinstance(expression, Call)
@@ -102,7 +102,7 @@ class _Lowering:
         if isinstance(expression, float):
             return expression
         if not self._latents_in(expression):
-            columns.append(self.sheet.scope.column(expression))
+            columns.append(self.table.scope.column(expression))
             return len(names) + len(columns) - 1
         if isinstance(expression, str):
             return names.index(expression)
@@ -129,7 +129,7 @@ class _Lowering:
 
     def _is_nonnegative(self, expression: Expression) -> bool:
         if not self._latents_in(expression):
-            return not np.any(self.sheet.scope.evaluate(expression) < 0)
+            return not np.any(self.table.scope.evaluate(expression) < 0)
         if not isinstance(expression, Call):
             return isinstance(expression, str) and self._is_binary(expression)
         function, arguments = expression

@@ -15,7 +15,9 @@ from mismeasure.model.description import Equation, Latent, Term
 from mismeasure.model.likelihoods import GaussianLikelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import BetaPrior
+from mismeasure.model.roles import Role
 from mismeasure.study import limits
+from mismeasure.study.data.columns import as_numbered
 from mismeasure.study.formula.expressions import Call
 from mismeasure.study.formula.model_matrix import INTERCEPT, Column, Design
 from mismeasure.study.formula.parser import Grouped
@@ -31,26 +33,27 @@ FAR_ORIGIN, AT_MEANS = 5.0, "[at means]"
 
 
 def random_terms(
-    builder: Builder, sheet: TableBuilder, groups: Iterable[Grouped], naming: Naming, unit: float
+    builder: Builder, table: TableBuilder, groups: Iterable[Grouped], naming: Naming, unit: float
 ) -> list[Term]:
-    return [term for group in groups for term in _RandomCoefficients(builder, sheet, group, naming).terms(unit)]
+    with builder.writing(Role.EFFECT):
+        return [term for group in groups for term in _RandomCoefficients(builder, table, group, naming).terms(unit)]
 
 
 class _RandomCoefficients:
     """Each level's coefficients are jointly normal, written as a chain of regressions on the ones before."""
 
-    def __init__(self, builder: Builder, sheet: TableBuilder, group: Grouped, naming: Naming) -> None:
-        self.builder, self.sheet, self.group, self.naming = builder, sheet, group, naming
+    def __init__(self, builder: Builder, table: TableBuilder, group: Grouped, naming: Naming) -> None:
+        self.builder, self.table, self.group, self.naming = builder, table, group, naming
         self.label, self.home = ":".join(group.columns), builder.grouping(group.columns)
-        self.design, self.origin = design_of(builder, sheet, naming(repr(group)), group.terms), ""
+        self.design, self.origin = design_of(builder, table, naming(repr(group)), group.terms), ""
 
     def _key(self, name: str) -> str:
         return self.label if name == INTERCEPT.name else f"{name}|{self.label}"
 
     def terms(self, unit: float) -> list[Term]:
-        builder, index = self.builder, self.sheet.index_into(self.home)
-        assert self.home.groups is not None
-        if index is None or self.home is self.sheet:
+        builder, index = self.builder, self.table.units.index_into(self.home.units)
+        assert self.home.units.groups is not None
+        if index is None or self.home is self.table:
             raise ModelError(f"In the model of {self.naming.owner!r}, {self.label!r} must group its `by` levels.")
         means, scales = builder.learn(("scales", self.naming, self.group), lambda: self._scales(unit))
         follows = self._follows_columns()
@@ -62,13 +65,15 @@ class _RandomCoefficients:
             sd = builder.spread(self._name(f"sd({key})", column.name), unit if is_centred else scale)
             latent = self.naming(f"effect({key})")
             source = None if builder.is_zero(sd) else latent
-            builder.effects[self.naming(key)] = RandomEffect(self.home.groups.levels, source, np.arange(self.home.rows))
+            builder.effects[self.naming(key)] = RandomEffect(
+                self.home.units.groups.levels, source, np.arange(self.home.rows)
+            )
             if source:
                 kept.append((column.name, sd, latent))
                 self.home.latents.append(Latent(latent, np.zeros(self.home.rows), unit if is_centred else scale))
-                self.sheet.link(latent, index)
+                self.table.link(latent, index)
                 terms += lower(
-                    _less(column, mean) if is_moved and not is_centred else column, 1.0, self.sheet, (latent,)
+                    _less(column, mean) if is_moved and not is_centred else column, 1.0, self.table, (latent,)
                 )
         for block in [kept] if self.group.correlated and kept else [[one] for one in kept]:
             inputs = self._laws(*zip(*block))
@@ -91,7 +96,7 @@ class _RandomCoefficients:
         """A slope moves the predictor by one unit over its column's spread, and the intercept must make up for it."""
         if self.home.rows < 2:
             raise DataError(f"{self.label!r} has one level, so it cannot have a random effect. Remove the term.")
-        matrix = finite_matrix(self.design, self.sheet)
+        matrix = finite_matrix(self.design, self.table)
         means = matrix.mean(1) * (INTERCEPT in self.design)
         spreads = np.sqrt(np.mean((matrix - means[:, None]) ** 2, axis=1))
         return means, _effect_scales(self.design, means, spreads, unit, self.label)
@@ -111,7 +116,7 @@ class _RandomCoefficients:
             terms = tuple(Term(slope, (other,)) for slope, other in zip(derived, latents[:row]))
             spread = {"sigma": derived[-1] if row else sds[0]}
             law = Equation(f"{latent}~law", GaussianLikelihood(), latent, terms=terms, hyperparameters=spread)
-            self.home.equations.append(law)
+            self.builder.add(self.home, law)
         return inputs
 
     def _correlation(self, first: str, second: str) -> str:
@@ -166,8 +171,9 @@ def structured_terms(builder: Builder, effects: Mapping[str, Component], unit: f
         levels, block = builder.learn(("effect", name), partial(_describe, name, component, seen.levels, unit))
         if builder.is_replay and not block.fields:  # independent levels, so new rows may bring new ones
             levels, block = seen.levels, component.describe(name, pd.Index(seen.levels).to_numpy(), unit)
-        for parameter in block.parameters:
-            builder.parameter(parameter.name, partial(_same, parameter), parameter.kind)
+        with builder.writing(Role.EFFECT):
+            for parameter in block.parameters:
+                builder.declare(parameter)
         vanishes = block.amplitude is not None and builder.is_zero(block.amplitude)
         for parameter in (builder.parameters[own.name] for own in block.parameters if vanishes):
             if parameter.is_free:  # nothing informs it, so it must not be reported as an estimate
@@ -180,11 +186,10 @@ def structured_terms(builder: Builder, effects: Mapping[str, Component], unit: f
     return terms
 
 
-def _same(parameter: Parameter) -> Parameter:
-    return parameter
-
-
 def _describe(name: str, component: Component, seen: tuple, unit: float) -> tuple:
+    own = component.all_levels(None)
+    if own is not None and pd.Index(own).dtype.kind in "if":  # a text file gives a graph's "01" as 1
+        seen = as_numbered(seen)
     levels = component.all_levels(pd.Index(seen).to_numpy())
     assert levels is not None
     return tuple(pd.Index(levels).tolist()), component.describe(name, levels, unit)

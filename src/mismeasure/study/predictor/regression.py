@@ -47,38 +47,38 @@ class Predictor:
         return Equation(name, likelihood, response, *parts, hyperparameters)
 
 
-def design_of(builder: Builder, sheet: TableBuilder, owner: str, terms: tuple[Product, ...]) -> Design:
-    return builder.learn(("design", owner), lambda: learn_design(terms, sheet.scope))
+def design_of(builder: Builder, table: TableBuilder, owner: str, terms: tuple[Product, ...]) -> Design:
+    return builder.learn(("design", owner), lambda: learn_design(terms, table.scope))
 
 
-def finite_matrix(design: Design, sheet: TableBuilder, seen: Array | None = None) -> Array:
+def finite_matrix(design: Design, table: TableBuilder, seen: Array | None = None) -> Array:
     """The design, a row for each column. It must be finite in the rows `seen`, and is made so in the others."""
-    matrix = evaluate_design(design, sheet.scope)
+    matrix = evaluate_design(design, table.scope)
     if not max(matrix.max(initial=0), -matrix.min(initial=0)) <= limits.TERM_MAGNITUDE:
         for column, values in zip(design, matrix):
             bad = ~np.isfinite(values)
-            if bad.any() and sheet.true:
-                lower(column, 1.0, sheet)  # a true value outside a function's domain has a more telling refusal
-            _refuse_undefined(column, sheet, bad if seen is None else bad & seen)
+            if bad.any() and table.true:
+                lower(column, 1.0, table)  # a true value outside a function's domain has a more telling refusal
+            _refuse_undefined(column, table, bad if seen is None else bad & seen)
             values[bad] = 0.0
-            refuse_huge(sheet.frame, values, repr(column.name))
+            refuse_huge(table.frame, values, repr(column.name))
     return matrix
 
 
-def _refuse_undefined(column: Column, sheet: TableBuilder, bad: Array) -> None:
-    for name in (name for name in variables(*column.factors) if name not in sheet.scope.values):
-        sheet.frame.refuse(bad & sheet.frame.empty(name), f"Column {name!r} is empty", "Fill those cells in.")
+def _refuse_undefined(column: Column, table: TableBuilder, bad: Array) -> None:
+    for name in (name for name in variables(*column.factors) if name not in table.scope.values):
+        table.frame.refuse(bad & table.frame.empty(name), f"Column {name!r} is empty", "Fill those cells in.")
     remedy = "Look for a division by zero, or the logarithm of a value that is not positive."
-    sheet.frame.refuse(bad, f"{column.name!r} is not a finite number", remedy)
+    table.frame.refuse(bad, f"{column.name!r} is not a finite number", remedy)
 
 
 class Regression:
     """A design in one table, of which the rows `seen` inform the coefficients."""
 
-    def __init__(self, builder: Builder, sheet: TableBuilder, design: Design, naming: Naming, matrix: Array) -> None:
-        self.builder, self.sheet, self.design, self.naming, self.matrix = builder, sheet, design, naming, matrix
+    def __init__(self, builder: Builder, table: TableBuilder, design: Design, naming: Naming, matrix: Array) -> None:
+        self.builder, self.table, self.design, self.naming, self.matrix = builder, table, design, naming, matrix
         self.names = [naming(column.name) for column in design]
-        self.is_true = [any(name in sheet.true for name in variables(*column.factors)) for column in design]
+        self.is_true = [any(name in table.true for name in variables(*column.factors)) for column in design]
         self._means: Array | None = None
 
     def declare(
@@ -113,7 +113,7 @@ class Regression:
         exponentiated apart, and would overflow if they had to cancel the columns' distance from zero."""
         known = [j for j, is_true in enumerate(self.is_true) if not is_true]
         true = [j for j, is_true in enumerate(self.is_true) if is_true]
-        terms, matrix = [term for j in true for term in lower(self.design[j], self.names[j], self.sheet)], self.matrix
+        terms, matrix = [term for j in true for term in lower(self.design[j], self.names[j], self.table)], self.matrix
         if self._means is not None:
             terms, matrix = terms + [Term(self.names[j], (), -self._means[j]) for j in true], matrix - self._means
         design = (matrix[known] if true else matrix).T if known else None

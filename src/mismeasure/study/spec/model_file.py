@@ -19,18 +19,7 @@ from mismeasure.study.spec import error_models
 LARGEST_FILE = 1_000_000
 DEEPEST = 6
 
-ERRORS: dict[str, Callable[..., Any]] = {
-    make.__name__.lower(): make
-    for make in (
-        error_models.Classical,
-        error_models.Berkson,
-        error_models.Mixture,
-        error_models.Censored,
-        error_models.Missing,
-        error_models.Misclassified,
-        error_models.Calibrated,
-    )
-}
+ERRORS = {name.lower(): make for name, make in error_models.CONSTRUCTORS.items()}
 EFFECTS = {name.lower(): getattr(components, name) for name in ("IID", "RW1", "RW2", "AR1", "Besag", "BYM2", "Generic")}
 PRIORS: dict[str, Any] = {
     "gaussian": priors.GaussianPrior,
@@ -70,7 +59,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
 @checked_options
 def read_model(path: PathLike) -> dict[str, Any]:
     """The keyword arguments of `fit`, all but the data. Paths inside the file are relative to it."""
-    path = Path(path)
+    path = Path(path).expanduser()
     with within(str(path)):
         model = read_settings(path, KEYS)
         if "formula" not in model:
@@ -84,7 +73,7 @@ def read_model(path: PathLike) -> dict[str, Any]:
 
 def read_settings(path: PathLike, keys: Mapping[str, tuple[tuple[type, ...], str]]) -> dict[str, Any]:
     """A TOML file that has only these keys, each of its own type, with its "priors" built."""
-    settings = _parse(Path(path))
+    settings = _parse(Path(path).expanduser())
     _require_known(settings, keys, "key")
     for key, value in settings.items():
         _require_type(value, keys[key], f"`{key}`")
@@ -162,7 +151,7 @@ def _construct(options: Any, kinds: Mapping[str, Callable[..., Any]], folder: Pa
 def _option(key: str, value: Any, folder: Path) -> Any:
     if key in FILES and not (key == "graph" and isinstance(value, list)):
         _require_type(value, ((str,), "the path of a file"), f"`{key}`")
-        return FILES[key](folder / value)
+        return FILES[key](folder / Path(value).expanduser())
     if key in ("levels", "graph"):
         rows = value if key == "graph" else [value]
         if not all(isinstance(row, list) and all(isinstance(one, str | int | float) for one in row) for row in rows):

@@ -2,35 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.components.base import Component
 from mismeasure.model.priors import Prior
-from mismeasure.study import limits
+from mismeasure.study.covariates.error_model import ErrorModel
 from mismeasure.study.data.frames import Frame, Source
 from mismeasure.study.data.missing_codes import allowed_values
+from mismeasure.study.families.base import Family
+from mismeasure.study.families.registry import choices, resolve_family
 from mismeasure.study.formula.expressions import Expression, Special, parse_expression, variables
 from mismeasure.study.formula.parser import Formula, Terms, parse_formula, parse_terms
-from mismeasure.study.spec.error_models import ErrorModel
 
-FAMILIES = ("gaussian", "binomial", "poisson", "weibull", "cox")
-SURVIVAL = ("weibull", "cox")
 MISSING = ("refuse", "model", "drop", "complete")
 
 
 @dataclass(frozen=True, eq=False)
 class Specification:
     formula: Formula
-    family: str
+    family: Family
     errors: Mapping[str, ErrorModel]
     effects: Mapping[str, Component]
     priors: Mapping[str, Prior | float]
     trials: Expression | None
     offsets: tuple[Expression, ...]
     missing: str
-    pieces: int | None
     allow_values: tuple[float, ...]
     written: Mapping[str, Any] = field(default_factory=dict)  # `errors`, `trials` and `offset`, to specify it again
 
@@ -42,7 +40,7 @@ class Specification:
     @property
     def right_sides(self) -> list[Terms]:
         """The formula's, and those written out in `errors`."""
-        texts = [text for error in self.errors.values() for text in (error.given, *error.indirect.values())]
+        texts = [text for error in self.errors.values() for text in (error.law.terms, *error.indirect.values())]
         return [self.formula.terms, *(parse_terms(text) for text in texts if text)]
 
     @property
@@ -55,7 +53,7 @@ class Specification:
         """The columns that must be exact, because they group the rows or set a true value's law."""
         names = [name for terms in self.right_sides for name in terms.labels] + list(self.effects)
         for error in self.errors.values():
-            names += [name for name in (error.by, *(error.measured if error.kind == "berkson" else ())) if name]
+            names += [name for name in (error.by, error.law.assigned) if name]
         return list(dict.fromkeys(names))
 
     @property
@@ -68,7 +66,7 @@ def specify(
     formula: str,
     data: Any,
     *,
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     errors: Mapping[str, ErrorModel] | None = None,
     effects: Mapping[str, Component] | None = None,
     priors: Mapping[str, Prior | float] | None = None,
@@ -80,19 +78,18 @@ def specify(
 ) -> tuple[Specification, Frame]:
     parsed, given = parse_formula(formula), {"trials": trials, "offset": offset}
     arrays = {f"<{key}>": value for key, value in given.items() if not isinstance(value, str | Real | None)}
-    frame = Source(data, extra=arrays)
+    frame = Source(data, extra=arrays, any_case=True)
     trials, offset = (_per_row(value, f"<{key}>", frame) for key, value in given.items())
     errors = _mapping(errors, "errors", ErrorModel, "an error model, as in {'x': Classical(['w1', 'w2'])}")
     specification = Specification(
         parsed,
-        one_of(family, FAMILIES, "family"),
+        _family(family, pieces),
         {name: _with_own_column(name, error) for name, error in errors.items()},
         _mapping(effects, "effects", Component, "a latent component, as in {'region': Besag(graph)}"),
         _mapping(priors, "priors", Prior | Real, "a prior or a number, as in {'x': GaussianPrior(0, 1)}"),
         trials,
         (*parsed.terms.offsets, *([] if offset is None else [offset])),
         one_of("refuse" if missing is None else missing, MISSING, "`missing` option"),
-        pieces,
         allowed_values(allow_values),
     )
     _check_family(specification)
@@ -125,26 +122,35 @@ def _per_row(value: Any, alias: str, frame: Frame) -> Expression | None:
 
 def _with_own_column(name: str, error: ErrorModel) -> ErrorModel:
     """With no measurement named, the variable's own column holds the readings."""
-    if error.kind in ("classical", "misclassified") and not error.measured and not error.indirect:
-        return error if error.validation == name else replace(error, measured=(name,))
+    if error.columns == ([error.validation] if error.validation else []) and not error.reads_own_column:
+        return error if error.validation == name else error.with_options(measured=name)
     return error
+
+
+def _family(given: str | Family, pieces: int | None) -> Family:
+    family = resolve_family(given)
+    if pieces is None:
+        return family
+    _require_option(family, "pieces", "`pieces`")
+    return replace(family, **{"pieces": pieces})
+
+
+def _require_option(family: Family, option: str, spelt: str) -> None:
+    if option not in family.options:
+        raise ModelError(f"{spelt} belongs to {choices(lambda one: option in one.options)}, not {family.label!r}.")
 
 
 def _check_family(specification: Specification) -> None:
     family, response = specification.family, specification.formula.response
     is_timed = isinstance(response.expression, Special) and response.expression.name == "Surv"
-    if is_timed and family not in SURVIVAL:
-        raise ModelError(f"{response.name} is a survival outcome. Choose family='weibull' or family='cox'.")
-    if family in SURVIVAL and not is_timed:
-        raise ModelError(f"family={family!r} needs Surv(time, event) or Surv(entry, time, event) as its outcome.")
-    if specification.trials is not None and family != "binomial":
-        raise ModelError(f"`trials` belongs to family='binomial', not {family!r}.")
-    if family != "cox" and (specification.formula.terms.strata or specification.pieces is not None):
-        raise ModelError(f"strata(...) and `pieces` belong to family='cox', not {family!r}.")
-    if (pieces := specification.pieces) is not None:
-        if not isinstance(pieces, Integral) or pieces < 1:
-            raise ModelError(f"`pieces` must be a positive whole number, not {pieces!r}.")
-        limits.within(pieces, limits.BASELINE_PIECES, "pieces of the baseline hazard")
+    if is_timed and not family.is_survival:
+        raise ModelError(f"{response.name} is a survival outcome. Choose {choices(lambda one: one.is_survival)}.")
+    if family.is_survival and not is_timed:
+        raise ModelError(f"family={family.label!r} needs Surv(time, event) or Surv(entry, time, event) as its outcome.")
+    if specification.trials is not None:
+        _require_option(family, "trials", "`trials`")
+    if specification.formula.terms.strata:
+        _require_option(family, "strata", "strata(...)")
     if any(terms.strata or terms.offsets for terms in specification.right_sides[1:]):
         raise ModelError("strata(...) and offset(...) belong in the formula, not in `given` or a surrogate's terms.")
 
@@ -152,21 +158,20 @@ def _check_family(specification: Specification) -> None:
 def _check_roles(specification: Specification, frame: Frame) -> None:
     """No column may play two parts that contradict each other."""
     errors, outcomes, covariates = specification.errors, specification.outcomes, specification.covariates
-    conditions = [parse_terms(error.given) for error in errors.values() if error.given]
+    conditions = [parse_terms(error.law.terms) for error in errors.values() if error.law.terms]
     for name in outcomes:
         if any(name in terms.covariates for terms in (specification.formula.terms, *conditions)):
             raise ModelError(f"{name!r} is the outcome, so it cannot also be a covariate or be in `given`.")
     taken = dict.fromkeys(covariates, "a covariate") | dict.fromkeys(outcomes, "the outcome")
     for name, error in errors.items():
-        is_own_setting = error.kind == "berkson" and error.measured == (name,)
-        if name in specification.labels + specification.exposures and not is_own_setting:
+        if name in specification.labels + specification.exposures and name != error.law.assigned:
             raise ModelError(f"{name!r} groups the rows or is an offset, so it must be exact. Take it out of `errors`.")
         if name not in covariates and name not in outcomes:
             hint = f"The formula names the true variable, not its readings. {suggest(name, covariates)}"
             raise ModelError(f"`errors` describes {name!r}, which is not in the formula. {hint}")
         if name in outcomes:
             _check_outcome(name, error, specification.family)
-        for column in error.columns if error.kind != "berkson" else ():
+        for column in () if error.law.assigned else error.columns:
             if column != name and column in taken:
                 raise ModelError(f"{column!r} is a measurement of {name!r}, so it cannot also be {taken[column]}.")
             taken[column] = f"a measurement of {name!r}"
@@ -176,8 +181,9 @@ def _check_roles(specification: Specification, frame: Frame) -> None:
             raise ModelError(f"{name!r} is neither a column of the data nor described in `errors`. {hint}")
 
 
-def _check_outcome(name: str, error: ErrorModel, family: str) -> None:
-    if family != "gaussian" or error.kind not in ("classical", "censored", "missing"):
+def _check_outcome(name: str, error: ErrorModel, family: Family) -> None:
+    is_plain = not (error.law.assigned or error.is_mixture) and error.direct is error.replicates
+    if not (family.may_be_mismeasured and is_plain):
         raise ModelError(f"`errors` names the outcome {name!r}: only a Gaussian one can be Classical or Censored.")
-    if error.given is not None or error.by or error.external is not None:
+    if error.law.terms is not None or error.by or error.external is not None:
         raise ModelError(f"The formula is the model of the outcome {name!r}: it takes no `given`, `by` or `external`.")

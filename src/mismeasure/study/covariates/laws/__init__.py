@@ -1,0 +1,1 @@
+"""Laws, one to a file: how a true variable varies between units."""

@@ -1,0 +1,1 @@
+"""Measurements, one kind to a file: how a true variable is read."""

@@ -1,0 +1,84 @@
+"""The options of the error models: what each may be, and its one form once checked."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.exceptions import ModelError
+from mismeasure.model.priors import Prior
+
+Columns: TypeAlias = str | Iterable[str] | None
+Indirect: TypeAlias = Columns | Mapping[str, str | None]
+
+
+def _is(value: object, *types: type) -> bool:
+    return value is None or isinstance(value, types)
+
+
+def _within(value: object, low: float = -math.inf, high: float = math.inf) -> bool:
+    return (
+        isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value) and low <= float(value) <= high
+    )
+
+
+def _columns(value: Columns, option: str) -> tuple[str, ...]:
+    # A set has no first reading, and a pandas column holds values where names are wanted.
+    is_listed = isinstance(value, list | tuple | Mapping | pd.Index | np.ndarray) and pd.api.types.is_list_like(value)
+    names = () if value is None else tuple(value) if is_listed else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise ModelError(
+            f"`{option}` takes the name of a column or a list of names, not {type(value).__name__} values."
+        )
+    return tuple(map(str, names))
+
+
+def _indirect(value: Indirect, option: str) -> dict[str, str | None]:
+    terms = dict(value) if isinstance(value, Mapping) else dict.fromkeys(_columns(value, option))
+    if not all(isinstance(name, str) and _is(text, str) for name, text in terms.items()):
+        raise ModelError(f"`{option}` maps the name of a column to its terms, as in {{'q': 'age'}}, not {value!r}.")
+    return terms
+
+
+def _terms(value: Any, option: str) -> Any:
+    """Terms as one text, from a list of them or from a one-sided formula such as "~ age"."""
+    if isinstance(value, list | tuple):
+        return " + ".join(_columns(value, option))
+    return value.strip().removeprefix("~").strip() if isinstance(value, str) else value
+
+
+FORMS: dict[str, Callable[[Any, str], Any]] = {
+    **dict.fromkeys(("measured", "flag", "method", "reader"), _columns),
+    **dict.fromkeys(("surrogates", "instruments"), _indirect),
+    "given": _terms,
+}
+RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
+    (
+        ("validation", "given", "by", "precision_weights", "differential"),
+        lambda value: _is(value, str),
+        "text: a column's name, or terms for `given`",
+    ),
+    (("sd", "berkson_sd"), lambda v: _is(v, str, Prior) or _within(v, 0), "zero or more, a column or a prior"),
+    (("limit", "lower"), lambda value: _is(value, str) or _within(value), "a number or a column"),
+    (("intercept", "slope"), lambda value: _is(value, Prior) or _within(value), "a number or a prior"),
+    (("sensitivity", "specificity"), lambda v: _is(v, Prior) or _within(v, 0, 1), "a probability or a prior"),
+    (("berkson_ratio",), lambda value: _is(value) or _within(value, 0), "zero or more"),
+    (("shift",), lambda value: isinstance(value, bool), "True or False"),
+    (("transform",), lambda value: _is(value, str) and value in (None, "log"), "'log' or None"),
+]
+
+
+def checked_error_options(constructor: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    options = {name: FORMS[name](value, name) if name in FORMS else value for name, value in given.items()}
+    counts = (0, 1, len(options.get("measured", ())))
+    matched = (("flag", "method", "reader"), lambda value: len(value) in counts, "one column, or one for each reading")
+    for names, holds, wanted in (*RULES, matched):
+        for name in (name for name in names if name in options and not holds(options[name])):
+            fault = f"{options[name]!r}."
+            if isinstance(options[name], pd.Series | np.ndarray):
+                fault = f"{type(options[name]).__name__} values. A column is given by its name in the data."
+            raise ModelError(f"{constructor}: `{name}` must be {wanted}, not {fault}")
+    return options
