@@ -79,7 +79,7 @@ def test_an_error_that_something_identifies_is_accepted(data, formula, error, op
         ("y ~ z", {"errors": {"x": Classical(TWICE)}}, "not in the formula"),
         ("y ~ z", {"errors": {"z": Missing}}, "an error model"),
         ("y ~ z", {"trials": 3}, "belongs to family='binomial'"),
-        ("y ~ z + strata(g)", {}, "belong to family='cox'"),
+        ("y ~ z + strata(g)", {}, "belongs to family='cox'"),
         ("y ~ z + one", {}, "'one' is constant"),
         ("y ~ z + se + I(z - 2 * se)", {}, "linear combination of 'z', 'se'"),
         ("y ~ z + sigma", {}, "Two parameters would be called 'sigma'"),

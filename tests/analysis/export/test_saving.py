@@ -108,10 +108,11 @@ def test_a_fit_keeps_its_default_priors_when_the_defaults_change(tmp_path, monke
     ],
 )
 def test_a_file_that_describes_another_model_is_refused(formula, message, tmp_path):
+    from mismeasure.analysis.export.saved_call import SavedCall
     from mismeasure.analysis.export.saved_columns import Columns
 
     fitted("plain").save(path := tmp_path / "fit.nc")
-    content = netcdf.read(path, {"fit": 2}).content([Columns, mm.Parameter, mm.GaussianPrior])
+    content = netcdf.read(path, {"fit": 2}).content([Columns, SavedCall, mm.Parameter, mm.GaussianPrior])
     content["arguments"]["formula"] = formula
     netcdf.write(path, "fit", 2, content)
     with pytest.raises(mm.MismeasureError, match=message):

@@ -70,7 +70,7 @@ def test_a_file_gives_the_arguments_of_fit(read):
     model = read("\ufeff" + MODEL.replace("\n", "\r\n"))
     assert (model["formula"], model["family"], model["offset"], model["seed"]) == ("y ~ x + z", "poisson", "log_e", 3)
     x, z, effects = model["errors"]["x"], model["errors"]["z"], model["effects"]
-    assert (x.measured, x.sd, x.surrogates) == (("w1", "w2"), mm.PCPrecision(1, 0.05), {"q": "age"})
+    assert (x.measured, x.sd, x.indirect) == (("w1", "w2"), mm.PCPrecision(1, 0.05), {"q": "age"})
     assert x.external.to_numpy().tolist() == [[1.5, 2]]
     assert (z.constructor, z.options["sensitivity"], z.options["specificity"]) == (
         mm.Misclassified,

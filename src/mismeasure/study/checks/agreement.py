@@ -65,7 +65,8 @@ def _check_columns(variable: Variable, sample: Sample, columns: list[Series], al
     is_whole = not sample.observed.readings.below.any()  # else the columns have been cut at the limit
     for one in [*columns, *(Series(*pair) for pair in sample.observed.indirect.items())] if is_whole else ():
         others = [other.values for other in columns if other is not one and one.name not in sample.observed.indirect]
-        refuse_gross_errors(sample.units.frame, one.name, one.values, others, variable.natural, allowed)
+        is_exact = one.name == variable.error.validation
+        refuse_gross_errors(sample.units.frame, one.name, one.values, others, variable.natural, allowed, is_exact)
     if len(readings) > 1 and is_whole:
         first, second, *later = sorted(readings, key=lambda one: variable.error.measured.index(one.name))
         refuse_enrolled(variable.name, first[:2], second[:2], [one.name for one in later])

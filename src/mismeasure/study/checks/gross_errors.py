@@ -12,7 +12,8 @@ from mismeasure.study.checks.two_sample import MANY_ROWS
 from mismeasure.study.data.frames import Frame
 
 MOST_ROWS = 3  # at one end; more than this is a tail, or a part of the column in other units
-ALONE, CONTRADICTED = 3.0, 1.0  # the gap to the other values, in their whole range; less if its own row contradicts it
+# The gap to the other values, in their whole range. It is less for an exact value, which the model cannot take as wild.
+READING_GAP, EXACT_GAP = 3.0, 1.0
 TAIL_ROWS, TAIL_CHANCE = 20, 2e-4  # the values that show how heavy the tail is, and how unlikely the gap must be in it
 DISCORD = 12.0  # in root mean square differences between the two columns' other rows
 
@@ -24,6 +25,7 @@ def refuse_gross_errors(
     others: Sequence[Array],
     natural: Callable[[Array], Array],
     allowed: Collection[float],
+    is_exact: bool,
 ) -> None:
     """`others` measure the same thing on the same scale. `natural` takes values to the scale of the cells."""
     filled = values[~np.isnan(values)]
@@ -33,10 +35,10 @@ def refuse_gross_errors(
     for side, count in ((side, count) for side in (-1, 1) for count in range(1, MOST_ROWS + 1)):
         rest, nearest = ordered[::side][:-count], ordered[::side][-count]
         gap, reach = abs(nearest - rest[-1]), abs(rest[-1] - rest[0])
-        if not gap > CONTRADICTED * reach > 0:
+        if not gap > (EXACT_GAP if is_exact else READING_GAP) * reach > 0:
             continue
         far = side * values >= side * nearest
-        if gap > ALONE * reach and not _is_in_tail(side * rest, side * nearest):
+        if gap > READING_GAP * reach and not _is_in_tail(side * rest, side * nearest):
             far &= ~np.any([side * (other - rest[-1]) > 0 for other in others], axis=0)
         else:
             far &= np.any([_contradicts(other, values, far, rest) for other in others], axis=0)
