@@ -12,8 +12,9 @@ from mismeasure.study.checks.two_sample import MANY_ROWS
 from mismeasure.study.data.frames import Frame
 
 MOST_ROWS = 3  # at one end; more than this is a tail, or a part of the column in other units
-# The gap to the other values, in their whole range. It is less for an exact value, which the model cannot take as wild.
-READING_GAP, EXACT_GAP = 3.0, 1.0
+# Gaps to the other values, in their whole range: for a value beyond its column's tail, and for a reading or an exact
+# value that its own row contradicts. The last is small, because the model cannot take an exact value to be wild.
+LONE_GAP, READING_GAP, EXACT_GAP = 3.0, 8.0, 1.0
 TAIL_ROWS, TAIL_CHANCE = 20, 2e-4  # the values that show how heavy the tail is, and how unlikely the gap must be in it
 DISCORD = 12.0  # in root mean square differences between the two columns' other rows
 
@@ -35,13 +36,14 @@ def refuse_gross_errors(
     for side, count in ((side, count) for side in (-1, 1) for count in range(1, MOST_ROWS + 1)):
         rest, nearest = ordered[::side][:-count], ordered[::side][-count]
         gap, reach = abs(nearest - rest[-1]), abs(rest[-1] - rest[0])
-        if not gap > (EXACT_GAP if is_exact else READING_GAP) * reach > 0:
+        if not gap > EXACT_GAP * reach > 0:
             continue
         far = side * values >= side * nearest
-        if gap > READING_GAP * reach and not _is_in_tail(side * rest, side * nearest):
+        if gap > LONE_GAP * reach and not _is_in_tail(side * rest, side * nearest):
             far &= ~np.any([side * (other - rest[-1]) > 0 for other in others], axis=0)
         else:
             far &= np.any([_contradicts(other, values, far, rest) for other in others], axis=0)
+            far &= is_exact or gap > READING_GAP * reach
         far &= ~np.isclose(natural(values)[:, None], list(allowed)).any(1)
         if far.any():
             cell, (low, high) = natural(values[far])[0], np.sort(natural(rest[[0, -1]]))
