@@ -27,15 +27,15 @@ _EXPORTS = {
     "study.data.files": "read_data read_graph",
     "study.spec.model_file": "read_model",
     "exceptions": "ConvergenceError DataError MismeasureError ModelError NotPositiveDefiniteError",
-    "model.components": "AR1 BYM2 Besag Block Component FixedEffects Generic IID Intercept MEB MEC RW1 RW2 Structure "
-    "StructuredComponent",
+    "model.components": "AR1 BYM2 Besag Block Component FixedEffects Generic IID Intercept MEB MEC Matern Mesh RW1 RW2 "
+    "Structure StructuredComponent",
     "model.copy": "Copy CopyTargetLikelihood",
     "model.latent_gaussian": "LatentGaussianModel",
     "model.projector": "LinearProjector",
     "results.inla": "InlaResult inla",
     "model.likelihoods": "BinomialLikelihood GaussianLikelihood Likelihood PoissonLikelihood WeibullLikelihood",
     "model.parameters": "Parameter",
-    "model.priors": "BetaPrior GammaPrecision GaussianPrior LogNormalPrior PCPrecision Prior",
+    "model.priors": "BetaPrior GammaPrecision GaussianPrior LogNormalPrior PCPrecision PCRange Prior",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -10,6 +10,7 @@ from mismeasure.arrays import Numeric
 from mismeasure.exceptions import ModelError
 from mismeasure.model.components import Component
 from mismeasure.model.components.base import as_numbers
+from mismeasure.model.components.effect import Keys
 from mismeasure.model.likelihoods import Likelihood
 from mismeasure.model.likelihoods.base import refuse_rows
 from mismeasure.model.parameters import Parameter
@@ -22,13 +23,16 @@ class Copy(CheckedConstructor):
     """Adds beta * weights * component[index] to the predictor of its likelihood.
 
     `beta` is a number or a prior; left out, its prior follows the scales of the predictor and the component. It is
-    reported under the component's name, or `name`. `index` holds each row's level, by default the component's own.
+    reported under the component's name, or `name`. `index` holds each row's level, by default the component's own,
+    or its coordinates for a Matern field. So do `replicate` and `group`, if the component has them.
     """
 
     component: Component
     beta: Prior | float | None = None
     _: KW_ONLY
     index: Any = None
+    replicate: Any = None
+    group: Any = None
     weights: Numeric = 1.0
     name: str | None = None
 
@@ -40,6 +44,15 @@ class Copy(CheckedConstructor):
         )
         if self.beta is not None:
             Parameter("beta", self.beta)
+        for role in ("replicate", "group"):
+            if getattr(self, role) is not None and role not in self.component.copy_keys:
+                raise ModelError(f"A Copy takes `{role}` only if its component has one.")
+
+    @property
+    def keys(self) -> Keys:
+        own = self.component.copy_keys
+        copies = {role: key if getattr(self, role) is None else getattr(self, role) for role, key in own.items()}
+        return Keys(self.component.key if self.index is None else self.index, copies)
 
     @property
     def typical_factor(self) -> float:

@@ -4,10 +4,11 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior, PCPrecision, Prior
+from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior, PCPrecision, PCRange, Prior
 
 LARGE_SPREAD = 3.0  # times the scale: an sd is above this with probability `TAIL`
 TAIL = 0.05
+LEAST_RANGE = 1 / 500  # of the locations' extent, for those that come in tight clusters
 COLLINEAR = 1e-11  # of a column's length: what rounding could leave of one that the others explain
 
 
@@ -24,6 +25,11 @@ def slope_prior(scale: float, spread: float = 1.0) -> GaussianPrior:
 def spread_parameter(name: str, prior: Prior | float | None, scale: float) -> Parameter:
     """A standard deviation, whose default prior is exponential."""
     return Parameter(name, PCPrecision(LARGE_SPREAD * scale, TAIL) if prior is None else prior, "sd")
+
+
+def range_prior(spacing: float, extent: float) -> PCRange:
+    """A field whose range is below the spacing of its locations cannot be told from noise, so that is improbable."""
+    return PCRange(max(spacing, LEAST_RANGE * extent), TAIL)
 
 
 def square_triangle(columns: Array) -> Array:

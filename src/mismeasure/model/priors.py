@@ -125,6 +125,38 @@ class PCPrecision(Prior):
 
 
 @dataclass(frozen=True)
+class PCRange(Prior):
+    """The penalised-complexity prior on the range of a field in two dimensions: 1 / range is exponential, with
+    P(range < u) = alpha."""
+
+    u: float
+    alpha: float
+    support = (0.0, math.inf)
+    positive = ("u", "alpha")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.alpha >= 1:
+            raise ModelError(f"PCRange: alpha is a probability and must be below 1, not {self.alpha!r}.")
+
+    @property
+    def rate(self) -> float:
+        return -math.log(self.alpha) * self.u
+
+    def log_density(self, value: Numeric) -> Numeric:
+        return math.log(self.rate) - 2 * np.log(value) - self.rate / value
+
+    def slope(self, value: Numeric) -> Numeric:
+        return (self.rate / value - 2) / value
+
+    def cdf(self, value: Numeric) -> Numeric:
+        return np.exp(-self.rate / value)
+
+    def quantile(self, probability: Numeric) -> Numeric:
+        return -self.rate / np.log(probability)
+
+
+@dataclass(frozen=True)
 class LogNormalPrior(Prior):
     """The logarithm is N(mu, sd^2)."""
 

@@ -44,10 +44,10 @@ class InlaResult(Picklable):
             raise ModelError(f"The model has no latent component {name!r}. {suggest(name, effects)}")
         effect = effects[name]
         if effect.vanishes:
-            figures = np.zeros((len(effect.levels), len(COLUMNS)))
+            figures = np.zeros((effect.size, len(COLUMNS)))
         else:
             figures = self.posterior.latent(effect.block.source)[effect.block.nodes]
-        return pd.DataFrame(figures, pd.Index(effect.levels, name=name), COLUMNS)
+        return pd.DataFrame(figures, effect.labels, COLUMNS)
 
     @property
     def log_marginal_likelihood(self) -> float:

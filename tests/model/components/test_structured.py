@@ -173,7 +173,7 @@ BENDS = np.diff(np.eye(9), 2, axis=0)
         (lambda: mm.Besag(-adjacency()), REGIONS, "not negative"),
         (lambda: mm.Besag(adjacency() / np.arange(1, 9)), REGIONS, "symmetric"),
         (lambda: mm.Besag({"a": []}), ["a"], "no edges"),
-        (lambda: mm.Besag("graph.csv"), ["a"], "A graph is"),
+        (lambda: mm.Besag("graph.csv"), ["a"], "read_graph"),
         (lambda: mm.Generic(BENDS.T @ BENDS), EVEN, "null_space"),
         (lambda: mm.Generic(np.eye(9), null_space=EVEN), EVEN, "not zero"),
         (lambda: mm.Generic(-np.eye(9)), EVEN, "indefinite"),

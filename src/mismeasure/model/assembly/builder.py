@@ -11,9 +11,9 @@ from scipy import sparse
 
 from mismeasure.exceptions import ModelError
 from mismeasure.model.assembly.outcome import Outcome
-from mismeasure.model.assembly.placement import Effect
 from mismeasure.model.assembly.predictor import OutcomePredictor
 from mismeasure.model.components import Component, FixedEffects, Intercept
+from mismeasure.model.components.effect import Effect, Keys
 from mismeasure.model.description import Model
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.projector import LinearProjector
@@ -96,14 +96,14 @@ class Assembly:
             matrices = [self._own_matrix(part, _rows(outcomes)) for part, outcomes in spans]
         else:
             spans = [(part, self.outcomes) for part in self.listers]
-            sizes = [len(self.effects[p].levels if isinstance(p, Component) else p.names) for p in self.listers]
+            sizes = [self.effects[p].size if isinstance(p, Component) else len(p.names) for p in self.listers]
             matrices = self.projector.split(_rows(self.outcomes), sizes)
         for (part, outcomes), matrix in zip(spans, matrices):
             for outcome, end in zip(outcomes, np.cumsum([outcome.rows for outcome in outcomes])):
                 yield part, outcome, matrix[end - outcome.rows : end]
 
     def _own_matrix(self, part: Part, rows: int) -> Any:
-        return self.effects[part].selection(part.index, rows) if isinstance(part, Component) else part.design(rows)
+        return self.effects[part].selection(_own_keys(part), rows) if isinstance(part, Component) else part.design(rows)
 
     def _receivers(self, part: Part) -> list[Outcome]:
         """The outcomes that list a component and do not copy it."""
@@ -115,13 +115,17 @@ class Assembly:
         scale = max(outcome.centre_and_scale[1] for outcome in homes)
         if not self._receivers(component):
             scale /= uses[0][1].typical_factor
-        return Effect.settle(component, [component.index, *(copy.index for _, copy in uses)], _rows(homes), scale)
+        return Effect.settle(component, [_own_keys(component), *(copy.keys for _, copy in uses)], _rows(homes), scale)
 
     def _label(self, outcome: Outcome, name: str) -> str:
         return f"{outcome.name}~{name}" if self.counts[name] > 1 and len(self.outcomes) > 1 else name
 
     def _names(self, part: Intercept | FixedEffects) -> list[str]:
         return [self._label(self.listers[part][0], name) for name in part.names]
+
+
+def _own_keys(component: Component) -> Keys:
+    return Keys(component.key, component.copy_keys)
 
 
 def _rows(outcomes: Sequence[Outcome]) -> int:

@@ -11,8 +11,8 @@ from scipy import sparse
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.model.assembly.outcome import Outcome
-from mismeasure.model.assembly.placement import Effect
 from mismeasure.model.components import FixedEffects, Intercept
+from mismeasure.model.components.effect import Effect
 from mismeasure.model.copy import Copy
 from mismeasure.model.default_priors import explained_columns, slope_prior, square_triangle
 from mismeasure.model.description import Equation, Link, Scalar, Table, Term
@@ -65,7 +65,7 @@ class OutcomePredictor:
     def add_copy(self, copy: Copy, effect: Effect) -> None:
         rows = self.outcome.rows
         weights = per_row(copy.weights, rows, "A Copy's weights")
-        selection = effect.selection(copy.component.index if copy.index is None else copy.index, rows)
+        selection = effect.selection(copy.keys, rows)
         matrix = sparse.csr_array((weights, selection.indices, selection.indptr), selection.shape)
         spread = effect.block.scale * copy.typical_factor
         prior = slope_prior(self.slope_scale, spread) if copy.beta is None else copy.beta

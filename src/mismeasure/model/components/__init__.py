@@ -8,11 +8,14 @@ from mismeasure.model.components.gmrf.bym2 import BYM2
 from mismeasure.model.components.gmrf.generic import Generic
 from mismeasure.model.components.gmrf.rw1 import RW1
 from mismeasure.model.components.gmrf.rw2 import RW2
-from mismeasure.model.components.gmrf.structured import Structure, StructuredComponent
+from mismeasure.model.components.gmrf.structure import Structure
+from mismeasure.model.components.gmrf.structured import StructuredComponent
 from mismeasure.model.components.iid import IID
 from mismeasure.model.components.intercept import Intercept
 from mismeasure.model.components.meb import MEB
 from mismeasure.model.components.mec import MEC
+from mismeasure.model.components.spatial.matern import Matern
+from mismeasure.model.components.spatial.mesh import Mesh
 
 __all__ = [
     "AR1",
@@ -28,6 +31,8 @@ __all__ = [
     "FixedEffects",
     "Generic",
     "Intercept",
+    "Matern",
+    "Mesh",
     "Structure",
     "StructuredComponent",
 ]

@@ -1,6 +1,7 @@
 """What a latent component tells a model about itself."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -12,6 +13,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.default_priors import spread_parameter  # noqa: F401
 from mismeasure.model.description import Field, Table
+from mismeasure.model.likelihoods.base import refuse_rows
 from mismeasure.model.parameters import Parameter
 from mismeasure.options import CheckedConstructor
 
@@ -22,7 +24,10 @@ class Block:
 
     The source may have more entries than there are levels. `amplitude` names the parameter that multiplies the whole
     effect, if there is one: when that is fixed at zero the caller leaves the block out. `centre` and `scale` are the
-    rough mean and spread of the values.
+    rough mean and spread of the values. With replicates or groups, `nodes` has the levels of each copy in turn.
+
+    A field that has values between its levels gives `predict(levels, copy, entries, scalars)`: from draws of the
+    source's entries and of the parameters by name, the mean and sd at new levels of one copy, as (draw, level).
     """
 
     source: str
@@ -33,6 +38,7 @@ class Block:
     amplitude: str | None = None
     centre: float = 0.0
     scale: float = 1.0
+    predict: Callable[..., tuple[Array, Array]] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,17 +59,56 @@ class Component(CheckedConstructor, ABC):
 
     def stated_levels(self) -> Array | None:
         """The levels given by the `levels` argument."""
-        if self.levels is None:
-            return None
-        levels = pd.Index(range(self.levels) if isinstance(self.levels, Integral) else self.levels)
-        if levels.has_duplicates or levels.hasnans or levels.empty:
-            raise ModelError(f"{type(self).__name__}: `levels` must name each level once, with no empty entry.")
-        return levels.to_numpy()
+        return None if self.levels is None else listed_levels(self.levels, f"{type(self).__name__}: `levels`")
 
     def all_levels(self, seen: Array | None) -> Array | None:
         """Every level that has a value, given the sorted ones that rows refer to. None if nothing says."""
         stated = self.stated_levels()
         return seen if stated is None else stated
+
+    @property
+    def key(self) -> Any:
+        """What places each row among the levels."""
+        return self.index
+
+    def as_levels(self, key: Any, name: str) -> pd.Index:
+        """Each row's level, from something in the form of `key`."""
+        return as_index(key, f"The index of {name!r}")
+
+    def label_columns(self, levels: Array, name: str) -> list[pd.Index]:
+        """The levels as they are reported."""
+        return [pd.Index(levels, name=self.index if isinstance(self.index, str) else name, tupleize_cols=False)]
+
+    @property
+    def copy_keys(self) -> dict[str, Any]:
+        """What places each row among the copies, by role: "replicate", then "group"."""
+        return {}
+
+    @property
+    def copy_levels(self) -> dict[str, Array]:
+        """The levels of those roles, where they are known."""
+        return {}
+
+    def with_copies(self, seen: Mapping[str, Array]) -> "Component":
+        """With the levels of its copies settled, given the sorted ones that rows refer to."""
+        return self
+
+
+def as_index(values: Any, what: str) -> pd.Index:
+    if np.ndim(values) != 1:
+        raise DataError(f"{what} must be one column, with each row's level. To count levels use `levels`.")
+    values = np.asarray(values)
+    refuse_rows(pd.isna(values), f"{what} is empty")
+    return pd.Index(values)
+
+
+def listed_levels(given: Any, what: str) -> Array:
+    """From a list of levels, or their count."""
+    is_list = np.iterable(given) and not isinstance(given, str)
+    levels = pd.Index(range(given) if isinstance(given, Integral) else given if is_list else [])
+    if levels.has_duplicates or levels.hasnans or levels.empty:
+        raise ModelError(f"{what} must name each level once, with no empty entry.")
+    return levels.to_numpy()
 
 
 def locate(values: Any, levels: Array, name: str) -> Array:

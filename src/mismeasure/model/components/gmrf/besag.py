@@ -8,7 +8,8 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.model.components.gmrf.graph import Graph, as_graph
 from mismeasure.model.components.gmrf.intrinsic import scale_parts
-from mismeasure.model.components.gmrf.structured import Structure, StructuredComponent
+from mismeasure.model.components.gmrf.structure import Structure
+from mismeasure.model.components.gmrf.structured import StructuredComponent
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mismeasure.arrays import Array
 from mismeasure.model.components.gmrf.besag import Besag
-from mismeasure.model.components.gmrf.structured import LEAST_SHARE, Structure
+from mismeasure.model.components.gmrf.structure import LEAST_SHARE, Structure
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import BetaPrior, Prior
 

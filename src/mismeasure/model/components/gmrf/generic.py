@@ -10,7 +10,8 @@ from scipy import linalg, sparse
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, NotPositiveDefiniteError
 from mismeasure.model.components.gmrf import intrinsic
-from mismeasure.model.components.gmrf.structured import Structure, StructuredComponent
+from mismeasure.model.components.gmrf.structure import Structure
+from mismeasure.model.components.gmrf.structured import StructuredComponent
 
 SINGULAR = "its matrix is singular or indefinite. If it is zero in some directions, give them all as `null_space`."
 LARGEST_CONDITION = 1e13  # rounding lets a singular matrix through the factorisation with a tiny pivot

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from mismeasure.arrays import Array
-from mismeasure.model.components.gmrf.structured import Structure
+from mismeasure.model.components.gmrf.structure import Structure
 
 
 def geometric_mean(values: Array) -> float:

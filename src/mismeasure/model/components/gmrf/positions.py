@@ -7,13 +7,19 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.model.components.base import listing
 
+DATES = ("date", "datetime", "datetime64")
 TOLERANCE = 1e-3  # of a step: months written as fractions of a year are rounded
+
+
+def has_positions(levels: Array) -> bool:
+    index = pd.Index(levels).infer_objects()
+    return index.inferred_type in DATES or index.dtype.kind in "iuf"
 
 
 def positions_of(levels: Array, in_order: bool) -> Array:
     """Numbers as they are and dates in days. Labels that are known to be `in_order` lie one apart."""
     index = pd.Index(levels).infer_objects()
-    if index.inferred_type in ("date", "datetime", "datetime64"):
+    if index.inferred_type in DATES:
         dates = pd.DatetimeIndex(index)
         return ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy()
     if index.dtype.kind in "iuf":

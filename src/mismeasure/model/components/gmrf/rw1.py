@@ -7,7 +7,7 @@ from scipy import sparse
 
 from mismeasure.arrays import Array
 from mismeasure.model.components.gmrf.intrinsic import geometric_mean, projected_variances, scale_parts
-from mismeasure.model.components.gmrf.structured import Structure
+from mismeasure.model.components.gmrf.structure import Structure
 from mismeasure.model.components.gmrf.walk import RandomWalk
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mismeasure.arrays import Array
 from mismeasure.model.components.gmrf.intrinsic import geometric_mean, projected_variances
-from mismeasure.model.components.gmrf.structured import Structure
+from mismeasure.model.components.gmrf.structure import Structure
 from mismeasure.model.components.gmrf.walk import RandomWalk
 
 CELLS = 300  # about the root of the default resolution, which balances the two condition numbers of `_smooth_basis`

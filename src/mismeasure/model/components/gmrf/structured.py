@@ -1,111 +1,112 @@
 """Components whose values are tied together by a sparse precision matrix."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
-from mismeasure.model.components.base import Block, Component, locate
+from mismeasure.model.components.base import Block, Component, listed_levels, locate
+from mismeasure.model.components.gmrf import product
+from mismeasure.model.components.gmrf.structure import Structure, as_field
 from mismeasure.model.default_priors import spread_parameter
-from mismeasure.model.description import Field
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import Prior
 
-# A correlation or a share that rounds to one leaves this much independent variance, so that a precision exists.
-LEAST_SHARE = 1e-9
-
-
-@dataclass(frozen=True, eq=False)
-class Structure:
-    """The precision at sd = 1: R = sum_k weights(*hyperparameters)[k] * matrices[k], for dense or sparse matrices.
-
-    `log_determinant(*hyperparameters)` is that of R; left out, a sparse Cholesky factorisation finds it. `nodes` gives
-    each level's row of R, where that is not its position. `constraints`, `pins`, `flat` and `basis` are those of
-    `Field`.
-    """
-
-    matrices: Sequence[Any]
-    weights: Callable[..., Sequence[float]] = lambda: (1.0,)
-    log_determinant: Callable[..., float] | None = None
-    nodes: Array | None = None
-    constraints: Any = None
-    pins: tuple[int, ...] = ()
-    flat: int = 0
-    basis: Any = None
+MOST_COPIED_VALUES = 1_000_000  # levels times replicates times groups
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StructuredComponent(Component):
-    """u ~ N(0, sd^2 R^-1). A subclass gives R through `structure`, and declares any hyperparameters that R has."""
+    """u ~ N(0, sd^2 R^-1). A subclass gives R through `structure`, and declares any hyperparameters that R has.
+
+    Each level of `replicate` has an independent copy of u. Each level of `group` has a copy too, and these evolve by
+    the `group_model`, "ar1" or "rw1", whose one parameter takes `group_prior`. Both are given as `index` is.
+    `replicate_levels` and `group_levels` list all their levels, where the rows do not show them all.
+    """
 
     sd: Prior | float | None = None
+    replicate: Any = None
+    replicate_levels: Any = None
+    group: Any = None
+    group_levels: Any = None
+    group_model: str = "ar1"
+    group_prior: Prior | float | None = None
 
     def hyperparameters(self) -> tuple[Parameter, ...]:
         """Those besides the sd. One named "rho" is reported as "rho(name)"."""
         return ()
 
+    def declared(self, levels: Array) -> tuple[Parameter, ...]:
+        """The hyperparameters, for a component whose default priors follow its levels."""
+        return self.hyperparameters()
+
     @abstractmethod
     def structure(self, levels: Array) -> Structure: ...
+
+    @property
+    def copy_keys(self) -> dict[str, Any]:
+        if self.group is None and not (self.group_levels is self.group_prior is None and self.group_model == "ar1"):
+            raise ModelError("`group_model`, `group_prior` and `group_levels` need `group`.")
+        return {role: key for role, key in (("replicate", self.replicate), ("group", self.group)) if key is not None}
+
+    @property
+    def copy_levels(self) -> dict[str, Array]:
+        given = {role: getattr(self, f"{role}_levels") for role in self.copy_keys}
+        return {role: listed_levels(one, f"`{role}_levels`") for role, one in given.items() if one is not None}
+
+    @property
+    def copies(self) -> int:
+        return math.prod(map(len, self.copy_levels.values()))
+
+    def with_copies(self, seen: Mapping[str, Array]) -> Component:
+        if "group" in seen and self.group_levels is None:
+            product.require_ordered(seen["group"])
+        levels: dict[str, Any] = {f"{role}_levels": one for role, one in {**seen, **self.copy_levels}.items()}
+        return replace(self, **levels) if levels else self
 
     def describe(self, name: str, levels: Array, scale: float) -> Block:
         levels = pd.Index(levels).to_numpy()
         every = self.all_levels(levels)
         assert every is not None
         try:
-            structure = self.structure(every)
+            if self.copies > 1 and len(every) * self.copies > MOST_COPIED_VALUES:
+                raise ModelError(f"its {self.copies:,} copies would hold over {MOST_COPIED_VALUES:,} values.")
+            own, within, across = self.declared(every), self.structure(every), self._across()
         except ModelError as error:
             raise ModelError(f"The {type(self).__name__} effect on {name!r}: {error}") from None
-        nodes = np.arange(len(levels)) if every is levels else locate(levels, every, name)
-        others = (replace(parameter, name=f"{parameter.name}({name})") for parameter in self.hyperparameters())
+        if within.nodes is None and (size := np.shape(within.matrices[0])[0]) != len(every):
+            raise ModelError(f"The effect on {name!r} has {len(every)} levels, but its matrix has {size} rows.")
+        structure = within if across is None else product.kronecker(across, within)
+        others = (replace(p, name=f"{p.name}({name})") for p in (*own, *(across.parameters if across else ())))
         parameters = (spread_parameter(f"sd({name})", self.sd, scale), *others)
-        field = _field(name, structure, tuple(parameter.name for parameter in parameters), scale)
-        if structure.nodes is not None:
-            nodes = structure.nodes[nodes]
-        elif field.size != len(every):
-            raise ModelError(f"The effect on {name!r} has {len(every)} levels, but its matrix has {field.size} rows.")
-        return Block(name, nodes, parameters, fields=(field,), amplitude=parameters[0].name, scale=scale)
+        names = [parameter.name for parameter in parameters]
+        field = as_field(name, structure, tuple(names), scale)
+        nodes = (np.arange(field.size) if structure.nodes is None else structure.nodes).reshape(-1, len(every))
+        predict = within.predict and _predictor(within.predict, across, nodes, names, len(own))
+        nodes = nodes if every is levels else nodes[:, locate(levels, every, name)]
+        return Block(name, nodes.ravel(), parameters, (), (field,), names[0], scale=scale, predict=predict)
+
+    def _across(self) -> product.Across | None:
+        levels = self.copy_levels
+        across = product.evolving(levels["group"], self.group_model, self.group_prior) if "group" in levels else None
+        return product.replicated(len(levels["replicate"]), across) if "replicate" in levels else across
 
 
-def _field(name: str, structure: Structure, parameters: tuple[str, ...], scale: float) -> Field:
-    """Q = R / sd^2, so log |Q| = log |R| - 2 rank log sd."""
-    matrices = tuple(sparse.csr_array(matrix, dtype=float) for matrix in structure.matrices)
-    constraints = None if structure.constraints is None else sparse.csr_array(structure.constraints, dtype=float)
-    rank = matrices[0].shape[0] - structure.flat - (0 if constraints is None else constraints.shape[0])
-    unit = structure.log_determinant or _by_factorisation(structure, matrices, constraints)
+def _predictor(
+    within: Callable[..., Any], across: product.Across | None, nodes: Array, names: list[str], own: int
+) -> Callable[..., tuple[Array, Array]]:
+    """The covariance is a product, so the values of one copy are all that bears on that copy's new levels."""
 
-    def weights(sd: float, *others: float) -> Array:
-        return np.asarray(structure.weights(*others), dtype=float) / sd**2
+    def predict(levels: Array, copy: int, entries: Array, scalars: Mapping[str, Array]) -> tuple[Array, Array]:
+        sd, *others = (scalars[name] for name in names)
+        mean, variance = within(levels, entries[:, nodes[copy]], *others[:own])
+        factor = sd**2 * (across.variance(copy, *others[own:]) if across else 1.0)
+        return mean, np.sqrt(factor[:, None] * variance)
 
-    def log_determinant(sd: float, *others: float) -> float:
-        return unit(*others) - 2 * rank * np.log(sd)
-
-    pins, flat, basis = structure.pins, structure.flat, structure.basis
-    return Field(name, matrices, parameters, weights, log_determinant, constraints, pins, flat, scale, basis)
-
-
-def _by_factorisation(structure: Structure, matrices: tuple[Any, ...], constraints: Any) -> Callable[..., float]:
-    from mismeasure.sparse import ConstrainedFactor, Pattern, analyse
-
-    proper = slice(matrices[0].shape[0] - structure.flat)
-    parts = [Pattern.from_matrix(matrix[proper, proper]) for matrix in matrices]
-    pins = [pin for pin in structure.pins if pin < proper.stop]
-    rows, columns = (np.concatenate([getattr(part, axis) for part, _ in parts]) for axis in ("rows", "columns"))
-    pattern, positions = Pattern.from_entries(parts[0][0].size, rows, columns)
-    analysis = analyse(pattern)
-
-    @lru_cache(maxsize=16)
-    def log_determinant(*hyperparameters: float) -> float:
-        weights = structure.weights(*hyperparameters)
-        terms = np.concatenate([weight * values for weight, (_, values) in zip(weights, parts, strict=True)])
-        factor = analysis.factor() if constraints is None else ConstrainedFactor(analysis, constraints[:, proper], pins)
-        factor.factorise(np.bincount(positions, terms, pattern.entries))
-        return factor.log_determinant()
-
-    return log_determinant
+    return predict

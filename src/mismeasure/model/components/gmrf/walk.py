@@ -11,7 +11,8 @@ from scipy import sparse
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.model.components.gmrf.positions import are_whole, positions_of
-from mismeasure.model.components.gmrf.structured import Structure, StructuredComponent
+from mismeasure.model.components.gmrf.structure import Structure
+from mismeasure.model.components.gmrf.structured import StructuredComponent
 
 
 @dataclass(frozen=True, eq=False)
