@@ -134,3 +134,12 @@ def test_damaged_bytes_give_a_model_or_our_error(read):
         text[start : start + rng.randrange(30)] = rng.choice([b"", rng.randbytes(2), text[source : source + 20]])
         outcomes.add(outcome(read, bytes(text)))
     assert outcomes == {True, False}
+
+
+def test_family_with_options(tmp_path):
+    path = tmp_path / "model.toml"
+    path.write_text('formula = "y ~ x"\nfamily = { kind = "zero_inflated_poisson", marginal = true }')
+    assert mm.read_model(path)["family"] == mm.ZeroInflatedPoisson(marginal=True)
+    path.write_text('formula = "y ~ x"\nfamily = { kind = "zero_inflated_poisson", marginl = true }')
+    with pytest.raises(mm.ModelError, match=r"`family`: there is no .* 'marginl'.*'marginal'"):
+        mm.read_model(path)

@@ -61,7 +61,7 @@ class Predicting:
                 rng = own.generator(slice(None)) if likelihood.is_gaussian else np.random.default_rng(0)
                 return summarise_draws(likelihood.simulate(block.eta, block.state, rng), family.is_discrete)
             return summarise_draws(
-                block.eta if scale == "link" else likelihood.inverse_link(block.eta - centre[:, None])
+                block.eta if scale == "link" else likelihood.mean(block.eta - centre[:, None], block.state)
             )
 
         return pd.DataFrame(self._tabulate(summarise), self.study.rows.source.labels, COLUMNS, copy=False)

@@ -93,6 +93,10 @@ class Likelihood(CheckedConstructor, ABC):
         """What eta stands for: the mean of one trial, or the multiple of the baseline hazard."""
         raise NotImplementedError(f"{type(self).__name__} has no inverse link.")
 
+    def mean(self, eta: Array, state: State) -> Array:
+        """The mean outcome, of one trial. It differs from `inverse_link` where it depends on a hyperparameter."""
+        return self.inverse_link(eta)
+
     def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
         """A new response for each entry of eta, which has the axes (draw, row)."""
         raise NotImplementedError(f"{type(self).__name__} cannot be simulated.")

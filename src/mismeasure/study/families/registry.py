@@ -3,14 +3,19 @@
 from typing import Any
 
 from mismeasure.exceptions import ModelError, suggest
-from mismeasure.study.families import binomial, cox, gaussian, negative_binomial, poisson, weibull
+from mismeasure.study.families import cox, gaussian, weibull
 from mismeasure.study.families.base import Family
+from mismeasure.study.families.categorical import beta_binomial, binomial
+from mismeasure.study.families.counts import negative_binomial, poisson, zero_inflated
 
 BUILT_IN: tuple[type[Family], ...] = (
     gaussian.Gaussian,
     binomial.Binomial,
+    beta_binomial.BetaBinomial,
     poisson.Poisson,
     negative_binomial.NegativeBinomial,
+    zero_inflated.ZeroInflatedPoisson,
+    zero_inflated.ZeroInflatedNegativeBinomial,
     weibull.Weibull,
     cox.Cox,
 )

@@ -14,6 +14,7 @@ from mismeasure.exceptions import MismeasureError, ModelError, suggest
 from mismeasure.model import components, priors
 from mismeasure.options import checked_options
 from mismeasure.study.data.files.reading import PathLike, read_data, read_graph
+from mismeasure.study.families.registry import FAMILIES
 from mismeasure.study.spec import error_models
 
 LARGEST_FILE = 1_000_000
@@ -40,7 +41,7 @@ TEXT, TABLE, COLUMN = ((str,), "text in quotes"), ((dict,), "a table"), ((str, i
 WHOLE, NUMBERS = ((int,), "a whole number"), ((list, int, float), "a list of numbers")
 KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "formula": TEXT,
-    "family": TEXT,
+    "family": ((str, dict), 'a name in quotes, or a table such as { kind = "binomial", link = "probit" }'),
     "errors": TABLE,
     "effects": TABLE,
     "priors": TABLE,
@@ -64,6 +65,9 @@ def read_model(path: PathLike) -> dict[str, Any]:
         model = read_settings(path, KEYS)
         if "formula" not in model:
             raise ModelError('it needs a formula, such as formula = "y ~ x + z".')
+        if isinstance(model.get("family"), dict):
+            with within("`family`"):
+                model["family"] = _construct(model["family"], FAMILIES, path.parent)
         for section, kinds in (("errors", ERRORS), ("effects", EFFECTS)):
             for name, options in model.get(section, {}).items():
                 with within(f"[{section}.{name}]"):
@@ -139,7 +143,7 @@ def _construct(options: Any, kinds: Mapping[str, Callable[..., Any]], folder: Pa
     make = kinds[kind.lower()]
     accepted = {key: one for key, one in inspect.signature(make).parameters.items() if key not in ("index", "name")}
     for key in options:
-        if key in KEYS:
+        if key in KEYS and key not in accepted:
             raise ModelError(f"`{key}` belongs at the top of the file, above the first [table].")
     _require_known(options, accepted, f"{kind} option")
     for key, parameter in accepted.items():

@@ -14,14 +14,10 @@ from mismeasure.study.predictor.default_priors import Scale
 
 
 @dataclass(frozen=True)
-class Binomial(Family):
-    """Successes out of `trials`, with log odds eta."""
+class ProportionFamily(Family):
+    """Successes out of `trials`."""
 
-    name, title, ratio = "binomial", "Logistic regression", "odds ratio"
     is_discrete, options = True, ("trials",)
-
-    def likelihood(self, response: Response) -> Likelihood:
-        return BinomialLikelihood(response.trials)
 
     def check(self, response: Response) -> None:
         super().check(response)
@@ -48,3 +44,13 @@ class Binomial(Family):
 
     def events(self, response: Response) -> float:
         return float(response.y[response.seen].sum())
+
+
+@dataclass(frozen=True)
+class Binomial(ProportionFamily):
+    """Successes out of `trials`, with log odds eta."""
+
+    name, title, ratio = "binomial", "Logistic regression", "odds ratio"
+
+    def likelihood(self, response: Response) -> Likelihood:
+        return BinomialLikelihood(response.trials)

@@ -1,0 +1,1 @@
+"""Families of binary outcomes, proportions and ordered levels."""
