@@ -51,7 +51,7 @@ def test_zero_inflated_negative_binomial(rng):
         return with_zeros(p["zero_share"], y, stats.nbinom.logpmf(y, p["size"], p["size"] / (p["size"] + np.exp(eta))))
 
     priors = {"Intercept": 1.5, "zero_share": SHARE, "size": SIZE}
-    against_brute_force(rng, truth, y, outcome, priors, "zero_inflated_negative_binomial", points=11)
+    against_brute_force(rng, truth, y, outcome, priors, "zero_inflated_negative_binomial", points=19)
 
 
 def test_beta_binomial(rng):
