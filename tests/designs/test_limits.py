@@ -133,3 +133,78 @@ def test_flags_that_contradict_the_limit_are_refused(assay, mistake):
     data = assay.assign(below=~assay["below"]) if mistake == "reversed flag" else assay.assign(x=assay["x"] / 1000)
     with pytest.raises(DataError, match="under every limit"):
         mm.fit("y ~ x", data, errors={"x": mm.Censored(0.5, flag="below")})
+
+
+@pytest.mark.parametrize("form", ["top-coded", "flag", "cells", "one flag for both", "flag for below"])
+def test_values_above_a_limit_beside_a_mismeasured_covariate(rng, form):
+    truth = rng.normal(size=40)
+    other, has_lower = rng.normal(0.5 * truth), form not in ("top-coded", "flag")
+    above, below = truth > 0.6, (truth < -0.7) & has_lower
+    cells, flag = np.clip(truth, -0.7 if has_lower else -np.inf, 0.6), above | below
+    error = mm.Censored(above=0.6)
+    if form == "flag":
+        cells, error = np.where(above, np.nan, truth), mm.Censored(above=0.6, flag="flag")
+    elif form == "cells":
+        cells, error = np.where(above, ">0.6", np.where(below, "<-0.7", truth.astype(str))), mm.Censored()
+    elif has_lower:
+        flag, error = below if form == "flag for below" else flag, mm.Censored(-0.7, above=0.6, flag="flag")
+    d = Columns(2, y=rng.binomial(1, expit(truth - other / 2)), x=cells, flag=flag, w=rng.normal(other, 0.5))
+    exact = np.where(above | below, np.nan, truth)
+    x, dx = nodes(np.where(above, 0.6, -6), np.where(above, 6, -0.7), exact, 90, axes=2)
+    v, dv = nodes(d.w - 2.5, d.w + 2.5, count=20, axis=2, axes=2)
+
+    def model(p):
+        laws = normal(x, 0.1, p["x~sigma"]) + normal(v, 0.5 * x, 1) + normal(d.w, v, 0.5)
+        return dx + dv + laws + bernoulli(d.y, 0.2 + p["x"] * x - 0.5 * v)
+
+    priors = FIXED | {"x~sigma": SPREAD, "v": -0.5, "v~Intercept": 0, "v~x": 0.5, "v~sigma": 1}
+    errors = {"x": error, "v": mm.Classical("w", sd=0.5)}
+    fit = check(model, "y ~ x + v", d, priors, {"x": x}, points=13, family="binomial", errors=errors)
+    assert f"{below.sum()} below a limit, " * has_lower + f"{above.sum()} above a limit" in " ".join(str(fit).split())
+
+
+def test_an_outcome_and_readings_between_two_limits(rng):
+    truth = rng.normal(size=30)
+    full, (w1, w2) = rng.normal(truth, 0.8), rng.normal(truth, 0.5, (2, 30))
+    d = Columns(2, y=np.minimum(full, 0.7), w1=w1, w2=w2)
+    x, dx = nodes(count=60, axes=2)
+    y, dy = nodes(0.7, 16, np.where(full > 0.7, np.nan, full), 200, axis=2, axes=2)
+
+    def reading(w):
+        low, high = log_ndtr((-1 - x) / 0.5), log_ndtr((x - 0.8) / 0.5)
+        return np.where(w < -1, low, np.where(w > 0.8, high, normal(w, x, 0.5)))
+
+    def model(p):
+        return dx + dy + normal(x, 0.1, 1) + reading(d.w1) + reading(d.w2) + normal(y, 0.2 + p["x"] * x, p["sigma"])
+
+    errors = {"x": mm.Classical(["w1", "w2"], sd=0.5, limit=-1, above=0.8), "y": mm.Censored(above=0.7)}
+    check(model, "y ~ x", d, FIXED | {"x~sigma": 1, "sigma": SPREAD}, points=13, errors=errors)
+
+
+def test_the_printout_counts_each_side_apart(assay):
+    x = assay["x"]
+    cells = np.where(x < 0.3, "<0.3", np.where(x < 0.6, "<0.6", np.where(x > 3, "> ULOQ", x.astype(str))))
+    data = assay.assign(x=cells, least=np.where(x < 0.3, np.nan, 0.3))
+    errors = {"x": mm.Censored(lower="least", above=3, transform="log")}
+    counts = (x < 0.3).sum(), x.between(0.3, 0.6).sum(), (x > 3).sum()
+    wanted = "{} below a limit, {} between two limits, {} above a limit".format(*counts)
+    assert wanted in " ".join(str(mm.fit("y ~ log(x)", data, errors=errors)).split())
+    naive = mm.fit("y ~ log(x)", data, errors=errors, method=mm.Naive(below="drop")).summary()
+    kept = assay[x.between(0.6, 3)]
+    assert naive.loc["log(x)"].iloc[0] == pytest.approx(np.polyfit(np.log(kept["x"]), kept["y"], 1)[0], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        (lambda x: x, mm.Censored(2, above=1), "not under `above`"),
+        (lambda x: x.mask(x > 3), mm.Censored(above=3), "missing or above the limit"),
+        (lambda x: x, mm.Censored(above=0.001), "above its limit wherever"),
+        (lambda x: x, mm.Censored(above=0.5, flag="below"), "over every limit and yet not flagged"),
+        (lambda x: x.astype(str).mask(x > 3, ">ULOQ"), mm.Censored(), "Give `above`"),
+        (lambda x: x.astype(str).mask(x > 3, ">3"), mm.Classical("x", sd=0.1), "give Classical its `above`"),
+    ],
+)
+def test_an_unclear_upper_limit_is_refused(assay, change, error, message):
+    with pytest.raises(DataError, match=message):
+        mm.fit("y ~ x", assay.assign(x=change(assay["x"])), errors={"x": error})

@@ -109,10 +109,13 @@ def _describe(study: Study, variable: Variable) -> str:
         sentences.append(f"It is modelled given {terms}")
     counts = {
         "exact": is_exact,
-        "below a limit": ~np.isnan(observed.limit),
+        "below a limit": observed.is_bounded & np.isnan(observed.floor),
+        "between two limits": ~np.isnan(observed.limit + observed.floor),
+        "above a limit": observed.is_bounded & np.isnan(observed.limit),
         "with one reading": observed.counts == 1,
         "with several readings": observed.counts > 1,
         "with a reading below its limit": observed.readings.total(observed.readings.below, len(is_exact)) > 0,
+        "with a reading above its limit": observed.readings.total(observed.readings.above, len(is_exact)) > 0,
         "with no measurement": ~observed.is_informed,
     }
     if parts := [f"{np.count_nonzero(chosen):,} {label}" for label, chosen in counts.items() if chosen.any()]:
@@ -172,7 +175,7 @@ def _notes(study: Study, naive: pd.DataFrame | str | None, bounded: list[str]) -
     elif naive is not None:
         stand_ins = [naive_values(variable) for variable in study.variables.values()]
         rows = np.count_nonzero(study.response.seen & ~np.isnan(sum(one.values for one in stand_ins)))
-        limited = (not np.isnan(variable.observed.limit).all() for variable in study.variables.values())
+        limited = (bool(variable.observed.is_bounded.any()) for variable in study.variables.values())
         used = "; ".join(one.description + ", or its limit" * is_limited for one, is_limited in zip(stand_ins, limited))
         yield f"The naive fit has {counted(rows, 'row')} and takes as exact: {used}."
     if bounded:

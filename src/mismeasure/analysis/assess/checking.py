@@ -99,7 +99,7 @@ class _Residuals:
         law = next(e for e in equations if e.role in (Role.EXPOSURE, Role.BERKSON))
         fitted, residual, variance = self._parts(law)
         readings = variable.observed.readings
-        unused = np.isnan(variable.observed.exact) & (readings.total(readings.below, self.table.rows) == 0)
+        unused = np.isnan(variable.observed.exact) & (readings.total(readings.censored, self.table.rows) == 0)
         for equation in (e for e in equations if e.role == Role.READING and e.likelihood.is_gaussian):
             _, error, error_variance = self._parts(equation)
             chosen = unused & ~np.isnan(error[0])
@@ -136,7 +136,7 @@ def _pairs(sample: Sample) -> pd.DataFrame:
     readings, truth = observed.readings, np.fmax(observed.exact, observed.read_exactly)
     table, ranks = np.full((2, 4, units), np.nan), readings.ranks()
     for rank, into in enumerate(table):
-        part = readings[(ranks == rank) & ~readings.below]
+        part = readings[(ranks == rank) & ~readings.censored]
         into[:, part.unit] = part.value, 1 / part.weight, part.column, part.level
     table[1][:, ~np.isnan(truth)] = np.array([truth, *np.zeros((1, units)), *np.full((2, units), -1)])[
         :, ~np.isnan(truth)
@@ -144,9 +144,10 @@ def _pairs(sample: Sample) -> pd.DataFrame:
     (first, variance, column, stratum), (second, other_variance, other_column, _) = table
     level = (first * other_variance + second * variance) / (variance + other_variance)
     difference = (first - second) / np.sqrt(variance + other_variance)
-    if readings.below.any():  # near a limit, only the pairs that agree have both readings above it
+    if readings.censored.any():  # near a limit, only the pairs that agree have both readings inside it
         reach = np.sqrt(np.mean(np.append((first - second)[~np.isnan(level)], 0.0) ** 2))
-        level[level < readings.value[readings.below].max() + 1.5 * reach] = np.nan
+        low, high = readings.window
+        level[(level < low + 1.5 * reach) | (level > high - 1.5 * reach)] = np.nan
     kinds = {"first": column, "second": other_column, "stratum": stratum}
     return pd.DataFrame({"level": level, "difference": difference, **kinds}).dropna()
 

@@ -15,6 +15,7 @@ from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import DataError
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.naive import StandIn, naive_values
+from mismeasure.study.covariates.observations import ABOVE, BELOW
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
@@ -63,7 +64,8 @@ class Naive(Method):
     """Takes a measurement as exact, in the rows that have one, and fits the outcome by maximum likelihood.
 
     use: the "mean" of a unit's readings, or the "first" that it has.
-    below: for a value below its limit, the "limit", "zero", "half" the limit or limit / "sqrt2"; or "drop" it.
+    below: for a value below its limit, the "limit", "zero", "half" the limit or limit / "sqrt2"; or "drop" it. A value
+        above its limit is taken at the limit, unless these are dropped.
     se: from the "model", or by the "sandwich", which allows for the extra scatter that the error leaves.
     """
 
@@ -93,17 +95,21 @@ class Naive(Method):
     def _stand_in(self, variable: Variable) -> StandIn:
         observed, readings = variable.observed, variable.observed.readings
         is_first = self.use == "first" and observed.counts.max() > 1
-        is_limited = readings.below.any() or not np.isnan(observed.limit).all()
+        is_below, is_above = (len(observed.beside_limits(side)[1]) > 0 for side in (BELOW, ABOVE))
+        top = np.nan if self.below == "drop" else 1.0
         readings = readings[readings.ranks() == 0] if is_first else readings
         value = readings.value.copy()
         value[readings.below] = self._substitute(variable, value[readings.below])
+        value[readings.above] *= top
         readings = replace(readings, value=value)[~np.isnan(value)]
-        observed = replace(observed, readings=readings, limit=self._substitute(variable, observed.limit))
+        floor = np.where(np.isnan(observed.limit), top * observed.floor, np.nan)
+        observed = replace(observed, readings=readings, limit=self._substitute(variable, observed.limit), floor=floor)
         values, words = naive_values(replace(variable, samples=(replace(variable.samples[0], observed=observed),)))
         words = f"the first of {words}" if is_first and words == ", ".join(variable.error.measured) else words
         substitute = SUBSTITUTES[self.below][1]
         limits = f", with {substitute} below its limit" if substitute else ", where it is above its limit"
-        return StandIn(values, words + limits * bool(is_limited))
+        upper = ", with the limit for a value above it" if substitute else ", where it is below its upper limit"
+        return StandIn(values, words + limits * is_below + upper * is_above)
 
     def _substitute(self, variable: Variable, limits: Array) -> Array:
         """On the scale of the exposure model."""

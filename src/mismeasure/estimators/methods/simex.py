@@ -63,8 +63,8 @@ class SIMEX(TwoStage):
             error, observed = variable.error, variable.observed
             if variable.levels and error.measured:
                 self.refuse(f"{name!r} is binary, so normal error cannot be added to it")
-            if observed.readings.below.any() or not np.isnan(observed.limit).all():
-                self.refuse(f"a value of {name!r} below its limit has no reading to add error to")
+            if observed.has_limits:
+                self.refuse(f"a value of {name!r} above or below its limit has no reading to add error to")
             if not (error.measured or error.law.assigned or error.reads_own_column):
                 self.refuse(f"{name!r} has no unbiased reading to add error to", "'rc', 'ml' or 'bayes'")
             if error.differential:

@@ -62,7 +62,7 @@ def _check_columns(variable: Variable, sample: Sample, columns: list[Series], al
         _refuse_opposed(variable, *readings[:2])
     if variable.levels:
         return
-    is_whole = not sample.observed.readings.below.any()  # else the columns have been cut at the limit
+    is_whole = not sample.observed.readings.censored.any()  # else the columns have been cut at the limit
     for one in [*columns, *(Series(*pair) for pair in sample.observed.indirect.items())] if is_whole else ():
         others = [other.values for other in columns if other is not one and one.name not in sample.observed.indirect]
         is_exact = one.name == variable.error.validation
@@ -79,7 +79,7 @@ def _check_columns(variable: Variable, sample: Sample, columns: list[Series], al
 
 
 def _series(identification: Identification, variable: Variable, observed: Observations, level: int) -> Iterator[Series]:
-    """Values under the highest detection limit are all raised to it, so that every column is cut alike."""
+    """Values beyond the innermost limits are all moved to those, so that every column is cut alike."""
     error, readings, units = variable.error, observed.readings, len(observed.exact)
     if assigned := error.law.assigned:
         line = [identification.parameters[f"{variable.name}~{part}"].prior for part in ("Intercept", assigned)]
@@ -90,13 +90,13 @@ def _series(identification: Identification, variable: Variable, observed: Observ
         return
     if error.is_calibrated:
         yield Series(error.measured[0], observed.assigned)
-    floor, readings = readings.value[readings.below].max(initial=-np.inf), readings[readings.level == level]
+    window, readings = readings.window, readings[readings.level == level]
     counts = np.bincount(readings.column)
     for position, column in enumerate(sorted(np.flatnonzero(counts), key=lambda k: k if error.shift else -counts[k])):
-        values = np.maximum(readings[readings.column == column].means(units), floor)
+        values = np.clip(readings[readings.column == column].means(units), *window)
         yield Series(error.measured[column], values, error.shift and position > 0)
     if error.validation:
-        yield Series(error.validation, np.maximum(observed.exact, floor), level > 0)
+        yield Series(error.validation, np.clip(observed.exact, *window), level > 0)
 
 
 def _compare(variable: Variable, sample: Sample, first: Series, other: Series) -> None:

@@ -8,7 +8,7 @@ from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import Prior
 from mismeasure.study.checks.identification import Identification
 from mismeasure.study.checks.two_sample import CHANCE, MANY_ROWS
-from mismeasure.study.covariates.observations import Readings
+from mismeasure.study.covariates.observations import ABOVE, BELOW, Readings
 from mismeasure.study.covariates.starting_values import spread_beside_limits
 from mismeasure.study.covariates.variable import Variable
 
@@ -36,11 +36,13 @@ def check_known_error(identification: Identification, variable: Variable, level:
 
 def _refuse_excess(variable: Variable, readings: Readings, sd: float, is_strict: bool) -> None:
     """An error cannot exceed the readings' spread: their chi-square must reach its degrees of freedom."""
-    weight, below = readings.weight, readings.below
-    error, degrees = sd / np.sqrt(weight.mean()), int(np.count_nonzero(~below)) - 1
-    if below.any():
+    weight, censored = readings.weight, readings.censored
+    error, degrees = sd / np.sqrt(weight.mean()), int(np.count_nonzero(~censored)) - 1
+    if censored.any():
         is_strict = False
-        spread = spread_beside_limits(readings.value[~below], readings.value[below]) if degrees > 0 else np.inf
+        seen, sides = readings.value[~censored], np.unique(readings.side[censored])
+        spreads = (spread_beside_limits(seen, readings.value[readings.side == side]) for side in sides)
+        spread = sum(spreads) if degrees > 0 else np.inf  # with two limits, the sum errs on the side of the stated sd
     else:
         square = np.dot(weight, (readings.value - np.average(readings.value, weights=weight)) ** 2)
         spread = np.sqrt(square / degrees / weight.mean())
@@ -57,7 +59,7 @@ def _refuse_scatter(variable: Variable, readings: Readings, sd: float, level: in
     exact = variable.observed.exact
     if level or variable.error.is_mixture:
         exact = np.full(len(exact), np.nan)  # the readings are not centred on it
-    if readings.below.any():
+    if readings.censored.any():
         return
     means = readings.means(len(exact))
     degrees = len(readings) - int(np.count_nonzero(~np.isnan(means) & np.isnan(exact)))
@@ -85,16 +87,19 @@ def _remedy(variable: Variable) -> str:
 
 
 def check_limits(identification: Identification, variable: Variable) -> None:
-    """If many values lie below a limit, the detected ones must come down close to it."""
-    observed, name = variable.observed, variable.name
-    seen, limits = observed.beside_limits
+    """If many values lie beyond a limit, the detected ones must come close to it."""
+    name = variable.name
     spread = f"{name}~sigma" if f"{name}~sigma" in identification.parameters else "sigma"
-    if len(limits) < LEAST_CENSORED or len(seen) < MANY_ROWS or spread in identification.stated:
-        return
-    if seen.min() - limits.max() > LIMIT_GAP * seen.std() and len(np.unique(seen)) >= MANY_ROWS:
-        limit, least = variable.natural(np.array([limits.max(), seen.min()]))
-        raise DataError(
-            f"{len(limits):,} values of {name!r} are below a limit of {limit:.4g}, but the least of the {len(seen):,} "
-            f"that were detected is {least:.4g}. Check that the limit is in the units of the values. If a group was "
-            f"not exposed at all, put it in `given` and state the spread, as priors={{{spread!r}: ...}}."
-        )
+    for side, where, end in ((BELOW, "below", "least"), (ABOVE, "above", "greatest")):
+        seen, limits = variable.observed.beside_limits(side)
+        if len(limits) < LEAST_CENSORED or len(seen) < MANY_ROWS or spread in identification.stated:
+            continue
+        ends = side * np.array([(side * limits).min(), (side * seen).max()])
+        if side * (ends[0] - ends[1]) > LIMIT_GAP * seen.std() and len(np.unique(seen)) >= MANY_ROWS:
+            limit, nearest = variable.natural(ends)
+            group = "was not exposed at all" if side == BELOW else "lies far apart"
+            raise DataError(
+                f"{len(limits):,} values of {name!r} are {where} a limit of {limit:.4g}, but the {end} of the "
+                f"{len(seen):,} that were detected is {nearest:.4g}. Check that the limit is in the units of the "
+                f"values. If a group {group}, put it in `given` and state the spread, as priors={{{spread!r}: ...}}."
+            )

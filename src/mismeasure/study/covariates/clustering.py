@@ -42,7 +42,7 @@ def _copied(variable: Variable, label: str) -> ModelError:
     is_missing = variable.error.find(OwnColumn) is not None
     if not is_missing:
         remedy = f"Give its error model by={label!r}"
-    if variable.levels or not np.isnan(variable.observed.limit).all():
+    if variable.levels or variable.observed.is_bounded.any():
         remedy = f"A binary or censored value cannot be shared, so fit one row for each level of {label!r}"
         remedy += ", or use missing='drop'" * is_missing
     return ModelError(

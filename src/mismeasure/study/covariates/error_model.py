@@ -141,15 +141,18 @@ class ErrorModel:
         if not is_exact.any():
             return observed
         sure = observed.readings[is_exact]
-        values, bounds, value, limit = sure[~sure.below], sure[sure.below], *np.full((2, frame.rows), np.nan)
+        values, (value, limit, floor) = sure[~sure.censored], np.full((3, frame.rows), np.nan)
         value[values.unit] = values.value
-        np.fmin.at(limit, bounds.unit, bounds.value)
+        np.fmin.at(limit, sure.unit[sure.below], sure.value[sure.below])
+        np.fmax.at(floor, sure.unit[sure.above], sure.value[sure.above])
         differs = values.total(value[values.unit] != values.value, frame.rows) > 0
+        differs |= floor >= limit
         if not self.is_mixture:
             differs |= np.abs(value - observed.exact) > 0
         frame.refuse(differs, f"Exact values of {reader.name!r} disagree", "An error sd of zero cannot be right there.")
-        limit[~np.isnan(np.fmax(value, observed.exact))] = np.nan
-        return replace(observed, read_exactly=value, limit=limit, readings=observed.readings[~is_exact])
+        is_known = ~np.isnan(np.fmax(value, observed.exact))
+        limit[is_known] = floor[is_known] = np.nan
+        return replace(observed, read_exactly=value, limit=limit, floor=floor, readings=observed.readings[~is_exact])
 
     @property
     def stated(self) -> dict[str, Any]:

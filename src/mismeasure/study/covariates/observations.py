@@ -9,13 +9,15 @@ import numpy as np
 from mismeasure.arrays import Array
 
 Levels = tuple[Any, ...]
+BELOW, ABOVE = -1, 1  # the sides of a limit
 
 
 @dataclass(frozen=True, eq=False)
 class Readings:
     """One entry for each reading: whose it is, its position in `measured`, and its level of `differential`.
 
-    `weight` is its known precision, or the multiple of an estimated one. If it is `below` a limit, `value` is that.
+    `weight` is its known precision, or the multiple of an estimated one. `side` is zero for a reading that was
+    seen. Otherwise it is BELOW or ABOVE, and `value` is the limit.
     """
 
     unit: Array
@@ -23,7 +25,24 @@ class Readings:
     level: Array
     value: Array
     weight: Array
-    below: Array
+    side: Array
+
+    @property
+    def below(self) -> Array:
+        return self.side == BELOW
+
+    @property
+    def above(self) -> Array:
+        return self.side == ABOVE
+
+    @property
+    def censored(self) -> Array:
+        return self.side != 0
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """The range in which no reading was censored."""
+        return self.value[self.below].max(initial=-np.inf), self.value[self.above].min(initial=np.inf)
 
     def __len__(self) -> int:
         return len(self.unit)
@@ -48,14 +67,14 @@ class Readings:
 
 
 _NONE = np.zeros(0, dtype=np.intp)
-NO_READINGS = Readings(_NONE, _NONE, _NONE, np.zeros(0), np.zeros(0), np.zeros(0, dtype=bool))
+NO_READINGS = Readings(_NONE, _NONE, _NONE, np.zeros(0), np.zeros(0), _NONE)
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
     """Arrays have an entry for each unit, NaN where there is nothing.
 
-    `exact` is the true value and `limit` a bound that it lies below, and above `floor`. `read_exactly` is the value of
+    `exact` is the true value, `limit` a bound that it lies below and `floor` one that it lies above. `read_exactly` is
     an error-free reading. `indirect` holds the surrogates and instruments, and `assigned` a Berkson setting or
     the rough value of a unit's `calibrated` readings, which are in the form that their calibration gave them.
     """
@@ -81,20 +100,33 @@ class Observations:
         return np.fmax(self.exact, self.read_exactly)
 
     @cached_property
+    def bound(self) -> Array:
+        """The limit that a censored value lies beyond."""
+        return np.fmax(self.limit, self.floor)
+
+    @cached_property
+    def is_bounded(self) -> Array:
+        return ~np.isnan(self.bound)
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether any value or reading is censored."""
+        return bool(self.is_bounded.any() or self.readings.censored.any())
+
+    @cached_property
     def counts(self) -> Array:
         return self.readings.total(None, len(self.exact))
 
     @cached_property
     def is_direct(self) -> Array:
         """Whether a unit has a value, a bound or an unbiased reading."""
-        return (self.counts > 0) | ~np.isnan(np.fmax(np.fmax(self.exact, self.limit), self.read_exactly))
+        return (self.counts > 0) | self.is_bounded | ~np.isnan(self.known)
 
-    @property
-    def beside_limits(self) -> tuple[Array, Array]:
-        """Every exact value or reading that was seen, and the limit of every one that was not."""
-        readings = self.readings
-        seen = np.concatenate([self.exact, self.read_exactly, readings.value[~readings.below]])
-        limits = np.concatenate([self.limit, readings.value[readings.below]])
+    def beside_limits(self, side: int) -> tuple[Array, Array]:
+        """Every exact value or reading that was seen, and the limit of every one that lies on this side of its own."""
+        readings, bounds = self.readings, self.limit if side == BELOW else self.floor[np.isnan(self.limit)]
+        seen = np.concatenate([self.exact, self.read_exactly, readings.value[~readings.censored]])
+        limits = np.concatenate([bounds, readings.value[readings.side == side]])
         return seen[~np.isnan(seen)], limits[~np.isnan(limits)]
 
     @cached_property

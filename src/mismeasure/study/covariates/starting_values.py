@@ -6,24 +6,25 @@ import numpy as np
 from scipy.special import ndtri
 
 from mismeasure.arrays import Array
-from mismeasure.study.covariates.observations import Observations
+from mismeasure.study.covariates.observations import ABOVE, BELOW, Observations, Readings
 
 DOUBT = 0.4  # how far a binary reading is pulled towards one half
 
 
 @dataclass(frozen=True)
 class StartingValues:
-    """`lines` turn each indirect measurement into a true value. A value below a limit is put `depth` under it."""
+    """`lines` turn each indirect measurement into a true value. `depths` say how far a censored value is put under a
+    lower limit, and over an upper one."""
 
     centre: float
     scale: float
-    depth: float
+    depths: tuple[float, float]
     lines: dict[str | None, tuple[float, float]]
     is_binary: bool
 
     def rough(self, observed: Observations) -> Array:
         """NaN for a unit with no measurement."""
-        values = _direct(observed, self.depth, self.is_binary)
+        values = _direct(observed, self.depths, self.is_binary)
         if self.lines:
             hints = np.array([a + b * _hint(observed, name) for name, (a, b) in self.lines.items()])
             counts = (~np.isnan(hints)).sum(0)
@@ -38,13 +39,13 @@ def learn_starting_values(
     samples: list[Observations], is_binary: bool, stated: dict[str | None, tuple[float, float]]
 ) -> StartingValues:
     """From the main study and any substudy. `stated` are the lines to use where the data give none."""
-    depth = _depth(samples[0])
-    direct = np.concatenate([_direct(sample, depth, is_binary) for sample in samples]) if stated else np.zeros(0)
+    depths = _depth(samples[0], BELOW), _depth(samples[0], ABOVE)
+    direct = np.concatenate([_direct(sample, depths, is_binary) for sample in samples]) if stated else np.zeros(0)
     lines = {
         name: _line(np.concatenate([_hint(sample, name) for sample in samples]), direct) or fallback
         for name, fallback in stated.items()
     }
-    starting = StartingValues(0.0, 1.0, depth, lines, is_binary)
+    starting = StartingValues(0.0, 1.0, depths, lines, is_binary)
     values = starting.rough(samples[0])[samples[0].is_informed]
     is_constant = values.min() == values.max()
     return replace(starting, centre=float(values.mean()), scale=0.0 if is_constant else float(values.std()))
@@ -58,20 +59,26 @@ def _hint(observed: Observations, name: str | None) -> Array:
     return observed.assigned if name is None else observed.indirect[name]
 
 
-def _direct(observed: Observations, depth: float, is_binary: bool) -> Array:
+def _direct(observed: Observations, depths: tuple[float, float], is_binary: bool) -> Array:
     values, readings = _first(observed.exact, observed.read_exactly), observed.readings
-    if depth:
-        values = _first(values, np.fmax(observed.limit - depth, (observed.limit + observed.floor) / 2))
-        readings = replace(readings, value=readings.value - depth * readings.below)
+    if any(depths):
+        values = _first(values, np.fmax(observed.limit - depths[0], (observed.limit + observed.floor) / 2))
+        values = _first(values, observed.floor + depths[1])
+        readings = replace(readings, value=beyond_limits(readings, depths))
     if len(readings):
         means = readings.means(len(values))
         values = _first(values, means + DOUBT * (0.5 - means) if is_binary else means)
     return values
 
 
-def _depth(observed: Observations) -> float:
-    """The mean distance below the limit: sd * (pdf(z) / p + z), with z the normal quantile of the share p below."""
-    seen, limits = observed.beside_limits
+def beyond_limits(readings: Readings, depths: tuple[float, float]) -> Array:
+    """The readings, with a rough value for each that is censored."""
+    return readings.value - depths[0] * readings.below + depths[1] * readings.above
+
+
+def _depth(observed: Observations, side: int) -> float:
+    """The mean distance beyond the limit: sd * (pdf(z) / p + z), with z the normal quantile of the share p beyond."""
+    seen, limits = observed.beside_limits(side)
     if not len(seen):
         return 0.0
     if not len(limits):
@@ -81,7 +88,7 @@ def _depth(observed: Observations) -> float:
 
 
 def spread_beside_limits(seen: Array, limits: Array) -> float:
-    """The sd of the normal law that has this share of its values above a limit, and this far above it on average."""
+    """The sd of the normal law that has this share of its values inside a limit, and this far inside it on average."""
     share = len(seen) / (len(limits) + len(seen))
     return float(max(abs(seen.mean() - limits.mean()) / _overshoot(share), seen.std()))
 

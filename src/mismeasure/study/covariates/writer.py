@@ -45,10 +45,9 @@ class SampleWriter:
     def add_latent(self, name: str, known: Array) -> None:
         """The true value, or L, within any limits that were observed."""
         observed, variable = self.sample.observed, self.variable
-        is_known, is_free = ~np.isnan(known), np.isnan(observed.limit)
-        bounds = {}
-        if not is_free.all():
-            bounds = {"upper": np.where(is_free, np.inf, observed.limit), "lower": np.fmax(observed.floor, -np.inf)}
+        is_known, bounds = ~np.isnan(known), {}
+        if observed.is_bounded.any():
+            bounds = {"upper": np.fmin(observed.limit, np.inf), "lower": np.fmax(observed.floor, -np.inf)}
         guess = np.where(is_known, known, variable.guesses[self.sample.latent])
         exact, classes = known if is_known.any() else None, len(variable.levels or ())
         self.table.latents.append(Latent(name, guess, variable.starting.scale, exact, classes=classes, **bounds))

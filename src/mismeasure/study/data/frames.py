@@ -12,7 +12,7 @@ from mismeasure.exceptions import DataError, suggest
 from mismeasure.study import limits
 from mismeasure.study.data.columns import Cells, Coded, as_categories, take
 from mismeasure.study.data.containers import read_cells
-from mismeasure.study.data.text import EMPTY_WORDS, parse_limits, parse_numbers, says_below
+from mismeasure.study.data.text import EMPTY_WORDS, parse_limits, parse_numbers, says_above, says_below
 
 LISTED = 5
 LABELLED_CODES = "labelled_codes"  # the key of `DataFrame.attrs` under which a file's reader notes them
@@ -112,9 +112,11 @@ class Frame(ABC):
                 remedy = f"Code the two labels as 0 and 1; in a formula, write {tests} for the one that counts as 1."
             elif ignore is not None:
                 remedy = "Mark a value below its limit with `flag`, or write it as '<0.2' or '<LOD'."
-                remedy = "Only a lower limit can be modelled." if words[0].startswith(">") else remedy
+                remedy = "Write a value above its limit as '>200' or '>ULOQ'." if words[0].startswith(">") else remedy
             elif words[0].startswith(("<", "\u2264")):
                 remedy = "For values below a limit, use Censored(), or give Classical its `limit`."
+            elif words[0].startswith((">", "\u2265")):
+                remedy = "For values above a limit, use Censored(), or give Classical its `above`."
             elif "," in words[0]:
                 remedy = "If the comma is a decimal mark, read the file with decimal=','."
             self.refuse(stray, f"Column {name!r} must hold numbers, but has {', '.join(map(repr, words))}", remedy)
@@ -126,8 +128,13 @@ class Frame(ABC):
         self.refuse(not_binary(values), f"Column {name!r} is not binary", "Code it as 0/1, yes/no or true/false.")
         return values
 
+    def numbers_among(self, name: str) -> Array:
+        """The cells that spell a number, and NaN in the others, whatever they hold."""
+        cells = self.cells(name)
+        return cells.translate(parse_numbers(cells.words)) if isinstance(cells, Coded) else cells
+
     def written_limits(self, name: str) -> Array:
-        """The limit in each cell that is written like "<0.2", and NaN elsewhere."""
+        """The limit in each cell that is written like "<0.2" or ">200", and NaN elsewhere."""
         cells = self.cells(name)
         return cells.translate(parse_limits(cells.words)) if isinstance(cells, Coded) else np.full(self.rows, np.nan)
 
@@ -136,6 +143,13 @@ class Frame(ABC):
         cells = self.cells(name)
         return (
             cells.translate(says_below(cells.words), False) if isinstance(cells, Coded) else np.zeros(self.rows, bool)
+        )
+
+    def marked_above(self, name: str) -> Array:
+        """The cells that are written like ">200" or ">ULOQ"."""
+        cells = self.cells(name)
+        return (
+            cells.translate(says_above(cells.words), False) if isinstance(cells, Coded) else np.zeros(self.rows, bool)
         )
 
     def number_or_column(self, value: float | str | None) -> Array:

@@ -15,6 +15,8 @@ NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 INFINITE = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 WRITTEN_LIMIT = re.compile(rf"(?:<=?|\u2264)\s*({NUMBER.pattern})\s*")
 NAMED_LIMIT = re.compile(r"<\s*(L?LO[DQ]|M?DL)", re.IGNORECASE)
+WRITTEN_UPPER_LIMIT = re.compile(rf"(?:>=?|\u2265)\s*({NUMBER.pattern})\s*")
+NAMED_UPPER_LIMIT = re.compile(r">\s*U?LO[DQL]", re.IGNORECASE)
 NUMBER_LIKE = re.compile(r"[-+]?([$€£] ?)?\.?\d[\d.,]*([eE][-+]?\d+)?( ?[%$€£])?")
 ZERO_PADDED = re.compile(r"0\d")
 
@@ -37,13 +39,20 @@ def parse_numbers(words: Sequence[str]) -> Array:
 
 
 def parse_limits(words: Sequence[str]) -> Array:
-    """The limit in each word that is written like "<0.2", or NaN."""
-    return np.array([float(match[1]) if match else np.nan for match in map(WRITTEN_LIMIT.fullmatch, words)])
+    """The limit in each word that is written like "<0.2" or ">200", or NaN."""
+    matches = (WRITTEN_LIMIT.fullmatch(word) or WRITTEN_UPPER_LIMIT.fullmatch(word) for word in words)
+    return np.array([float(match[1]) if match else np.nan for match in matches])
 
 
 def says_below(words: Sequence[str]) -> Array:
     """Whether each word says that it is below a limit, by a number or by the limit's usual name."""
     return np.array([bool(WRITTEN_LIMIT.fullmatch(word) or NAMED_LIMIT.fullmatch(word)) for word in words], dtype=bool)
+
+
+def says_above(words: Sequence[str]) -> Array:
+    return np.array(
+        [bool(WRITTEN_UPPER_LIMIT.fullmatch(w) or NAMED_UPPER_LIMIT.fullmatch(w)) for w in words], dtype=bool
+    )
 
 
 def looks_measured(words: Sequence[str], counts: Array) -> bool:

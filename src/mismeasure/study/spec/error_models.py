@@ -50,6 +50,7 @@ def Classical(
     precision_weights: str | None = None,
     differential: str | None = None,
     limit: float | str | None = None,
+    above: float | str | None = None,
     flag: Columns = None,
     readings: Any = None,
     external: Any = None,
@@ -125,6 +126,7 @@ def Mixture(
 def Censored(
     limit: float | str | None = None,
     *,
+    above: float | str | None = None,
     flag: str | None = None,
     lower: float | str | None = None,
     surrogates: Indirect = None,
@@ -132,12 +134,13 @@ def Censored(
     by: str | None = None,
     transform: str | None = None,
 ) -> ErrorModel:
-    """The variable's own column is exact, except where it is known only to lie below `limit` (and above `lower`).
+    """The variable's own column is exact, except where it is known only to lie below `limit` (and above `lower`), or
+    beyond the upper limit `above`.
 
-    A true `flag` marks those rows. So does a cell such as `<0.2`, which gives its own limit.
+    A true `flag` marks those rows. So does a cell such as `<0.2` or `>200`, which gives its own limit.
     """
     options = checked_error_options("Censored", locals())
-    column = CensoredColumn(limit, next(iter(options["flag"]), None), lower)
+    column = CensoredColumn(limit, next(iter(options["flag"]), None), lower, above)
     return _compose(Censored, options, _part(RegressionLaw, options), column)
 
 

@@ -62,7 +62,7 @@ RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
         "text: a column's name, or terms for `given`",
     ),
     (("sd", "berkson_sd"), lambda v: _is(v, str, Prior) or _within(v, 0), "zero or more, a column or a prior"),
-    (("limit", "lower"), lambda value: _is(value, str) or _within(value), "a number or a column"),
+    (("limit", "lower", "above"), lambda value: _is(value, str) or _within(value), "a number or a column"),
     (("intercept", "slope"), lambda value: _is(value, Prior) or _within(value), "a number or a prior"),
     (("sensitivity", "specificity"), lambda v: _is(v, Prior) or _within(v, 0, 1), "a probability or a prior"),
     (("berkson_ratio",), lambda value: _is(value) or _within(value, 0), "zero or more"),

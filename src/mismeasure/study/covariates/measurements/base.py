@@ -20,7 +20,7 @@ class Measurement(Part):
 
     @property
     def flags(self) -> tuple[str, ...]:
-        """The columns that mark values as below a limit."""
+        """The columns that mark values as beyond a limit."""
         return ()
 
 
@@ -37,12 +37,12 @@ class Direct(Measurement):
         return self.measured
 
 
-def stacked(reader: Reader, values: Array, below: Array, weights: Array) -> Readings:
+def stacked(reader: Reader, values: Array, sides: Array, weights: Array) -> Readings:
     """The readings among `values`. All three arrays broadcast to (column, row of the source)."""
     filled = ~np.isnan(values)
     column, row = np.nonzero(filled)
     if not len(row):
         return NO_READINGS
     level = reader.stratum(reader.source, np.asarray(filled.any(0)))[row]
-    weight, below = (np.broadcast_to(array, values.shape)[filled] for array in (weights, below))
-    return Readings(reader.unit[row], column, level, values[filled], weight, below)
+    weight, side = (np.broadcast_to(array, values.shape)[filled] for array in (weights, sides))
+    return Readings(reader.unit[row], column, level, values[filled], weight, side)

@@ -42,7 +42,7 @@ class BinaryTests(Direct):
 
     def gather(self, reader: Reader, observed: Observations) -> Observations:
         values = np.reshape([reader.column(reader.source, name) for name in self.measured], (-1, reader.source.rows))
-        return replace(observed, readings=stacked(reader, values, np.array(False), np.array(1.0)))
+        return replace(observed, readings=stacked(reader, values, np.array(0), np.array(1.0)))
 
     def write(self, writer: SampleWriter) -> None:
         builder, readings, name = writer.builder, writer.sample.observed.readings, writer.variable.name

@@ -17,10 +17,11 @@ from mismeasure.study.checks.identification import Identification
 from mismeasure.study.checks.known_errors import check_known_error, check_limits
 from mismeasure.study.checks.two_sample import LEAST_PAIRS
 from mismeasure.study.covariates.measurements.base import Direct, stacked
-from mismeasure.study.covariates.measurements.censored import Limit, refuse_undetected
-from mismeasure.study.covariates.observations import Observations, Readings
+from mismeasure.study.covariates.measurements.censored import Limits, refuse_undetected
+from mismeasure.study.covariates.observations import BELOW, Observations, Readings
 from mismeasure.study.covariates.part import Setting, StandIn
 from mismeasure.study.covariates.reader import Coding, Reader, known_sds, precision_of
+from mismeasure.study.covariates.starting_values import beyond_limits
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame
@@ -32,13 +33,14 @@ NEAREST = 0.2  # the share of the detected readings, from the lowest up, whose k
 
 @dataclass(frozen=True, eq=False)
 class Replicates(Direct):
-    """A string in `sd` or `limit` names a column. `flag` has one column, or one for each of `measured`."""
+    """A string in `sd`, `limit` or `above` names a column. `flag` has one column, or one for each of `measured`."""
 
     sd: Setting | str = None
     shift: bool = False
     precision_weights: str | None = None
     limit: float | str | None = None
     flag: tuple[str, ...] = ()
+    above: float | str | None = None
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -46,38 +48,38 @@ class Replicates(Direct):
 
     @property
     def _is_limited(self) -> bool:
-        return self.limit is not None or bool(self.flag)
+        return self.limit is not None or self.above is not None or bool(self.flag)
 
     def _cells(self, frame: Frame) -> tuple[Array, Array]:
-        """The values as recorded, as (column, row), and which of them are limits."""
+        """The values as recorded, as (column, row), and the side of each that is a limit."""
         found = []
         for name, flag in zip(self.measured, cycle(self.flag or [None])):
             if name in frame and self._is_limited:
-                found.append(Limit(self.limit, flag, may_be_absent=True).read(frame, name))
+                found.append(Limits(self.limit, self.above, flag, may_be_absent=True).read(frame, name))
             else:
                 values = frame.numbers(name) if name in frame else np.full(frame.rows, np.nan)
-                found.append((values, np.zeros(frame.rows, dtype=bool)))
-        values, below = map(np.array, zip(*found))
-        return values, below
+                found.append((values, np.zeros(frame.rows, dtype=np.intp)))
+        values, sides = map(np.array, zip(*found))
+        return values, sides
 
     def settle(self, name: str, coding: Coding, frame: Frame) -> Coding:
         """A laboratory seldom gives an sd beside a non-detect, whose error is like that of the lowest readings."""
         if not (isinstance(self.sd, str) and self._is_limited):
             return coding
-        values, below = self._cells(frame)
+        values, sides = self._cells(frame)
         sds = np.broadcast_to(frame.numbers(self.sd), values.shape)
-        usable = ~below & ~np.isnan(values + sds)
+        usable = (sides == 0) & ~np.isnan(values + sds)
         lowest = sds[usable][np.argsort(values[usable])[: math.ceil(NEAREST * usable.sum())]]
         return replace(coding, limit_sd=float(np.sqrt(np.mean(lowest**2)))) if len(lowest) else coding
 
     def gather(self, reader: Reader, observed: Observations) -> Observations:
-        frame, (values, below) = reader.source, self._cells(reader.source)
+        frame, (values, sides) = reader.source, self._cells(reader.source)
         for position, name in enumerate(self.measured):
             what = f"Column {name!r}{', or its limit,' * self._is_limited}"
             values[position] = reader.scaled(frame, values[position], what)
         if np.isnan(values).all():
             return observed
-        readings = stacked(reader, values, below, self._weights(reader, ~np.isnan(values), below))
+        readings = stacked(reader, values, sides, self._weights(reader, ~np.isnan(values), sides == BELOW))
         if any(is_exact := reader.coding.is_exact):
             readings = replace(readings, weight=np.where(np.array(is_exact)[readings.level], np.inf, readings.weight))
         return replace(observed, readings=readings)
@@ -111,9 +113,9 @@ class Replicates(Direct):
                 design = np.ones((writer.table.rows, len(names))) if names else None
                 label = f"{writer.sample.latent}~readings[{column}]{suffix}"
                 predictor = Predictor(design, names, (Term(1.0, (writer.read,)),))
-                _add_seen(writer, f"{label}[seen]", chosen[~chosen.below], predictor, sigma)
-                if chosen.below.any():
-                    _add_censored(writer, f"{label}[below]", chosen[chosen.below], predictor, sigma)
+                _add_seen(writer, f"{label}[seen]", chosen[~chosen.censored], predictor, sigma)
+                if chosen.censored.any():
+                    _add_censored(writer, f"{label}[below]", chosen[chosen.censored], predictor, sigma)
 
     def _error_sd(self, writer: SampleWriter, suffix: str) -> Scalar:
         variable, name = writer.variable, f"{writer.variable.name}~error_sd{suffix}"
@@ -167,7 +169,7 @@ class Replicates(Direct):
 
     def stand_in(self, variable: Variable) -> StandIn:
         observed, label = variable.observed, ", ".join(self.measured)
-        recorded = np.fmax(observed.read_exactly, observed.limit)
+        recorded = np.fmax(observed.read_exactly, observed.bound)
         means = np.where(np.isnan(recorded), observed.readings.means(variable.units.rows), recorded)
         return StandIn(means, f"the mean of {label}" if observed.counts.max() > 1 else label)
 
@@ -201,12 +203,14 @@ def _add_seen(writer: SampleWriter, name: str, readings: Readings, predictor: Pr
 
 
 def _add_censored(writer: SampleWriter, label: str, readings: Readings, predictor: Predictor, sigma: Scalar) -> None:
-    """Each reading below a limit is a bounded latent. Units without one get a free latent, of mass 1."""
+    """Each reading beyond a limit is a bounded latent. Units without one get a free latent, of mass 1."""
     table, starting = writer.table, writer.variable.starting
     for number, slot in enumerate(writer.slots(readings, "censored"), 1):
-        name, upper = f"{label}[{number}]", writer.by_unit(slot, slot.value, np.inf)
-        guess = writer.by_unit(slot, slot.value - starting.depth, writer.variable.guesses[writer.sample.latent])
-        table.latents.append(Latent(name, guess, starting.scale, None, np.full(table.rows, -np.inf), upper))
+        name, guesses = f"{label}[{number}]", writer.variable.guesses[writer.sample.latent]
+        lower = writer.by_unit(slot, np.where(slot.above, slot.value, -np.inf), -np.inf)
+        upper = writer.by_unit(slot, np.where(slot.below, slot.value, np.inf), np.inf)
+        guess = writer.by_unit(slot, beyond_limits(slot, starting.depths), guesses)
+        table.latents.append(Latent(name, guess, starting.scale, None, lower, upper))
         likelihood = GaussianLikelihood(weights=writer.by_unit(slot, slot.weight, np.median(slot.weight)))
         with writer.builder.writing(Role.CENSORED):
             writer.add(predictor.equation(name, likelihood, name, sigma=sigma))

@@ -16,10 +16,10 @@ GAP = "[ '\u00a0\u2009\u202f\u2019]"
 
 def _written_with(point: str, other: str) -> str:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:(?:[{other}]|{GAP})\d{{3}})+)"
-    return rf"(?:(?:<=?|\u2264)\s*)?[-+\u2212]?(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?"
+    return rf"(?:(?:[<>]=?|[\u2264\u2265])\s*)?[-+\u2212]?(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?"
 
 
-# A number, perhaps after "<", for each decimal mark. The other mark may set off thousands.
+# A number, perhaps after "<" or ">", for each decimal mark. The other mark may set off thousands.
 WRITTEN = {".": re.compile(_written_with(".", ","), re.ASCII), ",": re.compile(_written_with(",", "."), re.ASCII)}
 NUMBER = re.compile("|".join(pattern.pattern for pattern in WRITTEN.values()), re.ASCII)
 PLAIN = {
