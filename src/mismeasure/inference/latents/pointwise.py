@@ -151,7 +151,7 @@ class _Cavities:
         logs, request = np.zeros(next(iter(values.values())).shape), Request(self.left_out.resolution)
         for (rows, group), ready in zip(groups, prepared):
             at = as_run(rows)
-            for step, log in enumerate(logs) if group.equations else ():
+            for step, log in enumerate(logs) if group.equations or group.joint else ():
                 given = {name: value[step][:, at] for name, value in values.items()}
                 log[:, at] = group.integrate(ready, given, (len(log), len(rows)), request)[0]
         return logs

@@ -11,14 +11,15 @@ from mismeasure.inference.latents.draws import NoiseSource
 from mismeasure.inference.numerics.batching import batches
 from mismeasure.inference.units.bound_model import BoundEquation, BoundTable, bind
 from mismeasure.inference.units.request import Request, Resolution
-from mismeasure.inference.units.row_pattern import RowPattern, patterns
+from mismeasure.inference.units.row_pattern import RowPattern
+from mismeasure.inference.units.slots import patterns
 from mismeasure.model.description import Equation, Table
 from mismeasure.model.likelihoods.base import State
 
 
 def groups_of(rows: BoundTable, supplied: frozenset[str], most: int) -> Iterator[tuple[Array, RowPattern]]:
     """Groups of at most `most` rows that share a pattern, each with its positions."""
-    for alike in patterns(rows, supplied):
+    for alike in patterns(rows, supplied, padded=False):
         for chosen in np.array_split(alike, -(-len(alike) // most)):
             yield chosen, RowPattern(rows.take(chosen), supplied, {})
 

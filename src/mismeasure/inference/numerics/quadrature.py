@@ -75,6 +75,36 @@ def gaussian_rule(dimension: int, with_means: bool) -> Rule:
 
 
 @cache
+def _degree_five_rule(dimension: int) -> Rule:
+    """The centre, and on the sphere of radius sqrt(d + 2) points that average any quintic there: a hexagon, an
+    icosahedron, or else the axes and the corners of a cube."""
+    eye, d = np.eye(dimension), dimension
+    if d == 2:
+        sphere, shares = np.array([f(np.arange(6) * np.pi / 3) for f in (np.cos, np.sin)]), np.full(6, 1 / 6)
+    elif d == 3:
+        edge = np.array([[0, a, b * (1 + math.sqrt(5)) / 2] for a in (1, -1) for b in (1, -1)]).T
+        sphere, shares = np.hstack([np.roll(edge, k, 0) for k in range(3)]), np.full(12, 1 / 12)
+    else:
+        corners = 2.0 * np.indices([2] * d).reshape(d, -1) - 1
+        sphere = np.hstack([eye, -eye, corners])
+        shares = np.repeat([1 / d, d / 2**d], [2 * d, 2**d]) / (d + 2)
+    nodes = np.hstack([0 * eye[:, :1], math.sqrt(d + 2) * sphere / np.linalg.norm(sphere, axis=0)])
+    return Rule(nodes, np.log(np.append(2, d * shares) / (d + 2)) + 0.5 * (d * LOG_TWO_PI + (nodes**2).sum(0)))
+
+
+def count_cluster_nodes(dimension: int, level: int) -> int:
+    return count_nodes(dimension, level, False) if level > 0 else len(cluster_rule(dimension, level, 1).log_weights)
+
+
+def cluster_rule(dimension: int, level: int, units: int) -> Rule:
+    """`rule`, but levels 0 and -1 are the smallest rules of degree five and three. Every node costs a pass over all a
+    cluster's rows, and the more rows it has, the closer it is to Gaussian."""
+    if level < 0:
+        return gaussian_rule(dimension, True)
+    return _degree_five_rule(dimension) if level == 0 and dimension > 1 else rule(dimension, level, units)
+
+
+@cache
 def sobol(dimension: int, count: int) -> Array:
     """The first `count` points, a power of two, of a fixed scrambled Sobol sequence: shape (count, dimension)."""
     from scipy.stats import qmc
@@ -141,7 +171,8 @@ def average(shares: Array, values: Array) -> Array:
     """The mean over the first axis of `shares`. Values at nodes that have no weight may have overflowed."""
     if np.ndim(values) < shares.ndim:
         return values
-    mean = (shares * values).sum(0)
+    is_large = shares.size > 4096 and np.shape(values) == shares.shape  # where a temporary costs more than einsum
+    mean = np.einsum("n...,n...->...", shares, values) if is_large else (shares * values).sum(0)
     return mean if math.isfinite(mean.sum()) else np.where(shares > 0, shares * values, 0.0).sum(0)
 
 

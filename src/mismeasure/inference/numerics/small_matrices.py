@@ -3,6 +3,7 @@
 An entry that all rows share stays small, so the work on it is done once.
 """
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -40,16 +41,31 @@ def cholesky(matrix: Matrix) -> Matrix:
     return factor
 
 
-def dot(left: list[Numeric], right: list[Numeric]) -> Numeric:
+def inverse_root(matrix: Matrix, least: Sequence[Numeric]) -> Matrix:
+    """The rows of the lower triangular K for which K'K is the inverse. Only the lower triangle is read.
+
+    A pivot that is negative counts by its size, and none is below `least`, so any matrix gets a positive inverse.
+    """
+    root: Matrix = []
+    for k, row in enumerate(matrix):
+        solved = [dot(earlier, row) for earlier in root]
+        scale = 1 / np.sqrt(np.maximum(np.abs(row[k] - dot(solved, solved)), least[k]))
+        root.append([-scale * dot(solved[j:], [earlier[j] for earlier in root[j:]]) for j in range(k)] + [scale])
+    return root
+
+
+def dot(left: Sequence[Numeric], right: Sequence[Numeric]) -> Numeric:
     """The sum of products, as far as the shorter list goes."""
     return total([times(a, b) for a, b in zip(left, right)])
 
 
 def times(left: Numeric, right: Numeric) -> Numeric:
-    """The product, with no pass over an array where one side is the float 1."""
-    if type(left) is float and left == 1.0:
-        return right
-    return left if type(right) is float and right == 1.0 else left * right
+    """The product, with no pass over an array where one side is the float 0 or 1."""
+    if type(left) is float and left in (0.0, 1.0):
+        return right if left else 0.0
+    if type(right) is float and right in (0.0, 1.0):
+        return left if right else 0.0
+    return left * right
 
 
 def total(parts: list[Numeric]) -> Numeric:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.inference.coordinates import Coordinates
+from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.numerics.small_matrices import times, total
 from mismeasure.model.description import Equation, Function, Latent, Link, Table, Term
 from mismeasure.model.likelihoods.base import Likelihood, State, refuse_rows
@@ -19,11 +20,15 @@ def _take(values: Array | None, rows: Selection) -> Array | None:
     return None if values is None else values[rows]
 
 
+def is_constant(values: Array) -> bool:
+    return bool(values[0] == values[-1] and (values == values[0]).all())
+
+
 @dataclass(frozen=True, eq=False)
 class BoundTerm:
-    """`column` is None where the coefficient is one."""
+    """`column` is None where the coefficient is one. The term of a slot has a column for each row."""
 
-    column: int | None
+    column: int | Array | None
     varies: bool
     weight: Array | None
     plain: tuple[str, ...]
@@ -36,11 +41,33 @@ class BoundTerm:
         return frozenset(repeated.union(*(f.variables for f in self.functions)))
 
     @cached_property
+    def variables(self) -> frozenset[str]:
+        return self.curved.union(self.plain)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether its only factor is one variable as it stands."""
+        return len(self.plain) == 1 and not self.functions
+
+    @cached_property
     def typical_weight(self) -> float:
         return 1.0 if self.weight is None else float(np.abs(self.weight).mean())
 
     def coefficient(self, scalars: Array) -> Numeric:
+        if isinstance(self.column, np.ndarray):
+            return self._by_column.gather(scalars)
         return 1.0 if self.column is None else scalars[:, self.column, None]
+
+    @cached_property
+    def _by_column(self) -> SegmentSum:
+        return SegmentSum(np.asarray(self.column))
+
+    def add_scores(self, scores: Array, gradient: Array) -> None:
+        """Sum the rows' scores for the coefficient into the gradient in the scalars."""
+        if isinstance(self.column, np.ndarray):
+            self._by_column.add(scores, gradient)
+        else:
+            gradient[..., self.column] += scores.sum(-1)
 
     def multiplier(self, values: Mapping[str, Numeric]) -> Numeric:
         """The weight times the factors, leaving out any plain factor that `values` lacks."""
@@ -101,13 +128,17 @@ class BoundEquation:
 
     @cached_property
     def variables(self) -> frozenset[str]:
-        names = {name for term in self.terms for name in (*term.plain, *term.curved)} | self.in_sd
+        names = {name for term in self.terms for name in term.variables} | self.in_sd
         return frozenset(names if self.response is None else {*names, self.response})
+
+    @cached_property
+    def has_parameters(self) -> bool:
+        return bool(len(self.coefficients) or self.estimated or any(t.varies for t in (*self.terms, *self.log_sd)))
 
     @cached_property
     def in_sd(self) -> frozenset[str]:
         """The variables on which a Gaussian equation's sd depends."""
-        return frozenset(name for term in self.log_sd for name in (*term.plain, *term.curved))
+        return frozenset(name for term in self.log_sd for name in term.variables)
 
     @cached_property
     def curved(self) -> frozenset[str]:
@@ -128,8 +159,7 @@ class BoundEquation:
     def compacted(self) -> "BoundEquation":
         """With each constant column cut to one entry, so that what follows from it is computed once."""
         columns = {
-            name: values[:1] if name != "y" and values[0] == values[-1] and (values == values[0]).all() else values
-            for name, values in self.columns.items()
+            name: values[:1] if name != "y" and is_constant(values) else values for name, values in self.columns.items()
         }
         return replace(self, columns=columns, design=np.ascontiguousarray(self.design))
 

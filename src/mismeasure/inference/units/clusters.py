@@ -1,22 +1,32 @@
 """Chunks of a model that are evaluated in one go: a group of independent rows, or a run of clusters."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from mismeasure.arrays import Array
+from mismeasure.arrays import Array, Numeric
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.segment_sum import SegmentSum
-from mismeasure.inference.units.bound_model import Prepared
-from mismeasure.inference.units.cluster_modes import Density, find_modes, spread, stencil
+from mismeasure.inference.numerics.small_matrices import Matrix
+from mismeasure.inference.units.cluster_modes import (
+    MOST_STEPS,
+    ClusterSearch,
+    Density,
+    Derivatives,
+    by_newton,
+    by_stencil,
+    spread,
+    stencil,
+)
+from mismeasure.inference.units.gaussian_conditioning import PreparedRows
 from mismeasure.inference.units.request import LEVELS, Request, Resolution
 from mismeasure.inference.units.row_pattern import PatternMeans, RowPattern
 from mismeasure.model.description import Latent
 from mismeasure.model.priors import LOG_TWO_PI
 
-Given = Callable[[Array, Request], tuple[Array, list[PatternMeans]]]
+NEWTON_STEPS = 3  # that a search for the clusters' modes usually takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,19 +68,31 @@ class UnitChunk:
         )
 
     def most_nodes(self, resolution: Resolution) -> int:
-        own = quadrature.count_nodes(len(self.latents), resolution.cluster, False)
-        return max(own, *(part.pattern.row_nodes(resolution) for part in self.parts))
+        return max(self._nodes(Request(resolution)), *(part.pattern.row_nodes(resolution) for part in self.parts))
+
+    def _nodes(self, request: Request) -> int:
+        if not self.latents:
+            return 1
+        level = -1 if self.is_gaussian and not request.moments else request.resolution.cluster
+        return quadrature.count_cluster_nodes(len(self.latents), level)
+
+    @cached_property
+    def _is_linear(self) -> bool:
+        return all(part.pattern.is_linear_in(frozenset(part.shared)) for part in self.parts)
 
     def width(self, request: Request) -> float:
-        nodes = quadrature.count_nodes(len(self.latents), request.resolution.cluster, False) if self.latents else 1
-        if self.is_gaussian and not request.moments:
-            nodes = stencil(len(self.latents))[0].shape[1]
-        if self.latents and request.rng is not None:
-            nodes = max(nodes, self._draw_nodes(request))
-        return nodes * sum(m.pattern.width(request.value_only if self.latents else request) for m in self.parts)
+        """Roughly the entries in the largest array, for each parameter point."""
+        if not self.latents:
+            return self.parts[0].pattern.width(request)
+        nodes = max(self._nodes(request), 0 if request.rng is None else self._draw_nodes(request))
+        return nodes * sum(part.pattern.width(request.value_only) for part in self.parts)
 
     def cost(self, request: Request) -> float:
-        return self.width(request)
+        """Of one evaluation, in the units of `RowPattern.cost`."""
+        search = 0 if not self.latents else 1 if self.is_gaussian else NEWTON_STEPS
+        if self.latents and not self._is_linear and request.resolution.cluster > 0:
+            search += len(stencil(len(self.latents))[1])
+        return (self._nodes(request) + search) * sum(part.pattern.cost(request.resolution) for part in self.parts)
 
     def _draw_nodes(self, request: Request) -> int:
         if self.is_gaussian and request.picks is None:
@@ -87,48 +109,43 @@ class UnitChunk:
             (part,) = self.parts
             log, means = part.pattern.integrate(prepared[0], part.from_field(sites), shape, request)
             return log, [PatternMeans(part.pattern, prepared[0], means)]
-        given = self._given(self.parts, prepared, sites)
-        # The search only places the nodes, so a coarser rule serves within it.
-        rough = Request(request.resolution._replace(**{k: max(getattr(request.resolution, k) - 1, 0) for k in LEVELS}))
-
-        def density_at(parts: Sequence[ChunkPart], points: Array | None) -> Density:
-            if points is None:
-                own = given if parts is self.parts else self._given(parts, prepared, sites)
-            else:
-                ready = [part.pattern.prepare(scalars[points]) for part in parts]
-                own = self._given(parts, ready, None if sites is None else sites[:, points])
-            return lambda nodes: own(nodes, rough)[0]
-
+        given = _GivenClusters(self.latents, self.parts, prepared, sites)
         searched = (1, *shape[1:]) if request.small_shifts and not self.is_gaussian else shape
-        centre = np.broadcast_to(np.stack([v.guess for v in self.latents], -1), (*searched, len(self.latents)))
+        found = self._find_modes(given, scalars, searched, request.resolution)
+        return self._over_clusters(
+            given, np.broadcast_to(found.centre, (*shape, len(self.latents))), found.root, request
+        )
+
+    def _find_modes(
+        self, given: "_GivenClusters", scalars: Array, shape: tuple[int, ...], resolution: Resolution
+    ) -> ClusterSearch:
+        """The search only places the nodes, so a coarser rule serves within it."""
+        rough = resolution._replace(**{kind: max(getattr(resolution, kind) - 1, 0) for kind in LEVELS})
+        centre = np.broadcast_to(np.stack([v.guess for v in self.latents], -1), (*shape, len(self.latents)))
         spreads = np.array([latent.scale for latent in self.latents])
-        scales = 1 / np.maximum(1 / spreads, self._steepness(prepared))
+        scales = 1 / np.maximum(1 / spreads, self._steepness(given.prepared))
+
+        def derivatives_at(of: _GivenClusters, points: Array | None) -> Derivatives:
+            return partial(of.at(scalars, points).derivatives, rough)
+
+        def density_at(points: Array | None) -> Density:
+            own = given.at(scalars, points)
+            return lambda nodes: own.integrate(nodes, Request(rough))[0]
+
         # A guess could lie far up an exponential wall. Then start from the values' own law, whose parts come first.
         if (scales < 0.5 * spreads).any():
-            laws = [part for part in self.parts if self.latents[0].name in part.shared]
-            centre = find_modes(partial(density_at, laws), centre, spreads, False)[0]
-        centre, root = find_modes(partial(density_at, self.parts), centre, scales, self.is_gaussian)
-        return self._over_clusters(given, np.broadcast_to(centre, (*shape, len(self.latents))), root, request)
+            laws = sum(self.latents[0].name in part.shared for part in self.parts)
+            own = replace(given, parts=self.parts[:laws], prepared=given.prepared[:laws])
+            centre = by_newton(partial(derivatives_at, own), ClusterSearch.at(centre, spreads), spreads, False)[
+                0
+            ].centre
+        start, steps = ClusterSearch.at(centre, scales), MOST_STEPS if self._is_linear else 2 * NEWTON_STEPS
+        found, is_settled = by_newton(partial(derivatives_at, given), start, spreads, self.is_gaussian, steps)
+        if self._is_linear or (is_settled and resolution.cluster <= 0):
+            return found
+        return by_stencil(density_at, ClusterSearch.at(found.centre, scales, found.root))
 
-    def _given(self, parts: Sequence[ChunkPart], prepared: list[list[Prepared]], sites: Array | None) -> Given:
-        """The parts' integrals as a function of the clusters' values. Nodes with a shift axis of length one are
-        evaluated at the first shift alone."""
-        outside = [part.from_field(sites) for part in parts]
-
-        def given(nodes: Array, request: Request) -> tuple[Array, list[PatternMeans]]:
-            log, values = self._fill_known(nodes)
-            outcomes = []
-            for part, ready, supplied in zip(parts, prepared, outside):
-                supplied = {name: shifts[: nodes.shape[-3]] for name, shifts in supplied.items()}
-                supplied |= {name: part.unit.gather(values[j]) for name, j in part.shared.items()}
-                own, means = part.pattern.integrate(ready, supplied, (*log.shape[:-1], part.pattern.size), request)
-                part.unit.add(own, log)
-                outcomes.append(PatternMeans(part.pattern, ready, means))
-            return log, outcomes
-
-        return given
-
-    def _steepness(self, prepared: list[list[Prepared]]) -> Array:
+    def _steepness(self, prepared: Sequence[PreparedRows]) -> Array:
         """How fast each shared value moves a log or logit predictor, as (batch, 1, value)."""
         slopes = [np.zeros((1, 1)) for _ in self.latents]
         for part, ready in zip(self.parts, prepared):
@@ -136,7 +153,58 @@ class UnitChunk:
                 slopes[j] = np.maximum(slopes[j], part.pattern.steepness(ready, name))
         return np.stack(np.broadcast_arrays(*slopes), -1)
 
-    def _fill_known(self, nodes: Array) -> tuple[Array, list[Array]]:
+    def _over_clusters(
+        self, given: "_GivenClusters", centre: Array, root: Array, request: Request
+    ) -> tuple[Array, list[PatternMeans]]:
+        shape, size, level = centre.shape[:-1], len(self.latents), request.resolution.cluster
+        if self.is_gaussian and request.rng is None and not request.moments:
+            rule = quadrature.gaussian_rule(size, bool(request.order)).aligned(len(shape))
+        elif request.rng is None:
+            rule = quadrature.cluster_rule(size, level, self.size).aligned(len(shape))
+        else:
+            rule = quadrature.random_rule(size, self._draw_nodes(request), shape, request.rng)
+        nodes = spread(centre, root, rule.nodes)
+        log, outcomes = given.integrate(nodes, request if request.rng is None else request.value_only)
+        log, shares = quadrature.normalise(log + rule.log_weights)
+        log += _log_determinant(root)
+        if request.picks is not None:
+            values = given.fill_known(np.array(quadrature.pick_at(shares, list(nodes), request.picks)))[1]
+            outcomes[0].means.update({("picked", v.name): value for v, value in zip(self.latents, values)})
+            return log, outcomes[:1]
+        if request.rng is not None:
+            return log, given.integrate(np.array(quadrature.pick(shares, list(nodes), request.rng)), request)[1]
+        for part, outcome in zip(self.parts, outcomes):
+            own = part.unit.gather(shares) if outcome.means else shares
+            outcome.means.update({key: quadrature.average(own, mean) for key, mean in outcome.means.items()})
+        return log, outcomes
+
+
+def _log_determinant(root: Array) -> Array:
+    if np.tril(root, -1).any():
+        return np.linalg.slogdet(root)[1]
+    return np.log(np.abs(np.prod([root[..., i, i] for i in range(root.shape[-1])], axis=0)))
+
+
+@dataclass(frozen=True, eq=False)
+class _GivenClusters:
+    """The integrals of some parts as a function of their clusters' values, which have the axes (value, ..., cluster).
+
+    Values with a shift axis of length one are evaluated at the first shift of the sites alone.
+    """
+
+    latents: Sequence[Latent]
+    parts: Sequence[ChunkPart]
+    prepared: Sequence[PreparedRows]
+    sites: Array | None
+
+    def at(self, scalars: Array, points: Array | None) -> "_GivenClusters":
+        """At some points of the batch, or at all."""
+        if points is None:
+            return self
+        prepared = [part.pattern.prepare(scalars[points]) for part in self.parts]
+        return replace(self, prepared=prepared, sites=None if self.sites is None else self.sites[:, points])
+
+    def fill_known(self, nodes: Array) -> tuple[Array, list[Array]]:
         """Where a value is known its axis is idle, and gets a density that integrates to one."""
         log, values = np.zeros(nodes.shape[1:]), list(nodes)
         for j, latent in enumerate(self.latents):
@@ -146,27 +214,32 @@ class UnitChunk:
                 values[j] = np.where(np.isnan(latent.known), nodes[j], latent.known)
         return log, values
 
-    def _over_clusters(
-        self, given: Given, centre: Array, root: Array, request: Request
-    ) -> tuple[Array, list[PatternMeans]]:
-        shape, size, level = centre.shape[:-1], len(self.latents), request.resolution.cluster
-        if self.is_gaussian and request.rng is None and not request.moments:
-            rule = quadrature.gaussian_rule(size, bool(request.order)).aligned(len(shape))
-        elif request.rng is None:
-            rule = quadrature.rule(size, level, self.size).aligned(len(shape))
-        else:
-            rule = quadrature.random_rule(size, self._draw_nodes(request), shape, request.rng)
-        nodes = spread(centre, root, rule.nodes)
-        log, outcomes = given(nodes, request if request.rng is None else request.value_only)
-        log, shares = quadrature.normalise(log + rule.log_weights)
-        log += np.log(np.abs(root[..., 0, 0] if size == 1 else np.linalg.det(root)))
-        if request.picks is not None:
-            values = self._fill_known(np.array(quadrature.pick_at(shares, list(nodes), request.picks)))[1]
-            outcomes[0].means.update({("picked", v.name): value for v, value in zip(self.latents, values)})
-            return log, outcomes[:1]
-        if request.rng is not None:
-            return log, given(np.array(quadrature.pick(shares, list(nodes), request.rng)), request)[1]
-        for part, outcome in zip(self.parts, outcomes):
-            own = part.unit.gather(shares) if outcome.means else shares
-            outcome.means.update({key: quadrature.average(own, mean) for key, mean in outcome.means.items()})
+    def integrate(self, nodes: Array, request: Request, newton: bool = False) -> tuple[Array, list[PatternMeans]]:
+        log, values = self.fill_known(nodes)
+        outcomes = []
+        for part, ready in zip(self.parts, self.prepared):
+            supplied = part.from_field(None if self.sites is None else self.sites[: nodes.shape[-3]])
+            supplied |= {name: part.unit.gather(values[j]) for name, j in part.shared.items()}
+            if newton:
+                request = replace(request, newton={name: self.latents[j].scale for name, j in part.shared.items()})
+            own, means = part.pattern.integrate(ready, supplied, (*log.shape[:-1], part.pattern.size), request)
+            part.unit.add(own, log)
+            outcomes.append(PatternMeans(part.pattern, ready, means))
         return log, outcomes
+
+    def derivatives(self, resolution: Resolution, centre: Array) -> tuple[Array, list[Numeric], Matrix]:
+        """Each cluster's log density, its score, and the lower triangle of its information."""
+        log, outcomes = self.integrate(centre, Request(resolution), newton=True)
+        score, information = np.zeros(centre.shape), np.zeros((len(centre), *centre.shape))
+        for part, outcome in zip(self.parts, outcomes):
+            for (kind, *names), mean in outcome.means.items():
+                at = sorted((part.shared[name] for name in names), reverse=True)
+                is_alias = len(set(at)) < len(set(names))  # two names for one value: the pair comes in both orders
+                part.unit.add(2 * mean if is_alias else mean, (score if kind == "variable" else information)[*at])
+        for j, latent in enumerate(self.latents):
+            if latent.known is not None:
+                is_idle = ~np.isnan(latent.known)
+                information[j, ..., is_idle] = information[:, j, ..., is_idle] = 0.0
+                information[j, j, ..., is_idle] = latent.scale**-2.0
+                score[j] = np.where(is_idle, (latent.guess - centre[j]) / latent.scale**2, score[j])
+        return log, list(score), [list(row) for row in information]

@@ -5,15 +5,20 @@ depend on z; its predictor is then Gaussian, so a single dimension of quadrature
 Scores are posterior means of the complete-data scores (Fisher's identity), and need only the first two moments of z.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.inference.numerics.small_matrices import Matrix, cholesky, dot, invert, times, total
 from mismeasure.inference.units.adaptive_hermite import Tilted, tilt
-from mismeasure.inference.units.bound_model import BoundEquation, Prepared
+from mismeasure.inference.units.bound_model import BoundEquation, BoundTerm, Prepared
+from mismeasure.inference.units.genz import Bounds
+from mismeasure.inference.units.joint_normal import Quadratic
+from mismeasure.inference.units.propagation import propagate
 from mismeasure.model.priors import LOG_TWO_PI
 
 Means: TypeAlias = dict[tuple[Any, ...], Numeric]
@@ -36,11 +41,11 @@ class _Linear:
         self.loadings: dict[int, Numeric] = {}
         known = prepared.base
         for coefficient, multiplier, j in zip(prepared.coefficients, self.multipliers, self.positions):
-            product = times(coefficient, multiplier)
+            value = times(coefficient, multiplier)
             if j is None:
-                known = total([known, product])
+                known = total([known, value])
             else:
-                self.loadings[j] = total([self.loadings.get(j, 0.0), product])
+                self.loadings[j] = total([self.loadings.get(j, 0.0), value])
         response = equation.response
         if not equation.is_gaussian:
             self.state = self.state if response is None else {**self.state, "y": values[response]}
@@ -57,30 +62,51 @@ class _Linear:
         return total([self.known, self.along(z)])
 
 
+class PreparedRows(NamedTuple):
+    """Some equations at a batch of parameter values, and those that were gathered into one normal."""
+
+    equations: Sequence[tuple[BoundEquation, Prepared]]
+    joint: Quadratic | None
+
+
 class GaussianConditional:
     """The integral over the `hidden` values of a group of rows, and their posterior.
 
     `log` is the log of the integral. `order` is the highest moment of the hidden values that will be asked for.
+    Hidden values that have `bounds` make it approximate: see `propagate`.
     `anchors` holds extra Gaussian factors (mean, precision), which shape the posterior and are left out of `log`.
     `guesses` stand in for hidden values on which an sd depends, when only a rough posterior is wanted.
     """
 
     def __init__(
         self,
-        equations: Sequence[tuple[BoundEquation, Prepared]],
+        rows: PreparedRows,
         values: Values,
         hidden: Mapping[str, int],
         level: int,
         order: int,
+        bounds: Mapping[int, Bounds],
         anchors: Sequence[tuple[Array, float]] = (),
         guesses: Values | None = None,
     ) -> None:
-        self.values, self.hidden = values, hidden
-        self.lines = [_Linear(equation, prepared, values, hidden, guesses or {}) for equation, prepared in equations]
+        self.values, self.hidden, self.joint = values, hidden, rows.joint
+        self.lines = [_Linear(*pair, values, hidden, guesses or {}) for pair in rows.equations]
+        self._features = self.joint.features if self.joint else ()
+        self._positions = [hidden.get(feature.variable or "") for feature in self._features]
+        self._given_moves = [
+            0.0 if j is not None else total([feature.term.multiplier(values), -feature.origin])
+            for feature, j in zip(self._features, self._positions)
+        ]
         self.tilted: Tilted | None = None
+        self.sites: dict[int, tuple[Numeric, Numeric]] = {}
         self.mean, self.covariance, log_volume = self._fold(anchors)
-        parts = [line.equation.likelihood.constant(line.state) for line in self.lines]
-        parts = sorted([log_volume, *parts], key=np.size)
+        parts = [log_volume, *(line.equation.likelihood.constant(line.state) for line in self.lines)]
+        if bounds:
+            self.mean, self.covariance, log_cut, self.sites = propagate(self.mean, self.covariance, bounds)
+            parts.append(log_cut)
+        parts.sort(key=np.size)
+        if self.joint:
+            parts.append(self.joint.at(self._moves()))
         for line in self.lines:
             predictor = line.at(self.mean)
             if line.equation.is_gaussian:
@@ -93,6 +119,11 @@ class GaussianConditional:
         self._folded = self.mean, self.covariance
         if self.tilted and order:
             self._update(self.tilted)
+
+    def _moves(self) -> list[Numeric]:
+        """The mean of each open feature of the joint normal, less its guess."""
+        features = zip(self._features, self._positions, self._given_moves)
+        return [move if j is None else self.mean[j] - feature.origin for feature, j, move in features]
 
     @staticmethod
     def _full(predictor: Numeric, line: _Linear) -> Array:
@@ -108,6 +139,8 @@ class GaussianConditional:
         shift: list[Numeric] = [0.0] * size
         for i, (centre, weight) in enumerate(anchors):
             precision[i][i], shift[i] = weight, weight * centre
+        if self.joint:
+            self._add_joint(self.joint, precision, shift)
         for line in self.lines:
             for i, loading in line.loadings.items() if line.equation.is_gaussian else ():
                 weighted = times(line.state["precision"], loading)
@@ -117,6 +150,17 @@ class GaussianConditional:
                         precision[i][j] = total([precision[i][j], times(weighted, other)])
         covariance, log_determinant = invert(precision)
         return [dot(row, shift) for row in covariance], covariance, 0.5 * (size * LOG_TWO_PI - log_determinant)
+
+    def _add_joint(self, joint: Quadratic, precision: Matrix, shift: list[Numeric]) -> None:
+        """Its part of P is L, and of h its score where the hidden values are zero."""
+        features = zip(self._features, self._positions, self._given_moves)
+        at_zero = [move if j is None else -feature.origin for feature, j, move in features]
+        folded = [(feature, j) for feature, j in enumerate(self._positions) if j is not None]
+        for feature, i in folded:
+            shift[i] = total([shift[i], joint.score(feature, at_zero)])
+            for other, j in folded:
+                if j <= i:
+                    precision[i][j] = total([precision[i][j], joint.precision[feature][other]])
 
     def _integrate_predictor(self, line: _Linear, predictor: Numeric, level: int, order: int) -> Array:
         self._gain = [line.along(row) for row in self.covariance]  # S c: the covariance of z and the predictor
@@ -142,17 +186,17 @@ class GaussianConditional:
         """Each row's scores: for the parameters if asked, and for the given `variables`, named with their scales.
 
         Keys are (equation, "slope"), (equation, "term", k), (equation, "log_sd", k), (equation, "statistic", name) and
-        ("variable", name).
+        ("variable", name). For the joint normal they are the moments of its moves, ("joint", i) and ("joint", i, j).
         """
-        means: Means = {}
+        means = self._joint_scores(self.joint, parameters, variables) if self.joint else {}
         for line in self.lines:
             equation = line.equation
             touched = equation.variables.intersection(variables)
-            if not (touched or parameters):
+            if not (touched or (parameters and equation.has_parameters)):
                 continue
             slope, products, statistics = self._expectations(line, parameters)
             for k, (term, j) in enumerate(zip(equation.terms, line.positions)):
-                moved = sorted(touched.intersection((*term.plain, *term.curved)))
+                moved = sorted(touched & term.variables)
                 if moved or (parameters and term.varies):
                     score = slope if j is None else products(j)
                 if parameters and term.varies:
@@ -164,10 +208,86 @@ class GaussianConditional:
                 statistics = self._add_sd_scores(line, statistics["square"], parameters, variables, means)
             if equation.response in touched:
                 means["variable", equation.response] = means.get(("variable", equation.response), 0.0) - slope
-            if parameters:
+            if parameters and (len(equation.coefficients) or (equation.estimated and not equation.is_gaussian)):
                 means[equation.name, "slope"] = slope
+            if parameters:
                 means |= {(equation.name, "statistic", name): value for name, value in statistics.items()}
         return means
+
+    def _joint_scores(self, joint: Quadratic, parameters: bool, variables: Mapping[str, float]) -> Means:
+        means: Means = {}
+        moves = self._moves() if parameters or variables else []
+        for i, (feature, move, at) in enumerate(zip(self._features, moves, self._positions)):
+            for name in sorted(feature.term.variables.intersection(variables)):
+                change = times(feature.term.derivative(self.values, name, variables[name]), joint.score(i, moves))
+                means["variable", name] = total([means.get(("variable", name), 0.0), change])
+            if parameters:
+                means["joint", i] = move
+                for j, other in enumerate(self._positions[: i + 1]):
+                    spread = 0.0 if at is None or other is None else self.covariance[at][other]
+                    means["joint", i, j] = total([spread, move * moves[j]])
+        return means
+
+    def information(self, variables: Mapping[str, float]) -> Means:
+        """Minus the second derivatives of `log` in the `variables`, keyed ("information", a, b) for b up to a.
+
+        Let c be the derivatives of an equation's predictor in the variables, and L its loadings. The Gaussian equations
+        give sum tau c c' - p'S p, with p = sum tau L c'. The predictor that is integrated then moves by a = c - p'S L,
+        and adds -l'' a a'. That is exact where the variables enter linearly, and Gauss-Newton's where they do not.
+        """
+        parts: dict[tuple[str, str], list[Numeric]] = defaultdict(list)
+        pulls: dict[str, list[Numeric]] = {name: [0.0] * len(self.hidden) for name in variables}
+
+        def add(weight: Numeric, left: Mapping[str, Numeric], right: Mapping[str, Numeric]) -> None:
+            for a, b in product(left, right):
+                if b <= a:
+                    parts[a, b].append(times(weight, times(left[a], right[b])))
+
+        def pull(weight: Numeric, j: int, changes: Mapping[str, Numeric]) -> None:
+            for name, change in changes.items():
+                pulls[name][j] = total([pulls[name][j], times(weight, change)])
+
+        integrated: dict[str, Numeric] = {}
+        for line in self.lines:
+            equation, ready = line.equation, line.prepared
+            means = (1.0 if j is None else self.mean[j] for j in line.positions)
+            changes = self._changes(equation.terms, map(times, ready.coefficients, means), variables)
+            if equation.is_gaussian:
+                if equation.response and equation.response in variables:
+                    changes[equation.response] = changes.get(equation.response, 0.0) - 1.0
+                add(line.state["precision"], changes, changes)
+                for j, loading in line.loadings.items() if changes else ():
+                    pull(times(line.state["precision"], loading), j, changes)
+                if in_sd := self._changes(equation.log_sd, ready.log_sd, variables):
+                    add(2 * line.state["count"], in_sd, in_sd)
+            elif line.loadings:
+                integrated = changes
+            elif changes:
+                add(-equation.likelihood.derivatives(self._full(line.known, line), line.state)[1], changes, changes)
+        moved = [self._changes([feature.term], [1.0], variables) for feature in self._features]
+        for changes, row in zip(moved, self.joint.precision if self.joint else ()):
+            for weight, others, at in zip(row, moved, self._positions):
+                add(weight, changes, others)
+                if at is not None:
+                    pull(weight, at, changes)
+        for a, b in product(variables, variables) if self.hidden else ():
+            if b <= a:
+                parts[a, b].append(-dot([dot(row, pulls[a]) for row in self._folded[1]], pulls[b]))
+        if self.tilted:
+            net = {name: total([integrated.get(name, 0.0), -dot(self._gain, pulls[name])]) for name in variables}
+            add(-self._curvature, net, net)
+        return {("information", *pair): total(sorted(own, key=np.size)) for pair, own in parts.items()}
+
+    def _changes(
+        self, terms: Sequence[BoundTerm], coefficients: Iterable[Numeric], variables: Mapping[str, float]
+    ) -> dict[str, Numeric]:
+        """The derivative of a sum of terms in each of the variables that it holds."""
+        changes: dict[str, Numeric] = {}
+        for term, coefficient in zip(terms, coefficients):
+            for name in sorted(term.variables.intersection(variables)):
+                change = times(coefficient, term.derivative(self.values, name, variables[name]))
+                changes[name] = total([changes.get(name, 0.0), change])
+        return changes
 
     def _add_sd_scores(
         self, line: _Linear, square: Numeric, parameters: bool, variables: Mapping[str, float], means: Means
@@ -182,7 +302,7 @@ class GaussianConditional:
         for k, (term, coefficient) in enumerate(zip(equation.log_sd, line.prepared.log_sd)):
             if parameters and term.varies:
                 means[equation.name, "log_sd", k] = times(term.multiplier(self.values), score)
-            for name in sorted({*term.plain, *term.curved}.intersection(variables)):
+            for name in sorted(term.variables.intersection(variables)):
                 change = times(coefficient, term.derivative(self.values, name, variables[name]))
                 means["variable", name] = total([means.get(("variable", name), 0.0), times(change, score)])
         return {"square": squares - state["scatter"] / line.prepared.state["sigma"] ** 2}

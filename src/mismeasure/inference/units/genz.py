@@ -1,5 +1,7 @@
 """Nodes for values that cannot be folded: those that are bounded, or that enter non-linearly."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
@@ -10,22 +12,34 @@ from mismeasure.inference.numerics.small_matrices import Matrix, cholesky, dot, 
 Bounds = tuple[Array | None, Array | None]
 
 
-def place(rule: Rule, mean: list[Numeric], covariance: Matrix, bounds: list[Bounds]) -> tuple[list[Array], Array]:
+def place(
+    rule: Rule,
+    mean: list[Numeric],
+    covariance: Matrix,
+    bounds: list[Bounds],
+    sites: Mapping[int, tuple[Numeric, Numeric]],
+) -> tuple[list[Array], Array]:
     """Carry a standard rule onto N(mean, covariance) cut to the bounds, one value after another (Genz's transform).
 
+    The normal may hold Gaussian `sites` that stand for the bounds. Each value's own is then divided out before it is
+    cut, and those of the later values steer it to where they too can be met, which keeps the weights nearly equal.
     Returns each value at the nodes, and log weights for plain integration over the bounded region.
     """
     noise: list[Array] = []
     values, log_weights = [], [rule.log_weights]
-    for node, centre, row, (lower, upper) in zip(rule.nodes, mean, cholesky(covariance), bounds):
-        centre, scale = total([centre, dot(noise, row)]), row[-1]
+    for i, (node, centre, row, (lower, upper)) in enumerate(zip(rule.nodes, mean, cholesky(covariance), bounds)):
+        centre = expected = total([centre, dot(noise, row)])
+        scale = row[-1]
+        if i in sites:
+            widening = 1 / (1 - sites[i][0] * scale * scale)
+            centre, scale = widening * (centre - sites[i][1] * scale * scale), scale * np.sqrt(widening)
         if lower is not None or upper is not None:
             ends = [None if bound is None else (bound - centre) / scale for bound in (lower, upper)]
             cut, log_mass = _truncate(node, *ends)
             log_weights.append(log_mass + 0.5 * (cut * cut - node * node))
             node = cut
-        noise.append(node)
         values.append(centre + scale * node)
+        noise.append((values[-1] - expected) / row[-1] if i in sites else node)
         log_weights.append(np.log(scale))
     return values, total(sorted(log_weights, key=np.size))
 

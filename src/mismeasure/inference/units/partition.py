@@ -11,7 +11,8 @@ from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.units.bound_model import BoundTable
 from mismeasure.inference.units.clusters import ChunkPart, UnitChunk
 from mismeasure.inference.units.plan import Nest, Plan, is_gaussian
-from mismeasure.inference.units.row_pattern import RowPattern, patterns
+from mismeasure.inference.units.row_pattern import RowPattern
+from mismeasure.inference.units.slots import patterns
 from mismeasure.model.description import Field, Latent, Link
 
 CHUNK_ROWS = 32768

@@ -1,5 +1,6 @@
 """What is asked of the unit integrals."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ class Resolution(NamedTuple):
 
 
 LEVELS = ("predictor", "row", "cluster")
-COARSEST = Resolution(predictor=0, row=1, cluster=0, adapted=0, truncated=0)
+COARSEST = Resolution(predictor=0, row=1, cluster=-1, adapted=0, truncated=0)
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,11 @@ class Request:
     picks: Array | None = None  # with `rng`: uniform numbers, each to draw the clusters' values and nothing else
     small_shifts: bool = False  # whether the sites' shifts are all so small that one set of nodes serves them
 
+    newton: Mapping[str, float] | None = None  # supplied variables, with their scales: their scores and information
+
     @property
     def order(self) -> int:
-        return 4 if self.moments else 2 if self.parameters or self.sites else 0
+        return 4 if self.moments else 2 if self.parameters or self.sites or self.newton else 0
 
     @property
     def value_only(self) -> "Request":
