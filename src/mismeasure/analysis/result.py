@@ -13,6 +13,7 @@ from mismeasure.analysis.assess.checking import bounded_by_defaults, check
 from mismeasure.analysis.assess.loo import Loo, leave_one_out
 from mismeasure.analysis.export.draws import Draws, to_arviz
 from mismeasure.analysis.predict.curves import Contrasts
+from mismeasure.analysis.predict.fields import study_surface
 from mismeasure.analysis.predict.forecast import Sampled
 from mismeasure.analysis.predict.prediction import predicting
 from mismeasure.estimators.methods.imputation import impute
@@ -72,7 +73,15 @@ class Fit(Picklable):
         effect, figures = effects[name], np.zeros((len(effects[name].levels), len(COLUMNS)))
         if effect.source is not None:
             figures = self.posterior.latent(effect.source)[effect.nodes]
-        return pd.DataFrame(figures, pd.Index(effect.levels, name=name), COLUMNS)
+        return pd.DataFrame(figures, effect.labels(name), COLUMNS)
+
+    def surface(self, name: str, at: Any = None) -> pd.DataFrame:
+        """A Matern field at the places in the table `at`, by default on a grid about its locations.
+
+        For a true variable with a field, it is the field plus the rest of its exposure model at its average.
+        """
+        with computing():
+            return study_surface(self.study, self.posterior, name, at)
 
     def ratio(
         self, name: str | None = None, *, per: Any = None, fold: Any = None, start: Any = None, at: Any = None
@@ -180,7 +189,7 @@ class Fit(Picklable):
     def plot(
         self, kind: str = "estimates", what: Any = None, *, figure: "Figure | None" = None, **options: Any
     ) -> "Figure":
-        """Draw "estimates", "marginals", "true_values", "curve", "survival" or "checks" on a matplotlib figure.
+        """Draw "estimates", "marginals", "true_values", "curve", "survival", "map" or "checks" on a figure.
 
         `what` names the parameters or variables, or for "survival" holds the rows. The options are those of `curve` and
         `survival`. `figure` is an empty one to draw on.

@@ -4,8 +4,11 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior, PCPrecision, PCRange, Prior
+from mismeasure.model.priors import GaussianPrior, PCPrecision, PCRange, Prior
 
+# The sds of the coefficients' default priors, in units of the predictor's scale.
+LEVEL_SD = 5.0  # of the predictor at the means of the columns
+SLOPE_SD = 2.5  # of the change in the predictor for one sd of a column
 LARGE_SPREAD = 3.0  # times the scale: an sd is above this with probability `TAIL`
 TAIL = 0.05
 LEAST_RANGE = 1 / 500  # of the locations' extent, for those that come in tight clusters

@@ -15,10 +15,6 @@ from mismeasure.options import CheckedConstructor
 
 LOG_TWO_PI = math.log(2 * math.pi)
 
-# The sds of the coefficients' default priors, in units of the predictor's scale.
-LEVEL_SD = 5.0  # of the predictor at the means of the columns
-SLOPE_SD = 2.5  # of the change in the predictor for one sd of a column
-
 
 @dataclass(frozen=True)
 class Prior(CheckedConstructor, ABC):

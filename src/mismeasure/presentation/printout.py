@@ -81,9 +81,10 @@ def _design(study: Study) -> Iterator[str]:
     if pieces := len(study.names(Role.BASELINE)):
         yield f"The baseline hazard has {counted(pieces, 'constant piece')}, which summary() lists."
     for name, effect in study.effects.items():
-        component = study.specification.effects.get(name)
+        component = effect.component and effect.component.component
         kind = "Random effect" if component is None else f"{type(component).__name__} effect"
-        yield f"{kind} {name}: {counted(len(effect.levels), 'level')}."
+        size = effect.component.extent if effect.component else counted(len(effect.levels), "level")
+        yield f"{kind} {name}: {size}."
 
 
 def _rows(study: Study) -> Iterator[str]:

@@ -14,6 +14,7 @@ from mismeasure.options import checked_options
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.pickling import Picklable
 from mismeasure.results.posterior import Posterior, infer
+from mismeasure.results.surfaces import require_spatial, surface_at
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +49,10 @@ class InlaResult(Picklable):
         else:
             figures = self.posterior.latent(effect.block.source)[effect.block.nodes]
         return pd.DataFrame(figures, effect.labels, COLUMNS)
+
+    def surface(self, name: str, at: Any = None) -> pd.DataFrame:
+        """A Matern field at the places in the table `at`, by default on a grid about its locations."""
+        return surface_at(self.posterior, require_spatial(self.compiled.effects.get(name), name), at)
 
     @property
     def log_marginal_likelihood(self) -> float:

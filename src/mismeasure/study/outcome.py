@@ -15,8 +15,9 @@ from mismeasure.study.formula.model_matrix import INTERCEPT, Design, freeze
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.predictor.default_priors import Scale
 from mismeasure.study.predictor.latent_terms import substitute
-from mismeasure.study.predictor.random_effects import random_terms, structured_terms
+from mismeasure.study.predictor.random_effects import random_terms
 from mismeasure.study.predictor.regression import Naming, Regression, design_of, finite_matrix
+from mismeasure.study.predictor.structured_effects import structured_terms
 from mismeasure.study.spec.specification import Specification
 
 OUTCOME = "outcome"  # the name of its equation
@@ -37,7 +38,7 @@ def add_outcome(builder: Builder, specification: Specification, response: Respon
         for column in design:
             builder.start(column.name, 0.0 if column.order else scale.level)
     effects = random_terms(builder, table, terms.groups, Naming(), scale.unit)
-    effects += structured_terms(builder, specification.effects, scale.unit)
+    effects += structured_terms(builder, table, specification.effects, Naming(), scale.unit)
     predictor = replace(regression.predictor().plus(effects), offset=response.offset)
     builder.add(table, predictor.equation(OUTCOME, model.likelihood, model.response, **model.hyperparameters))
     return design

@@ -8,8 +8,8 @@ from scipy import sparse
 from studies import NAMES, REPLICATES, arguments, cohort, fitted, new_rows
 
 import mismeasure as mm
+from mismeasure.model import default_priors
 from mismeasure.storage import netcdf
-from mismeasure.study.predictor import default_priors
 
 SAMPLES = Path(__file__).parent / "samples"
 

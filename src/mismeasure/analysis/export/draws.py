@@ -57,7 +57,7 @@ class Draws:
             values = (
                 drawn[effect.source][:, effect.nodes] if effect.source else np.zeros((self.count, len(effect.nodes)))
             )
-            labels = pd.Index(effect.levels)
+            labels = effect.labels().to_flat_index()
         return pd.DataFrame(values, columns=labels, copy=False)
 
     def table(self, include: Iterable[str]) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from mismeasure.analysis.arguments import computing
 from mismeasure.analysis.predict.contrasts import FormulaCovariate, covariate_names
+from mismeasure.analysis.predict.fields import spatial_fields
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.inference import PROBITS
@@ -16,6 +17,7 @@ from mismeasure.model.roles import Role
 from mismeasure.options import checked_options
 from mismeasure.presentation.plots.curves import plot_curves, plot_survival
 from mismeasure.presentation.plots.estimates import plot_estimates, plot_marginals
+from mismeasure.presentation.plots.maps import plot_maps
 from mismeasure.presentation.plots.true_values import TruePanel, plot_true_values
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.study import limits
@@ -149,6 +151,13 @@ def survival(
 
 
 @checked_options
+def maps(fit: "Fit", name: Any, figure: Figure | None) -> Figure:
+    fields = spatial_fields(fit.study)
+    name = _chosen(name, fields, fields, "Matern field")[0]
+    return plot_maps(name, fit.surface(name), fields[name], figure)
+
+
+@checked_options
 def checks(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
     if names is not None:
         raise ModelError("The plot of the checks takes no names.")
@@ -157,4 +166,4 @@ def checks(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
 
 PLOTS: dict[str, Callable[..., Figure]] = {
     plot.__name__: plot for plot in (estimates, marginals, true_values, curve, survival, checks)
-}
+} | {"map": maps}

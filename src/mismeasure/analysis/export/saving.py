@@ -17,6 +17,7 @@ from mismeasure.analysis.loading import KINDS
 from mismeasure.calibration.model.covariate import STORED
 from mismeasure.exceptions import DataError
 from mismeasure.inference import Approximation, Coordinates, LogPosterior, Resolution, make_plan
+from mismeasure.model.components import Mesh
 from mismeasure.model.parameters import Parameter
 from mismeasure.results.posterior import Posterior
 from mismeasure.storage import netcdf
@@ -78,7 +79,7 @@ def _log_density(posterior: Posterior) -> float:
 def restore(stored: netcdf.Stored, classes: Iterable[type]) -> "Fit":
     from mismeasure.analysis.result import Fit
 
-    known = [Columns, SavedCall, Parameter, *STORED, *PRIORS.values(), *EFFECTS.values(), *classes]
+    known = [Columns, SavedCall, Parameter, *STORED, *PRIORS.values(), *EFFECTS.values(), Mesh, *classes]
     content = stored.content([*known, *version_1.CLASSES])
     arguments = version_1.arguments(content) if stored.version == 1 else content["arguments"]
     study, parameters = _compile(content["data"], arguments, stored.version), content["parameters"]

@@ -70,6 +70,8 @@ class FormulaCovariate:
         known = [*covariate_names(study), *study.specification.effects]
         if not isinstance(name, str) or name not in known:
             raise ModelError(f"The formula has no covariate {name!r}. {suggest(name, known)}")
+        if name in study.specification.effects and study.effects[name].labels().nlevels > 1:
+            raise ModelError(f"{name!r} varies over several columns, so it has no curve. See random_effects({name!r}).")
         self.study, self.name, design = study, name, study.design
         self.positions = [j for j, column in enumerate(design) if name in variables(*column.factors)]
         self.design: tuple[Column, ...] = tuple(design[j] for j in self.positions)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from mismeasure.arrays import Array
 from mismeasure.inference import (
@@ -22,13 +24,16 @@ from mismeasure.model.description import Model, Table
 from mismeasure.model.likelihoods.base import State
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.results.posterior import Posterior
-from mismeasure.results.sampling import affordable, even_points, marginal_latents
+from mismeasure.results.sampling import Noise, affordable, even_points, marginal_latents
 from mismeasure.results.shared import fitted_latents
+from mismeasure.study import limits
 from mismeasure.study.data.columns import Coded, recode
 from mismeasure.study.outcome import OUTCOME
+from mismeasure.study.predictor.builder import RandomEffect
 from mismeasure.study.study import Study
 
 BLOCK_ENTRIES = 250_000
+MOST_KRIGED = 100_000_000
 ROW_BUDGET = 2.5e8  # entries of the unit integrals, over all rows and draws
 LATENT_BUDGET = 1e7  # in units of `LogPosterior.cost`
 
@@ -57,6 +62,11 @@ class Sampled:
         if not self._shared:
             self._shared = fitted_latents(self.posterior, self.points, self.study.shared)
         return self._shared[source]
+
+    @cached_property
+    def joint(self) -> dict[str, Array]:
+        """Draws whose entries are right together, and not only one by one, as kriging needs them."""
+        return marginal_latents(self.posterior, self.posterior.target, self.points, self.study.shared, "fit")
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,17 +112,35 @@ def shared_values(sampled: Sampled, new: Study, are_new: bool) -> dict[str, Arra
     known = {name: _fitted_entries(sampled.study, new, name) for name in new.shared if name not in fields}
     known = {name: np.full_like(entries, -1) if are_new else entries for name, entries in known.items()}
     wanted = [name for name, entries in known.items() if (entries < 0).any()]
-    values = {name: sampled.shared(name) for name in fields}
+    beyond = [effect for effect in new.effects.values() if effect.beyond]
+    shared = sampled.joint.__getitem__ if beyond else sampled.shared
+    values = {name: shared(name) for name in fields}
+    for effect in beyond:
+        values |= _with_new_points(sampled, effect)
     if wanted:
         target = LogPosterior(_without_outcome(new, sampled.posterior.model))
         target.resolution = sampled.posterior.target.resolution
         values |= marginal_latents(sampled.posterior, target, sampled.points, wanted, "new")
     for name, entries in known.items():
         if name not in values:
-            values[name] = sampled.shared(name)[:, entries]
+            values[name] = shared(name)[:, entries]
         elif (entries >= 0).any():
-            values[name][:, entries >= 0] = sampled.shared(name)[:, entries[entries >= 0]]
+            values[name][:, entries >= 0] = shared(name)[:, entries[entries >= 0]]
     return values
+
+
+def _with_new_points(sampled: Sampled, effect: RandomEffect) -> dict[str, Array]:
+    assert effect.source and effect.component and effect.beyond
+    (points, copy), fitted, coordinates = (
+        effect.beyond,
+        sampled.joint[effect.source],
+        sampled.posterior.target.coordinates,
+    )
+    limits.within(len(fitted) * len(points), MOST_KRIGED, "draws at new points", "Predict fewer rows at a time.")
+    scalars = dict(zip(coordinates.labels, coordinates.values(sampled.points).T))
+    mean, sd = effect.component.law_at(points, copy, fitted, scalars)
+    mean += sd * ndtri(Noise(sampled.posterior, len(fitted), effect.source).column(0))[:, None]
+    return {effect.source: np.hstack([fitted, mean])}
 
 
 def _fitted_entries(study: Study, new: Study, source: str) -> Array:

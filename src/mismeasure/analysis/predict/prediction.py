@@ -152,7 +152,8 @@ class _Usable(Frame):
             hidden |= _dependent_columns(study, name, source, name in readings)
         groups = {column for terms in specification.right_sides for group in terms.groups for column in group.columns}
         groups |= {error.by for error in specification.errors.values() if error.by}
-        groups |= set(specification.effects) - {field.name for field in study.model.fields}
+        fields = {field.name for field in study.model.fields}
+        groups |= {effect.columns(name)[0] for name, effect in specification.effects.items() if name not in fields}
         absent = sorted(name for name in groups if name not in source)
         if absent and not are_new:
             raise DataError(f"The new data have no column {absent[0]!r}. For rows in new groups, say groups='new'.")

@@ -9,10 +9,10 @@ import pandas as pd
 from mismeasure.calibration.checks.chain import Tie, rough_true
 from mismeasure.calibration.spec.scheme import LEVEL, OCCASION_SD, TRUE_SD, Scheme
 from mismeasure.exceptions import ModelError, suggest
-from mismeasure.model.components.base import spread_parameter
+from mismeasure.model.default_priors import level_prior, slope_prior, spread_parameter
 from mismeasure.model.likelihoods.power import DEFAULT_POWER, ROUGH_ERROR
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior, Prior
+from mismeasure.model.priors import Prior
 
 MINOR = 1 / 3  # of the readings' spread: the scale of reader, subject and occasion effects
 
@@ -58,14 +58,12 @@ def _of_method(scheme: Scheme, method: str, ties: Mapping[str, Tie], readings: p
         slope = own.slope / parent.slope
         intercept = own.intercept - slope * parent.intercept
         centring = {scheme.name(method, "slope"): (centre - intercept) / slope}
-        yield Parameter(
-            f"{method}~Intercept", GaussianPrior(centre, LEVEL_SD * unit), "coefficient", centring, intercept
-        )
-        yield Parameter(f"{method}~slope", GaussianPrior(0.0, LEVEL_SD * abs(slope)), start=slope)
+        yield Parameter(f"{method}~Intercept", level_prior(centre, unit), "coefficient", centring, intercept)
+        yield Parameter(f"{method}~slope", level_prior(0.0, abs(slope)), start=slope)
     if f"{method}~reader" not in scheme.share:
         for reader in instrument.readers if instrument.reader_effects == "fixed" else ():
             if reader != instrument.baseline:
-                yield Parameter(f"{method}~reader[{reader}]", GaussianPrior(0.0, SLOPE_SD * unit), "coefficient")
+                yield Parameter(f"{method}~reader[{reader}]", slope_prior(unit), "coefficient")
         if instrument.reader_effects == "random":
             yield _spread(f"{method}~reader_sd", MINOR * unit, 0.5)
     if instrument.has_subject_effects:
@@ -81,7 +79,7 @@ def _of_substudies(scheme: Scheme, ties: Mapping[str, Tie], readings: pd.DataFra
         values = readings["value"][(readings["method"] == anchor) & (readings["study"] == study)]
         centre, unit = float(values.mean()), float(values.std(ddof=0) or scheme.methods[anchor].spread)
         spreads.append(unit / abs(ties[anchor].slope))
-        yield Parameter(LEVEL(study), GaussianPrior(centre, LEVEL_SD * unit), "coefficient", start=centre)
+        yield Parameter(LEVEL(study), level_prior(centre, unit), "coefficient", start=centre)
         yield _spread(TRUE_SD(study), spreads[-1], 0.95)
     if scheme.has_occasions:
         yield _spread(OCCASION_SD, MINOR * max(spreads), 0.5)

@@ -2,17 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.model.default_priors import spread_parameter  # noqa: F401
-from mismeasure.model.description import Field, Table
+from mismeasure.model.description import Equation, Field, Table
 from mismeasure.model.likelihoods.base import refuse_rows
 from mismeasure.model.parameters import Parameter
 from mismeasure.options import CheckedConstructor
@@ -40,18 +39,45 @@ class Block:
     scale: float = 1.0
     predict: Callable[..., tuple[Array, Array]] | None = None
 
+    def renamed(self, names: Mapping[str, str]) -> "Block":
+        """With each of its parameters under a new name."""
+        inner = self.predict
+
+        def new(scalar: Any) -> Any:
+            return tuple(map(new, scalar)) if isinstance(scalar, tuple) else names.get(scalar, scalar)
+
+        def equation(one: Equation) -> Equation:
+            own = {key: new(value) for key, value in one.hyperparameters.items()}
+            terms = tuple(replace(term, coefficient=new(term.coefficient)) for term in one.terms)
+            return replace(one, coefficients=new(one.coefficients), terms=terms, hyperparameters=own)
+
+        def predict(levels: Array, copy: int, entries: Array, scalars: Mapping[str, Array]) -> tuple[Array, Array]:
+            assert inner is not None
+            return inner(levels, copy, entries, {old: scalars[name] for old, name in names.items()})
+
+        return replace(
+            self,
+            parameters=tuple(replace(one, name=new(one.name)) for one in self.parameters),
+            tables=tuple(replace(table, equations=tuple(map(equation, table.equations))) for table in self.tables),
+            fields=tuple(replace(field, parameters=new(field.parameters)) for field in self.fields),
+            amplitude=new(self.amplitude),
+            predict=inner and predict,
+        )
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Component(CheckedConstructor, ABC):
     """Latent values, one for each level of something.
 
-    `index` holds each row's level; `fit` takes it from the column that the effect is keyed by, which also gives the
-    `name`. `levels` lists every level in order, or counts them, where the rows do not show them all.
+    `index` holds each row's level; `fit` takes it from the column that `index` names, or else the one that the
+    effect is keyed by. `levels` lists every level in order, or counts them, where the rows do not show them all.
     """
 
     index: Any = None
     levels: Any = None
     name: str | None = None
+
+    is_continuous: ClassVar[bool] = False  # whether its levels are points, with values between them
 
     @abstractmethod
     def describe(self, name: str, levels: Array, scale: float) -> Block:
@@ -70,6 +96,23 @@ class Component(CheckedConstructor, ABC):
     def key(self) -> Any:
         """What places each row among the levels."""
         return self.index
+
+    @property
+    def longitude(self) -> int | None:
+        """Which coordinate is the longitude, if its levels are points on the Earth."""
+        return None
+
+    def key_columns(self, name: str) -> tuple[str, ...]:
+        """The columns that `fit` reads that from, for an effect of this name."""
+        return (self.index if isinstance(self.index, str) else name,)
+
+    def copy_columns(self, name: str) -> dict[str, str]:
+        for role in (role for role, key in self.copy_keys.items() if not isinstance(key, str)):
+            raise ModelError(f"In `fit`, the `{role}` of {name!r} is the name of a column.")
+        return self.copy_keys
+
+    def columns(self, name: str) -> tuple[str, ...]:
+        return *self.key_columns(name), *self.copy_columns(name).values()
 
     def as_levels(self, key: Any, name: str) -> pd.Index:
         """Each row's level, from something in the form of `key`."""

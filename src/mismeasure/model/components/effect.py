@@ -14,6 +14,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
 from mismeasure.model.components.base import Block, Component, as_index, locate
 from mismeasure.model.description import Link, Scalar, Term
+from mismeasure.wording import counted
 
 
 class Keys(NamedTuple):
@@ -45,6 +46,14 @@ class Effect:
     @property
     def size(self) -> int:
         return len(self.levels) * math.prod(map(len, self.component.copy_levels.values()))
+
+    @property
+    def extent(self) -> str:
+        """Its size in words."""
+        component = self.component
+        words = [counted(len(self.levels), "location" if component.is_continuous else "level")]
+        words += [f"in {counted(len(levels), role)}" for role, levels in component.copy_levels.items()]
+        return " ".join(words) + " on the Earth, with distances in km" * (component.longitude is not None)
 
     @cached_property
     def labels(self) -> pd.Index:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
+from mismeasure.model.default_priors import COLLINEAR
 from mismeasure.model.priors import Prior
 from mismeasure.study.checks.gross_errors import refuse_gross_errors
 from mismeasure.study.checks.identification import Identification
@@ -17,7 +18,6 @@ from mismeasure.study.checks.selection import refuse_enrolled
 from mismeasure.study.checks.two_sample import LEAST_PAIRS, MANY_ROWS, is_multiple, is_offset, is_opposed, is_steep
 from mismeasure.study.covariates.observations import Observations
 from mismeasure.study.covariates.variable import Sample, Variable
-from mismeasure.study.predictor.default_priors import COLLINEAR
 
 JUDGED_ROWS = 10_000
 ZERO_GAP = 4.0  # from zero to the least other value, in sds of the difference between two measurements

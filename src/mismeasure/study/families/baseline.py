@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from mismeasure.arrays import Array
+from mismeasure.model.default_priors import level_prior
+from mismeasure.model.priors import GaussianPrior
 from mismeasure.model.likelihoods import CoxLikelihood
-from mismeasure.model.priors import LEVEL_SD, GaussianPrior
 from mismeasure.study import limits
 from mismeasure.study.data.columns import recode
 from mismeasure.study.data.frames import Frame
@@ -62,7 +63,7 @@ def learn_baseline(response: Response, pieces: int | None) -> Baseline:
         rates = _crude_rates(knots[-1], entry, time, events)
         label = f"{levels[stratum]}," if columns else ""
         centres = enumerate(np.log(rates) - offset, 1)
-        priors |= {f"baseline[{label}{k}]": GaussianPrior(float(centre), LEVEL_SD) for k, centre in centres}
+        priors |= {f"baseline[{label}{k}]": level_prior(float(centre), 1.0) for k, centre in centres}
     return Baseline(columns, tuple(levels[k] for k in np.flatnonzero(counts)), tuple(knots), priors)
 
 

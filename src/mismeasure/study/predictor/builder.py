@@ -5,9 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import pandas as pd
+
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.model.components.base import Block, spread_parameter
+from mismeasure.model.components.base import Block
+from mismeasure.model.components.effect import Effect
+from mismeasure.model.default_priors import spread_parameter
 from mismeasure.model.description import Equation, Latent, Link, Model, Table
 from mismeasure.model.parameters import Derived, Parameter
 from mismeasure.model.priors import Prior
@@ -42,11 +46,20 @@ class TableBuilder:
 
 @dataclass(frozen=True, eq=False)
 class RandomEffect:
-    """A random or structured effect: level k has entry `nodes[k]` of `source`. With no source it is fixed at zero."""
+    """A random or structured effect: level k has entry `nodes[k]` of `source`. With no source it is fixed at zero.
+
+    A structured one has its settled `component`. In a replay, `beyond` holds the points and copies of the rows that lie
+    where the fit has no value. They link to entries past the source's end, which prediction must supply.
+    """
 
     levels: tuple[Any, ...]
     source: str | None
     nodes: Array
+    component: Effect | None = None
+    beyond: tuple[Array, Array] | None = None
+
+    def labels(self, name: str | None = None) -> pd.Index:
+        return pd.Index(self.levels, name=name) if self.component is None else self.component.labels
 
 
 @dataclass(eq=False)

@@ -13,11 +13,9 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
+from mismeasure.model.default_priors import explained_columns, level_prior, slope_prior, square_triangle
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import LEVEL_SD, SLOPE_SD, GaussianPrior
 from mismeasure.study.formula.model_matrix import Design
-
-COLLINEAR = 1e-11  # of a column's length: what rounding could leave of one that the others explain
 
 
 @dataclass(frozen=True)
@@ -40,18 +38,18 @@ class Residuals(NamedTuple):
     def default(self, position: int, names: list[str], kind: str, scale: Scale) -> Parameter:
         centring = {names[j]: float(self.loadings[position, j]) for j in np.flatnonzero(self.loadings[position])}
         if not self.design[position].order:
-            prior = GaussianPrior(scale.level, LEVEL_SD * scale.unit)
+            prior = level_prior(scale.level, scale.unit)
             return Parameter(names[position], prior, kind, centring | dict(scale.centring))
         has_level = any(not column.order for column in self.design)
         unit = scale.unit if has_level else float(np.hypot(scale.unit, scale.level))
-        prior = GaussianPrior(0.0, SLOPE_SD * unit / float(self.spreads[position]))
+        prior = slope_prior(unit, float(self.spreads[position]))
         return Parameter(names[position], prior, kind, centring)
 
     def refuse_collinear(self, free: list[int], where: str, remedy: str) -> None:
         """Refuse a column of `free` that those before it explain."""
-        triangle = self.triangle if len(free) == len(self.design) else _triangle(self.triangle[:, free])
+        triangle = self.triangle if len(free) == len(self.design) else square_triangle(self.triangle[:, free])
         lengths = np.sqrt((triangle**2).sum(0))
-        explained = np.flatnonzero(np.abs(np.diag(triangle)) <= COLLINEAR * lengths)
+        explained = explained_columns(triangle)
         if not len(explained):
             return
         j = explained[0]
@@ -66,7 +64,7 @@ class Residuals(NamedTuple):
 
 def residualise(design: Design, matrix: Array) -> Residuals:
     """`matrix` has a row for each column. The regressions are done on its triangular factor, which keeps all angles."""
-    triangle = _triangle(matrix.T) / np.sqrt(matrix.shape[1])
+    triangle = square_triangle(matrix.T) / np.sqrt(matrix.shape[1])
     residuals, loadings = triangle.copy(), np.zeros_like(triangle)
     peers: dict[frozenset, list[int]] = {}
     for position, column in enumerate(design):
@@ -79,14 +77,6 @@ def residualise(design: Design, matrix: Array) -> Residuals:
             loadings[np.ix_(below, own)] = weights
             residuals[:, own] -= residuals[:, below] @ weights
     return Residuals(design, triangle, np.sqrt((residuals**2).sum(0)), loadings)
-
-
-def _triangle(columns: Array) -> Array:
-    """The square R of a QR decomposition, with rows of zeros if there are too few rows."""
-    square = np.zeros((columns.shape[1],) * 2)
-    if columns.size:
-        square[: min(columns.shape)] = np.linalg.qr(columns, mode="r")
-    return square
 
 
 def _regress(columns: Array, targets: Array) -> Array:

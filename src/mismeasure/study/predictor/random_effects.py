@@ -1,23 +1,20 @@
 """Random coefficients, `(terms | group)`, and the structured components of `effects`."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.model.components.base import Component
 from mismeasure.model.description import Equation, Latent, Term
 from mismeasure.model.likelihoods import GaussianLikelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import BetaPrior
 from mismeasure.model.roles import Role
 from mismeasure.study import limits
-from mismeasure.study.data.columns import as_numbered
 from mismeasure.study.formula.expressions import Call
 from mismeasure.study.formula.model_matrix import INTERCEPT, Column, Design
 from mismeasure.study.formula.parser import Grouped
@@ -162,34 +159,3 @@ class _Conditional:
                 ]
             entry = matrix[self.column][self.row]
             return sds[self.row] * (np.sqrt(entry) if self.column == self.row else entry / sds[self.column])
-
-
-def structured_terms(builder: Builder, effects: Mapping[str, Component], unit: float) -> list[Term]:
-    terms = []
-    for name, component in effects.items():
-        seen = builder.frame.categories(name)
-        levels, block = builder.learn(("effect", name), partial(_describe, name, component, seen.levels, unit))
-        if builder.is_replay and not block.fields:  # independent levels, so new rows may bring new ones
-            levels, block = seen.levels, component.describe(name, pd.Index(seen.levels).to_numpy(), unit)
-        with builder.writing(Role.EFFECT):
-            for parameter in block.parameters:
-                builder.declare(parameter)
-        vanishes = block.amplitude is not None and builder.is_zero(block.amplitude)
-        for parameter in (builder.parameters[own.name] for own in block.parameters if vanishes):
-            if parameter.is_free:  # nothing informs it, so it must not be reported as an estimate
-                builder.parameters[parameter.name] = replace(parameter, prior=float(parameter.prior_quantile(0.5)))
-        builder.effects[name] = RandomEffect(levels, None if vanishes else block.source, block.nodes)
-        if not vanishes:
-            builder.blocks.append(block)
-            builder.rows.link(block.source, block.nodes[builder.rows.scope.codes(name, levels)])
-            terms.append(Term(1.0, (block.source,)))
-    return terms
-
-
-def _describe(name: str, component: Component, seen: tuple, unit: float) -> tuple:
-    own = component.all_levels(None)
-    if own is not None and pd.Index(own).dtype.kind in "if":  # a text file gives a graph's "01" as 1
-        seen = as_numbered(seen)
-    levels = component.all_levels(pd.Index(seen).to_numpy())
-    assert levels is not None
-    return tuple(pd.Index(levels).tolist()), component.describe(name, levels, unit)

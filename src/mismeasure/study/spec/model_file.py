@@ -21,15 +21,30 @@ LARGEST_FILE = 1_000_000
 DEEPEST = 6
 
 ERRORS = {name.lower(): make for name, make in error_models.CONSTRUCTORS.items()}
-EFFECTS = {name.lower(): getattr(components, name) for name in ("IID", "RW1", "RW2", "AR1", "Besag", "BYM2", "Generic")}
+EFFECTS = {
+    name.lower(): getattr(components, name)
+    for name in ("IID", "RW1", "RW2", "AR1", "Besag", "BYM2", "Generic", "Matern")
+}
 PRIORS: dict[str, Any] = {
     "gaussian": priors.GaussianPrior,
     "gamma_precision": priors.GammaPrecision,
     "pc_precision": priors.PCPrecision,
+    "pc_range": priors.PCRange,
     "lognormal": priors.LogNormalPrior,
     "beta": priors.BetaPrior,
 }
-TAKE_PRIORS = {"sd", "berkson_sd", "intercept", "slope", "sensitivity", "specificity", "rho", "phi"}
+TAKE_PRIORS = {
+    "sd",
+    "berkson_sd",
+    "intercept",
+    "slope",
+    "sensitivity",
+    "specificity",
+    "rho",
+    "phi",
+    "range",
+    "group_prior",
+}
 FILES: dict[str, Callable[[Path], Any]] = {
     "graph": read_graph,
     "readings": read_data,
@@ -141,7 +156,7 @@ def _construct(options: Any, kinds: Mapping[str, Callable[..., Any]], folder: Pa
         raise ModelError(f"it needs a `kind`: one of {', '.join(map(repr, kinds))}.")
     _require_known([kind.lower()], kinds, "kind")
     make = kinds[kind.lower()]
-    accepted = {key: one for key, one in inspect.signature(make).parameters.items() if key not in ("index", "name")}
+    accepted = {key: one for key, one in inspect.signature(make).parameters.items() if key != "name"}
     for key in options:
         if key in KEYS and key not in accepted:
             raise ModelError(f"`{key}` belongs at the top of the file, above the first [table].")
@@ -156,11 +171,26 @@ def _option(key: str, value: Any, folder: Path) -> Any:
     if key in FILES and not (key == "graph" and isinstance(value, list)):
         _require_type(value, ((str,), "the path of a file"), f"`{key}`")
         return FILES[key](folder / Path(value).expanduser())
-    if key in ("levels", "graph"):
+    if key == "field":
+        return _construct(value, EFFECTS, folder)
+    if key == "mesh":
+        return _mesh(value, folder)
+    if key == "index":
+        _require_type(value, TEXT, "`index`")
+    if key in ("levels", "group_levels", "replicate_levels", "graph"):
         rows = value if key == "graph" else [value]
         if not all(isinstance(row, list) and all(isinstance(one, str | int | float) for one in row) for row in rows):
             raise ModelError(f"`{key}` must list levels, as numbers or text, not {value!r}.")
     return _prior(value) if key in TAKE_PRIORS and isinstance(value, dict) else value
+
+
+def _mesh(files: Any, folder: Path) -> components.Mesh:
+    wanted = (dict,), 'a table of files, such as { vertices = "v.csv", triangles = "t.csv" }'
+    _require_type(files, wanted, "`mesh`")
+    _require_known(files, ("vertices", "triangles"), "part of a mesh")
+    for part in {"vertices", *files}:
+        _require_type(files.get(part), ((str,), "the path of a file"), f"the mesh's `{part}`")
+    return components.Mesh(**{part: read_data(folder / Path(path).expanduser()) for part, path in files.items()})
 
 
 def _prior(value: Any) -> priors.Prior | float:

@@ -51,7 +51,8 @@ class Specification:
     @property
     def labels(self) -> list[str]:
         """The columns that must be exact, because they group the rows or set a true value's law."""
-        names = [name for terms in self.right_sides for name in terms.labels] + list(self.effects)
+        names = [name for terms in self.right_sides for name in terms.labels]
+        names += [column for name, effect in self.effects.items() for column in effect.columns(name)]
         for error in self.errors.values():
             names += [name for name in (error.by, error.law.assigned) if name]
         return list(dict.fromkeys(names))

@@ -26,7 +26,7 @@ from mismeasure.model.priors import Prior
 
 LONGITUDE, LATITUDE = {"lon", "long", "lng", "longitude"}, {"lat", "latitude"}
 MOST_EXACT_ENTRIES = 400**2  # of the dense precision, over all replicates and groups: past it a mesh costs less
-VERTICES = 8000  # the budget of the default mesh, over all replicates and groups
+VERTICES = 8000  # the default mesh's budget over all replicates and groups, with one more for every two locations
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Matern(StructuredComponent):
     lonlat: bool | None = None
     edge: float | None = None
     mesh: Mesh | None = None
+
+    is_continuous = True
 
     def __post_init__(self) -> None:
         if self.index is not None or self.levels is not None:
@@ -69,7 +71,6 @@ class Matern(StructuredComponent):
 
     @property
     def longitude(self) -> int | None:
-        """Which coordinate is the longitude, or None on a plane."""
         words = [set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", n).lower())) for n in self.axis_names]
         named = next((k for k in (0, 1) if words[k] & LONGITUDE and words[1 - k] & LATITUDE), None)
         return named if self.lonlat is None else (named or 0) if self.lonlat else None
@@ -78,7 +79,14 @@ class Matern(StructuredComponent):
     def key(self) -> Any:
         return self.coordinates
 
+    def key_columns(self, name: str) -> tuple[str, ...]:
+        if not self._are_names:
+            raise ModelError(f'In `fit`, the coordinates of {name!r} are names of columns: Matern(["x", "y"]).')
+        return self.axis_names
+
     def as_levels(self, key: Any, name: str) -> pd.Index:
+        if key is self.coordinates and self._are_names:
+            raise ModelError(f"In `inla`, Matern takes the coordinates themselves, as in Matern(data[{list(key)}]).")
         return pd.Index(as_points(key, f"The coordinates of {name!r}"))
 
     def label_columns(self, levels: Array, name: str) -> list[pd.Index]:
@@ -104,6 +112,5 @@ class Matern(StructuredComponent):
     def _elements(self, locations: Locations) -> Elements:
         if self.mesh is not None:
             return Elements(locations.flatten(self.mesh.vertices @ [1, 1j]), self.mesh.triangles)
-        return Elements(
-            lattice.vertices(locations, self.edge or lattice.default_edge(locations, VERTICES / self.copies))
-        )
+        budget = (VERTICES + len(locations.points) / 2) / self.copies
+        return Elements(lattice.vertices(locations, self.edge or lattice.default_edge(locations, budget)))
