@@ -26,10 +26,9 @@ from mismeasure.inference.numerics.quadrature import sobol
 from mismeasure.inference.numerics.threads import single_blas_thread
 from mismeasure.inference.objective import Objective
 from mismeasure.inference.sampling.driver import log_evidence
-from mismeasure.inference.units import evaluate
 from mismeasure.inference.units.bound_model import BoundEquation
 from mismeasure.inference.units.plan import make_plan
-from mismeasure.inference.units.request import Request, Resolution
+from mismeasure.inference.units.request import Resolution
 
 __all__ = [
     "PROBITS",
@@ -44,7 +43,6 @@ __all__ = [
     "Mode",
     "Objective",
     "Record",
-    "Request",
     "Resolution",
     "batches",
     "bind_equation",
@@ -52,7 +50,6 @@ __all__ = [
     "draw_cost",
     "draw_latents",
     "draw_rows",
-    "evaluate",
     "fill_marginal_draws",
     "find_mode",
     "groups_of",

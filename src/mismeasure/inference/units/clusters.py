@@ -39,10 +39,6 @@ class ChunkPart:
     shared: Mapping[str, int] = field(default_factory=dict)
     sites: dict[str, SegmentSum] = field(default_factory=dict)
 
-    @property
-    def group(self) -> RowPattern:
-        return self.pattern
-
     def from_field(self, sites: Array | None) -> dict[str, Array]:
         return {name: segments.gather(sites) for name, segments in self.sites.items()} if sites is not None else {}
 
@@ -57,10 +53,6 @@ class UnitChunk:
     parts: Sequence[ChunkPart]
     latents: Sequence[Latent] = ()
     is_gaussian: bool = False
-
-    @property
-    def members(self) -> Sequence[ChunkPart]:
-        return self.parts
 
     def kinds(self) -> set[str]:
         return set().union(
