@@ -1,4 +1,4 @@
-"""Combinations with random effects, structured effects and Cox regression, against the runs of nuts/record.py."""
+"""Random and structured effects, Cox regression and many confounders, against the runs of nuts/record.py."""
 
 import json
 from pathlib import Path
@@ -37,6 +37,11 @@ CASES = {
     },
     "cox_tied": COX,
     "cox_continuous": COX,
+    "rare_confounders": {
+        "formula": "y ~ x + " + " + ".join(f"z{k}" for k in range(16)),
+        "family": "binomial",
+        "errors": REPLICATES,
+    },
 }
 
 

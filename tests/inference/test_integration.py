@@ -7,7 +7,7 @@ from scipy.special import expit, logsumexp
 
 import mismeasure as mm
 from mismeasure.exceptions import ModelError
-from mismeasure.inference import integration
+from mismeasure.inference import automatic
 from mismeasure.inference.approximation import REPORTED
 from mismeasure.inference.laplace.ccd import composite_design
 from mismeasure.inference.log_posterior import LogPosterior
@@ -70,6 +70,20 @@ def test_explicit_rules(int_strategy):
     assert_matches_dense_grid(posterior)
 
 
+def test_the_explicit_rules_differ_in_a_small_study():
+    """With eight rows, holding the sd loses a Student tail. A design restores it, and only a grid gets the sd's own."""
+    model = regression(8)
+    eb, ccd, grid = (infer(model, rule) for rule in ("eb", "ccd", "grid"))
+    assert_matches_dense_grid(grid)
+    design, held = model.tables[0].equations[0].design, np.exp(eb.approximation.means[0, 2])
+    given = np.sqrt(np.diag(np.linalg.inv(design.T @ design / held**2 + np.eye(2) / WIDE.sd**2)))
+    eb, ccd, grid = (posterior.summary() for posterior in (eb, ccd, grid))
+    assert eb.loc[["a", "b"], "sd"].to_numpy() == pytest.approx(given, rel=0.01)
+    assert eb.loc["b", "sd"] < 0.95 * grid.loc["b", "sd"]
+    assert ccd.loc["b", "sd"] == pytest.approx(grid.loc["b", "sd"], rel=0.04)
+    assert ccd.loc["s", "q97.5"] == eb.loc["s", "q97.5"] != pytest.approx(grid.loc["s", "q97.5"], rel=0.01)
+
+
 def test_separation_is_bounded_by_the_prior():
     assert_matches_dense_grid(infer(separated()))
 
@@ -77,7 +91,8 @@ def test_separation_is_bounded_by_the_prior():
 @pytest.mark.parametrize("make", [separated, lambda: regression(5)])
 @pytest.mark.parametrize("rule", ["importance", "chains"])
 def test_samplers(monkeypatch, rule, make):
-    monkeypatch.setattr(integration, "GRID_POINTS", ())
+    monkeypatch.setattr(automatic, "GRID_POINTS", ())
+    monkeypatch.setattr(automatic, "by_components", lambda *_: None)
     if rule == "chains":
         monkeypatch.setattr(importance, "SD_ERROR", 1e-4)
     posterior = infer(make())

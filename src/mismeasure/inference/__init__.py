@@ -5,7 +5,7 @@ Other packages import from here, and from nothing beneath.
 
 from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, REPORTED, TAIL, Approximation
 from mismeasure.inference.coordinates import Coordinates
-from mismeasure.inference.integration import Record, integrate
+from mismeasure.inference.integration import integrate
 from mismeasure.inference.laplace.mode import Mode, find_mode
 from mismeasure.inference.laplace.start import starting_point
 from mismeasure.inference.latents.draws import draw_latents, fill_marginal_draws, repeated_draws
@@ -25,6 +25,7 @@ from mismeasure.inference.numerics.psis import smooth
 from mismeasure.inference.numerics.quadrature import sobol
 from mismeasure.inference.numerics.threads import single_blas_thread
 from mismeasure.inference.objective import Objective
+from mismeasure.inference.record import Record
 from mismeasure.inference.sampling.driver import log_evidence
 from mismeasure.inference.units.bound_model import BoundEquation
 from mismeasure.inference.units.plan import make_plan

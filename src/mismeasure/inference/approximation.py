@@ -30,6 +30,14 @@ def unskewed(standard: Array, skew: Array) -> Array:
     return np.log1p(np.maximum(a * (mean + sd * standard), -1 + 1e-15)) / a
 
 
+def through_quantiles(normal: Array, quantiles: Array) -> Array:
+    """Rows of normal scores, with the first columns mapped to the laws whose `quantiles` are tabulated at `PROBITS`."""
+    values = normal.copy()
+    for column, table in enumerate(quantiles):
+        values[:, column] = np.interp(normal[:, column], PROBITS, table)
+    return values
+
+
 def scatter_root(rows: Array) -> Array:
     """A triangular square root of rows' @ rows, which stays accurate where the columns are nearly collinear."""
     return np.asarray(np.linalg.qr(rows, mode="r")).T
@@ -80,6 +88,7 @@ class Approximation:
     """A mixture over design points, in the target's coordinates.
 
     Component g is `means[g] + bases[g] @ normal`, with the normal bent so that each coordinate has its `skew`.
+    Its first entries are then mapped to the standardised laws that `component_quantiles` tabulates, if there are any.
     Importance samples are components with no spread. For the coordinates in `gridded`, a component stands for a cell
     of the grid, and `cells[g, k]` holds the marginal probabilities at which that cell starts and ends. `quantiles`
     tabulates each marginal at `PROBITS`. `log_evidence` is the log of the posterior's normalising constant.
@@ -93,6 +102,7 @@ class Approximation:
     log_evidence: float
     gridded: Array = field(default_factory=lambda: np.empty(0, int))
     cells: Array = field(default_factory=lambda: np.empty((0, 0, 2)))
+    component_quantiles: Array = field(default_factory=lambda: np.empty((0, len(PROBITS))))
 
     @property
     def is_sample(self) -> bool:
@@ -113,7 +123,7 @@ class Approximation:
             rows = np.flatnonzero(chosen == component)
             white = normal[rows, :rank]
             bent = white + ((white @ directions.T) ** 2 - 1) * (amounts / 6) @ directions
-            points[rows] += bent @ self.bases[component].T
+            points[rows] += through_quantiles(bent, self.component_quantiles) @ self.bases[component].T
         if len(self.gridded):
             held, root = self.means[:, self.gridded], np.sqrt(self.weights)[:, None]
             centred, scale = held - self.weights @ held, held.std(0) + 1e-300

@@ -155,6 +155,32 @@ def cox_continuous(rng):
     return _cox(rng, False)
 
 
+def rare_confounders(rng):
+    """Sixteen binary confounders, of which the rarest have no events."""
+    z = rng.random((500, 16)) < np.geomspace(0.01, 0.4, 16)
+    x, names = rng.normal(0.3 * z[:, -1]), [f"z{k}" for k in range(16)]
+    y = rng.binomial(1, expit(0.5 * x - 2 + 0.4 * z[:, -1]))
+    return {"y": y, **dict(zip(names, z.T * 1)), **replicates(rng, x)}, _adjusted(lambda d: {k: d[k] for k in names})
+
+
+def uneven_factor(rng):
+    """Twenty levels of very different sizes. The reference level is the smallest, so every contrast is skewed."""
+    shares = np.sort(rng.lognormal(0, 1.1, 20))
+    g = np.r_[np.arange(20).repeat(3), rng.choice(20, 540, p=shares / shares.sum())]
+    x = rng.normal(rng.normal(0, 0.3, 20)[g])
+    y = rng.binomial(1, expit(0.5 * x - 2 + rng.normal(0, 0.3, 20)[g]))
+    model = _adjusted(lambda d: {f"C(g)[T.{k}]": d["g"] == k for k in range(1, 20)})
+    return {"y": y, "g": g, **replicates(rng, x)}, model
+
+
+def _adjusted(confounders):
+    def model(d):
+        x = replicated(d, linear("x~", Intercept=1, **confounders(d)))
+        observe("y", dist.BernoulliLogits(linear("", Intercept=1, x=x, **confounders(d))), d["y"])
+
+    return model
+
+
 def figures(draws):
     low, high = np.quantile(draws, [0.025, 0.975])
     row = {"mean": draws.mean(), "sd": draws.std(), "q2.5": low, "q97.5": high}
@@ -180,6 +206,7 @@ def record(case):
 
 
 CASES = [random_slopes, pairs, censored_on_a_map, misclassified_over_time, cox_tied, cox_continuous]
+CASES += [rare_confounders, uneven_factor]
 
 if __name__ == "__main__":
     for case in CASES:

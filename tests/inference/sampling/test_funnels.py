@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 
 import mismeasure as mm
-from mismeasure.inference import integration
+from mismeasure.inference import automatic
 from mismeasure.inference.sampling import driver
 
 PRIORS = {
@@ -44,8 +44,17 @@ def fitted(data):
 @pytest.mark.parametrize(("seed", "rows"), [(0, 25), (1, 25), (2, 35), (3, 35), (4, 50), (5, 50)])
 def test_against_the_closed_form(monkeypatch, seed, rows, gridless):
     if gridless:
-        monkeypatch.setattr(integration, "GRID_POINTS", ())
-    data = study(seed, rows)
+        monkeypatch.setattr(automatic, "GRID_POINTS", ())
+    assert_exact(study(seed, rows))
+
+
+@pytest.mark.parametrize(("seed", "rows"), [(20, 30), (20, 60)])
+def test_a_plateau_that_only_the_lower_tail_check_finds(seed, rows):
+    """The expansion passes its own probes here, and its sd of the slope is 9% too small."""
+    assert_exact(study(seed, rows))
+
+
+def assert_exact(data):
     table = fitted(data).summary()
     for name, (values, weights) in exact(data).items():
         mean = weights @ values
@@ -57,7 +66,7 @@ def test_against_the_closed_form(monkeypatch, seed, rows, gridless):
 
 
 def test_a_posterior_too_costly_to_check_is_refused(monkeypatch):
-    monkeypatch.setattr(integration, "PATIENCE", 1e3)
+    monkeypatch.setattr(automatic, "PATIENCE", 1e3)
     monkeypatch.setattr(driver, "PATIENCE", 1e3)
     with pytest.raises(mm.ConvergenceError, match=r"too large to integrate by sampling.*ccd"):
         fitted(study(0, 25))

@@ -13,8 +13,13 @@ from mismeasure.inference.laplace.mode import symmetric_root
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.model.priors import LOG_TWO_PI
 
-NEAR = 0.6  # in standard deviations: a Newton step this short can be trusted on a reused Hessian
-ALIKE = 0.2  # and the log of a standard deviation may change this much between source and borrower
+MOST_STENCILS = 12
+CLOSE, RESCALED = 0.8, 2.0  # a stencil stands if its mode is within this many sds, and its curvature this factor
+SETBACK = 0.5  # in log density: a secant Hessian's mode can be this much lower than the last
+CURVATURES = 0.05, 1e8  # the range by which one stencil may rescale a basis
+TRUSTED = 3.0  # in standard deviations: the gain that a longer Newton step promises is not believed
+NEAR = 0.6  # in standard deviations: a Newton step this short can be trusted on a neighbour's Hessian
+ALIKE = 0.2  # and the log of a standard deviation may change this much between the neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,14 @@ class Expansions:
     correction_slope: Array
     converged: Array
 
+    @staticmethod
+    def gaussian(modes: Array, bases: Array, log_density: Array) -> "Expansions":
+        """Laplace's method on Hessians that are known already, with no third derivatives and no claim to converge."""
+        count, size, rank = bases.shape
+        products, thirds = np.zeros((2, count, rank, size))
+        log, slope, converged = log_density + _log_volume(bases), np.zeros((count, size)), np.zeros(count, bool)
+        return Expansions(modes.copy(), bases.copy(), log, products, thirds, slope, converged)
+
     @property
     def whitened_thirds(self) -> Array:
         return self.third_derivatives @ self.basis
@@ -70,6 +83,10 @@ class Expansions:
     def take(self, index: Array | list[int] | slice) -> "Expansions":
         return Expansions(*(getattr(self, part.name)[index] for part in fields(self)))
 
+    def put(self, index: Array, batch: "Expansions") -> None:
+        for part in fields(self):
+            getattr(self, part.name)[index] = getattr(batch, part.name)
+
     @staticmethod
     def join(batches: list["Expansions"]) -> "Expansions":
         return Expansions(*(np.concatenate([getattr(b, part.name) for b in batches]) for part in fields(Expansions)))
@@ -82,68 +99,78 @@ def _log_volume(basis: Array) -> Array:
 def _newton(
     centres: Array, log: Array, slopes: Array, basis: Array, third_derivatives: Array
 ) -> tuple[Array, Array, Array]:
-    """From the value and gradient at each centre: the mode, the log integral, and the length of the step."""
+    """From the value and gradient at each centre: the mode, the log integral, and the length of the step.
+
+    A whitened step s gains |s|^2 / 2 in log density, and sum_i T(e_i, e_i, s) / 2 in the log of the volume.
+    """
     step = np.einsum("gd,gdr->gr", slopes, basis)
     move, length = np.einsum("gdr,gr->gd", basis, step), np.linalg.norm(step, axis=1)
     carry = 0.5 * (third_derivatives.sum(1) * move).sum(
         1
     )  # of log|H| to the mode; if it is large, the step is too long to trust
     gain, length = 0.5 * length**2 + carry, np.maximum(length, np.abs(carry))
-    return centres + move, log + np.where(length < 3, gain, 0.0) + _log_volume(basis), length
+    return centres + move, log + np.where(length < TRUSTED, gain, 0.0) + _log_volume(basis), length
 
 
-def expand(target: LogPosterior, centres: Array, bases: Array) -> Expansions:
-    """Expand about each centre along its basis, moving to the slice's mode and rescaling until the stencil fits."""
-    count, size, rank = bases.shape
-    hessian_products, third_derivatives = np.zeros((2, count, rank, size))
-    correction_slope, moving = np.zeros((count, size)), np.flatnonzero(bases[0].any(1))
-    result = Expansions(
-        centres.copy(),
-        bases.copy(),
-        np.full(count, -np.inf),
-        hessian_products,
-        third_derivatives,
-        correction_slope,
-        np.zeros(count, bool),
-    )
-    previous, best = centres.copy(), np.full(count, -np.inf)
-    stencil, active = np.vstack([np.zeros(rank), np.eye(rank), -np.eye(rank)]), np.arange(count)
-    for _ in range(12):
-        centre, basis = result.mode[active], result.basis[active]
-        log, slopes, extra = target.evaluate_corrected(
-            (centre[:, None] + stencil @ basis.swapaxes(1, 2)).reshape(-1, size)
-        )
-        extra, slopes = extra.reshape(len(active), -1), slopes.reshape(len(active), -1, size)
-        log = log.reshape(extra.shape) + extra
-        usable = np.isfinite(log).all(1) & (log[:, 0] > best[active] - 0.5)
+def expand(target: LogPosterior, centres: Array, bases: Array, most_stencils: int = MOST_STENCILS) -> Expansions:
+    """Laplace's method on the slice through each centre that its basis spans.
+
+    The centres and bases are guesses. Each pass measures a stencil about them, and moves to the mode and the whitening
+    basis that it implies, until those are close to where it measured. A stencil that leaves the posterior, or whose
+    centre is clearly lower than the last, is halved and drawn halfway back.
+    """
+    found = Expansions.gaussian(centres, bases, np.full(len(centres), -np.inf))
+    previous, best, active = centres.copy(), np.full(len(centres), -np.inf), np.arange(len(centres))
+    for _ in range(most_stencils):
+        centre, basis = found.mode[active], found.basis[active]
+        log, slopes, correction = _stencil(target, centre, basis)
+        usable = np.isfinite(log).all(1) & (log[:, 0] > best[active] - SETBACK)
         good, bad = active[usable], active[~usable]
-        result.mode[bad], result.basis[bad] = 0.5 * (centre[~usable] + previous[bad]), 0.5 * basis[~usable]
-        result.converged[active] = np.isinf(log).all(1) & np.isinf(best[active])  # the slice is impossible
+        found.mode[bad], found.basis[bad] = 0.5 * (centre[~usable] + previous[bad]), 0.5 * basis[~usable]
+        found.converged[active] = np.isinf(log).all(1) & np.isinf(best[active])  # the slice is impossible
         if len(good):
-            centre, basis, log, slopes = centre[usable], basis[usable], log[usable, 0], slopes[usable]
-            above, below = slopes[:, 1 : rank + 1], slopes[:, rank + 1 :]
-            hessian = 0.5 * (below - above) @ basis
-            if target.corrects:
-                middle, up, down = np.split(extra[usable], [1, rank + 1], axis=1)
-                hessian -= (up + down - 2 * middle)[..., None] * np.eye(rank)
-                rise = 0.5 * (up - down)[..., None]
-                correction_slope[good[:, None], moving] = np.linalg.solve(basis[:, moving].swapaxes(1, 2), rise)[..., 0]
-            values, vectors = np.linalg.eigh(0.5 * (hessian + hessian.swapaxes(1, 2)))
-            whiten = (vectors / np.sqrt(np.clip(np.abs(values), 0.05, 1e8))[:, None]) @ vectors.swapaxes(1, 2)
-            result.basis[good], hessian_products[good] = basis @ whiten, whiten @ (0.5 * (below - above))
-            third_derivatives[good] = (above + below - 2 * slopes[:, :1]) * (whiten**2).sum(2, keepdims=True)
-            previous[good], best[good] = centre, log
-            result.mode[good], result.log[good], length = _newton(
-                centre, log, slopes[:, 0] + correction_slope[good], result.basis[good], third_derivatives[good]
-            )
-            result.converged[good] = (length < 0.8) & ((values > 0.5) & (values < 2)).all(1)
-        active = active[~result.converged[active]]
+            previous[good], best[good] = centre[usable], log[usable, 0]
+            known = correction[usable] if target.corrects else None
+            found.put(good, _from_stencil(centre[usable], basis[usable], best[good], slopes[usable], known))
+        active = active[~found.converged[active]]
         if not len(active):
-            return result
+            return found
     # With no mode, the curvature and its derivatives can be wild, and would give the slice a weight out of all reason.
-    result.basis[active], third_derivatives[active] = bases[active], 0.0
-    result.mode[active], result.log[active] = previous[active], best[active] + _log_volume(bases)[active]
-    return result
+    found.basis[active], found.third_derivatives[active] = bases[active], 0.0
+    found.mode[active], found.log[active] = previous[active], best[active] + _log_volume(bases)[active]
+    return found
+
+
+def _stencil(target: LogPosterior, centres: Array, bases: Array) -> tuple[Array, Array, Array]:
+    """The corrected log density, its gradient and the correction: at each centre c, at c + e_i, then at c - e_i."""
+    count, size, rank = bases.shape
+    points = centres[:, None] + np.vstack([np.zeros(rank), np.eye(rank), -np.eye(rank)]) @ bases.swapaxes(1, 2)
+    log, slopes, correction = target.evaluate_corrected(points.reshape(-1, size))
+    return (log + correction).reshape(count, -1), slopes.reshape(count, -1, size), correction.reshape(count, -1)
+
+
+def _from_stencil(centres: Array, bases: Array, log: Array, slopes: Array, correction: Array | None) -> Expansions:
+    """From gradients g: -H e_i = (g(c - e_i) - g(c + e_i)) / 2 and T(e_i, e_i, .) = g(c + e_i) + g(c - e_i) - 2 g(c).
+
+    A field's correction has no gradient, so differences of its values give its slope and the diagonal of its Hessian.
+    The new basis is the old one, E, times (-E'HE)^(-1/2). That is symmetric, so each e_i turns as little as it can,
+    and its third derivatives need only be rescaled.
+    """
+    rank, correction_slope = bases.shape[2], np.zeros(centres.shape)
+    above, below = slopes[:, 1 : rank + 1], slopes[:, rank + 1 :]
+    products = 0.5 * (below - above)
+    hessian = products @ bases
+    if correction is not None:
+        middle, up, down = np.split(correction, [1, rank + 1], axis=1)
+        hessian -= (up + down - 2 * middle)[..., None] * np.eye(rank)
+        moving, rise = bases[0].any(1), 0.5 * (up - down)[..., None]
+        correction_slope[:, moving] = np.linalg.solve(bases[:, moving].swapaxes(1, 2), rise)[..., 0]
+    values, vectors = np.linalg.eigh(0.5 * (hessian + hessian.swapaxes(1, 2)))
+    whiten = (vectors / np.sqrt(np.clip(np.abs(values), *CURVATURES))[:, None]) @ vectors.swapaxes(1, 2)
+    bases, thirds = bases @ whiten, (above + below - 2 * slopes[:, :1]) * (whiten**2).sum(2, keepdims=True)
+    modes, log, length = _newton(centres, log, slopes[:, 0] + correction_slope, bases, thirds)
+    converged = (length < CLOSE) & ((values > 1 / RESCALED) & (values < RESCALED)).all(1)
+    return Expansions(modes, bases, log, whiten @ products, thirds, correction_slope, converged)
 
 
 def expand_reusing_hessians(target: LogPosterior, centres: Array, sources: Expansions) -> Expansions:
@@ -169,6 +196,6 @@ def expand_reusing_hessians(target: LogPosterior, centres: Array, sources: Expan
     kept, redone = np.flatnonzero(converged), np.flatnonzero(~converged)
     if not len(redone):
         return reused
-    starts = np.where(length[redone, None] < 3, mode[redone], centres[redone])
+    starts = np.where(length[redone, None] < TRUSTED, mode[redone], centres[redone])
     joined = Expansions.join([reused.take(kept), expand(target, starts, basis[redone])])
     return joined.take(np.argsort(np.concatenate([kept, redone])))

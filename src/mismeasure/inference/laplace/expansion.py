@@ -33,11 +33,13 @@ LIMITS = {
 @dataclass(frozen=True, eq=False)
 class Shape:
     """For each coordinate: the factor that corrects its standard deviation, its skewness, and its departure from the
-    expansion as a multiple of the nearest of the `LIMITS`."""
+    expansion as a multiple of the nearest of the `LIMITS`. `third_derivatives` has a row T(s, s, .) for each that was
+    probed. A parameter that is not reported is not probed, and has no strain."""
 
     stretch: Array
     skew: Array
     strain: Array
+    third_derivatives: Array
 
 
 def _fall(values: Array) -> Array:
@@ -50,8 +52,8 @@ def probe(target: LogPosterior, expansions: Expansions, index: int) -> Shape:
     one = expansions.take([index])
     mean, basis, thirds = one.mean[0], one.basis[0], one.whitened_thirds[0]
     sd = np.linalg.norm(basis, axis=1)
-    shape = Shape(np.ones(len(mean)), np.zeros(len(mean)), np.zeros(len(mean)))
-    moving = np.flatnonzero(sd)
+    shape = Shape(np.ones(len(mean)), np.zeros(len(mean)), np.zeros(len(mean)), np.zeros(basis.shape))
+    moving = np.flatnonzero(sd * target.coordinates.is_reported)
     directions = unit_rows(basis[moving])
     if not np.isfinite(expansions.log[index]):
         shape.strain[moving] = np.inf
@@ -78,6 +80,7 @@ def probe(target: LogPosterior, expansions: Expansions, index: int) -> Shape:
         strain = np.max([np.abs(found[name]) / limit for name, limit in LIMITS.items()], 0)
         strain += not expansions.converged[index]
         shape.strain[moving] = np.where(np.isnan(strain) | (precision <= 0), np.inf, strain)
+        shape.third_derivatives[moving] = np.nan_to_num(bend, posinf=0.0, neginf=0.0)
         shape.stretch[moving] = np.sqrt(np.clip(np.nan_to_num(variance, nan=1.0), 0.5, 2))
         shape.skew[moving] = np.clip(np.nan_to_num(skew), -1, 1)
     return shape

@@ -1,6 +1,6 @@
 """Integration over a few coordinates by a grid, with an expansion in the others at each point."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from operator import add, sub
 
@@ -13,6 +13,7 @@ from mismeasure.inference.laplace.conditional import Expansions, Split, expand, 
 from mismeasure.inference.laplace.expansion import Shape, mixture, probe
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics.quadrature import normalise
+from mismeasure.progress import beat
 
 DEPTH = 6.0  # the grid grows until the log weight has fallen this far
 CELL_POINTS = 11
@@ -67,7 +68,7 @@ def _log_reach(target: LogPosterior, joint: Expansions, points: Array) -> Array:
 class _AdaptiveGrid:
     """Grows the grid outward, in waves, for as long as the trend from its neighbours says that a point could matter.
 
-    A point next to one that has a stencil of its own reuses its curvature. The grid is left unfinished when it has
+    A point next to one that has a stencil of its own reuses its Hessian. The grid is left unfinished when it has
     too many points, or when the target's evaluations reach `last`.
     """
 
@@ -87,7 +88,7 @@ class _AdaptiveGrid:
         self.is_whole = not wave
 
     def _choose_sources(self, keys: list[Key], rank: int) -> dict[Key, Key]:
-        """Each borrower's source, which is an earlier point or one of `keys` that does not borrow."""
+        """For each point that reuses a Hessian: the earlier point, or the one of `keys`, that measures it."""
         source_of: dict[Key, Key] = {}
         if len(keys) * 2 * rank * self.target.cost > WORTH_REUSING:
             owners = set(self.measured)
@@ -150,7 +151,18 @@ def _coarseness(index: Array, weights: Array) -> float:
     return float(mass[1:-1] @ np.abs(np.diff(np.log(mass + 1e-4), 2)))
 
 
-def on_grid(
+def on_fine_grid(
+    target: LogPosterior, joint: Expansions, shape: Shape, held: Array, budget: float = np.inf
+) -> tuple[Approximation, Array]:
+    """`_on_grid`, again for as long as its edges need more quadrature nodes than were chosen at the mode."""
+    beat("integrating on a grid")
+    while True:
+        approximation, strain = _on_grid(target, joint, shape, held, budget)
+        if np.isinf(strain).all() or not target.refine_at_edges(approximation, joint.basis[0]):
+            return approximation, strain
+
+
+def _on_grid(
     target: LogPosterior, joint: Expansions, joint_shape: Shape, held: Array, budget: float = np.inf
 ) -> tuple[Approximation, Array]:
     """The posterior from a grid over `held`, and each other coordinate's strain within the expansions. The strain is
@@ -212,4 +224,4 @@ def _probe_across(target: LogPosterior, expansions: Expansions, weights: Array, 
     shape = probe(target, expansions, heaviest)
     if roughness[roughest] < 1.15 * roughness[heaviest] + 0.03:
         return shape
-    return Shape(shape.stretch, shape.skew, np.maximum(shape.strain, probe(target, expansions, roughest).strain / 2))
+    return replace(shape, strain=np.maximum(shape.strain, probe(target, expansions, roughest).strain / 2))

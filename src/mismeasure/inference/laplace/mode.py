@@ -156,6 +156,7 @@ def find_mode(target: Objective, start: tuple[Array, Array] | None = None, toler
     if start is None:
         assert isinstance(target, LogPosterior), "only a model has a starting point of its own"
         start = starting_point(target)
+        target.economise(start[0])
     search = _Search(target, *start)
     patience = 8 + target.coordinates.size // 2
     for iteration in range(MOST_ITERATIONS):
