@@ -26,7 +26,7 @@ def fit(
     trials: Any = None,
     offset: Any = None,
     missing: str | None = None,
-    pieces: int | None = None,
+    pieces: int | str | None = None,
     allow_values: float | Iterable[float] | None = None,
     method: str | Method = "bayes",
     seed: int | None = None,
@@ -43,7 +43,7 @@ def fit(
     priors: by parameter name, a prior or a number that fixes it.
     trials, offset: a column, an expression such as "log(years)", a number or an array.
     missing: what to do with other empty cells, which are refused by default: "model", "drop" or "complete".
-    pieces: the number of pieces in each stratum's baseline hazard, for "cox".
+    pieces: for "cox", a baseline hazard of so many constant pieces in each stratum, or "auto", in place of a free one.
     allow_values: numbers such as 999 that are real, though they would be refused as codes for a missing value.
     method: "bayes", "naive", "rc", "simex", "ml", "eee" or "mi", or an object with options, such as RC(use="first").
     seed: for methods that draw random numbers. The Bayesian fit draws none.

@@ -9,6 +9,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference.approximation import Approximation, unit_rows
+from mismeasure.inference.baseline import FOR_LATENTS, FOR_LIKELIHOOD, FOR_POSTERIOR, Solved, find_baseline
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.refinement import OFF_CENTRE, Refinement
 from mismeasure.inference.units import evaluate
@@ -42,6 +43,7 @@ class LogPosterior:
 
             structure = FieldStructure(self.plan.sources, sites, self.coordinates)
             self.field = LaplaceField(structure, self.linked)
+        self.baseline = find_baseline(model, self.coordinates)
         self.corrects = bool(self.field) and strategy == "units" and not all(map(is_gaussian, self.plan.tables))
         self._tangent: tuple[Array, float, Array] | None = None
         self.kinds = self._refinement.kinds
@@ -63,6 +65,7 @@ class LogPosterior:
         """
         twin = copy.copy(self)
         twin.field, twin.resolution = self.field and self.field.fork(), self.resolution
+        twin.baseline = self.baseline and self.baseline.fork()
         return twin
 
     @property
@@ -73,7 +76,22 @@ class LogPosterior:
     def cost_at(self, resolution: Resolution) -> float:
         request = Request(resolution)
         alone, linked = (sum(chunk.cost(request) for chunk in chunks) for chunks in (self.alone, self.linked))
-        return alone + (10 * linked + 20 * self.field.structure.size + 1000 if self.field else 0)
+        once = alone + (10 * linked + 20 * self.field.structure.size + 1000 if self.field else 0)
+        return once * (self.baseline.passes if self.baseline else 1)
+
+    def scalars(self, points: Array, rng: np.random.Generator | None = None) -> Array:
+        """All that the unit integrals read at these points. A Cox baseline is at its mode, or is drawn by `rng`."""
+        scalars = self.coordinates.values(points)
+        if not self.baseline:
+            return scalars
+        log_jumps = self.log_jumps(scalars)
+        return self.baseline.extended(scalars, log_jumps if rng is None else self.baseline.drawn(log_jumps, rng))
+
+    def log_jumps(self, scalars: Array, tolerance: float = FOR_LATENTS) -> Array:
+        """Those of a Cox baseline at its mode, as (point, event time)."""
+        with np.errstate(all="ignore"):
+            points = self.coordinates.internal(scalars[:, : self.coordinates.size])
+            return self._over_baseline(points, scalars, self.resolution, tolerance).log_jumps
 
     def evaluate(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
         """The log density at each point, or -inf where it is impossible; and, if asked, its gradient."""
@@ -124,13 +142,14 @@ class LogPosterior:
             scalars = coordinates.values(points)
             kept = np.flatnonzero(coordinates.is_possible(scalars))
             scalars = scalars[kept]
-            result = evaluate.totals(self.alone, scalars, None, Request(resolution, parameters=gradient))
-            value, scores = result.log, result.gradient
-            if self.field:
-                marginal, correction[kept] = self._over_field(
-                    points[kept], scalars, scores if gradient else None, correct, resolution
-                )
-                value = value + marginal
+            if self.baseline:
+                tolerance = FOR_POSTERIOR if self.prior else FOR_LIKELIHOOD
+                value, scores, log_jumps = self._over_baseline(points[kept], scalars, resolution, tolerance)
+                if correct:
+                    extended = self.baseline.extended(scalars, log_jumps)
+                    correction[kept] = self._over_field(points[kept], extended, None, True, resolution)[1]
+            else:
+                value, scores, correction[kept] = self._integrals(points[kept], scalars, gradient, correct, resolution)
             stretch, jacobian_slope = coordinates.stretch(scalars)
             if self.prior:
                 value = value + coordinates.log_prior(scalars, scores) + np.log(stretch).sum(1)
@@ -140,6 +159,24 @@ class LogPosterior:
             failed = ~np.isfinite(log + slopes.sum(1) + correction)
         log[failed], slopes[failed], correction[failed] = -np.inf, 0.0, 0.0
         return log, slopes, correction
+
+    def _integrals(
+        self, points: Array, scalars: Array, gradient: bool, correct: bool, resolution: Resolution
+    ) -> tuple[Array, Array, Array]:
+        """The log likelihood, its gradient in the scalars, and the field's correction."""
+        result = evaluate.totals(self.alone, scalars, None, Request(resolution, parameters=gradient))
+        if not self.field:
+            return result.log, result.gradient, np.zeros(len(points))
+        scores = result.gradient if gradient else None
+        marginal, correction = self._over_field(points, scalars, scores, correct, resolution)
+        return result.log + marginal, result.gradient, correction
+
+    def _over_baseline(self, points: Array, scalars: Array, resolution: Resolution, tolerance: float) -> Solved:
+        def integrate(at: Array, extended: Array) -> tuple[Array, Array]:
+            return self._integrals(points[at], extended, True, False, resolution)[:2]
+
+        assert self.baseline is not None
+        return self.baseline.solve(scalars, integrate, tolerance)
 
     def _over_field(
         self, points: Array, scalars: Array, scores: Array | None, correct: bool, resolution: Resolution

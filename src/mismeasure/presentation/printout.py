@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mismeasure.model.likelihoods import BreslowLikelihood
 from mismeasure.model.priors import Prior
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.naive import naive_values
@@ -78,7 +79,9 @@ def _aligned(rows: Sequence[Sequence[str]], words: int) -> list[str]:
 
 
 def _design(study: Study) -> Iterator[str]:
-    if pieces := len(study.names(Role.BASELINE)):
+    if isinstance(study.outcome.likelihood, BreslowLikelihood):
+        yield "The baseline hazard is left free, as in the partial likelihood, with Breslow's rule for tied times."
+    elif pieces := len(study.names(Role.BASELINE)):
         yield f"The baseline hazard has {counted(pieces, 'constant piece')}, which summary() lists."
     for name, effect in study.effects.items():
         component = effect.component and effect.component.component

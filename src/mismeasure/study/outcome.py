@@ -27,13 +27,14 @@ def add_outcome(builder: Builder, specification: Specification, response: Respon
     """Returns the columns that have a coefficient."""
     table, terms, family = builder.rows, specification.formula.terms, specification.family
     scale = builder.learn("scale", lambda: _scale(family, response))
-    levels = family.levels(builder, response)
+    levels, strata = family.levels(builder, response), family.strata(builder, response)
     design = design_of(builder, table, "", terms.fixed if family.has_intercept else ((), *filter(None, terms.fixed)))
     design = tuple(column for column in design if family.has_intercept or column != INTERCEPT)
     required = response.seen if response.seen.any() else None
     regression = Regression(builder, table, design, Naming(), finite_matrix(design, table, required))
-    regression.declare(scale, response.seen, "in the rows with an outcome", "Remove a term.", levels)
-    model = family.model(builder, response, scale)
+    regression.declare(scale, response.seen, "in the rows with an outcome", "Remove a term.", levels, strata)
+    shares_values = bool(table.links or terms.groups or specification.effects)
+    model = family.model(builder, replace(response, shares_values=shares_values), scale)
     if type(model.likelihood).working_response is Likelihood.working_response:  # so least squares can give no start
         for column in design:
             builder.start(column.name, 0.0 if column.order else scale.level)

@@ -13,6 +13,7 @@ from mismeasure.analysis.assess.withholding import withhold
 from mismeasure.analysis.predict.forecast import Forecast
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, suggest
+from mismeasure.results.baseline import baseline_state
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import affordable, joint_latents
 from mismeasure.study import limits
@@ -74,9 +75,11 @@ class Draws:
         """New outcomes for the rows that have one, with true values drawn given the measurements alone."""
         seen = self.study.response.seen
         forecast = Forecast(self.posterior, self.points, withhold(self.study, seen).tables[0], shared)
-        outcomes = np.empty((self.count, len(seen)))
+        outcomes, baseline = np.empty((self.count, len(seen))), baseline_state(self.posterior, self.points, self.rng)
         for block in forecast.blocks(lambda _: self.rng):
-            outcomes[:, block.rows] = block.equation.likelihood.simulate(block.eta, block.state, self.rng)
+            outcomes[:, block.rows] = block.equation.likelihood.simulate(
+                block.eta, {**block.state, **baseline}, self.rng
+            )
         return outcomes if seen.all() else outcomes[:, seen]
 
     def groups(self, include: Iterable[str], pointwise: bool) -> dict[str, dict[str, tuple[Array, dict[str, Any]]]]:

@@ -23,6 +23,7 @@ from mismeasure.inference import (
 from mismeasure.model.description import Model, Table
 from mismeasure.model.likelihoods.base import State
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
+from mismeasure.results.baseline import baseline_state
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import Noise, affordable, even_points, marginal_latents
 from mismeasure.results.shared import fitted_latents
@@ -67,6 +68,14 @@ class Sampled:
     def joint(self) -> dict[str, Array]:
         """Draws whose entries are right together, and not only one by one, as kriging needs them."""
         return marginal_latents(self.posterior, self.posterior.target, self.points, self.study.shared, "fit")
+
+    def baseline(self, count: int) -> State:
+        """What the outcome's likelihood needs, beside the parameters, to give survival curves at the first draws."""
+        return {name: values[:count] if name == "running" else values for name, values in self._baseline.items()}
+
+    @cached_property
+    def _baseline(self) -> State:
+        return baseline_state(self.posterior, self.points, np.random.default_rng(0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Predictions and survival curves, from readings or true values and never from the outcome."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from mismeasure.analysis.predict.forecast import Forecast, PredictorDraws, Sampl
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.description import Table
-from mismeasure.model.likelihoods import CoxLikelihood
+from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.sampling import Noise, summarise_draws
 from mismeasure.study import limits
@@ -76,28 +76,21 @@ class Predicting:
     def survival(self, times: Any) -> pd.DataFrame:
         times, labels = _times(self.sampled.study, times), self.study.rows.source.labels
         limits.within(len(times) * len(labels), MOST_CURVE_POINTS, "points of survival curves", "Give fewer `times`.")
+        baseline = self.sampled.baseline(len(self.forecast.points))
 
         def summarise(block: PredictorDraws) -> Array:
-            return np.stack([summarise_draws(_surviving(block, time)) for time in times], axis=1)
+            curves = _surviving(block._replace(state={**block.state, **baseline}), times)
+            return np.stack([summarise_draws(draws) for draws in curves], axis=1)
 
         levels = [labels.get_level_values(k).repeat(len(times)) for k in range(labels.nlevels)]
         index = pd.MultiIndex.from_arrays([*levels, pd.Index(np.tile(times, len(labels)), name="time")])
         return pd.DataFrame(self._tabulate(summarise, len(times)).reshape(len(index), -1), index, COLUMNS, copy=False)
 
 
-def _surviving(block: PredictorDraws, time: float) -> Array:
-    """The likelihood of being censored at this time. A Cox baseline is zero after its stratum's last event."""
-    if time == 0:
-        return np.ones((1, len(block.rows)))
-    likelihood: Any = block.equation.likelihood
-    end = np.full(len(block.rows), time)
-    if isinstance(likelihood, CoxLikelihood):
-        stratum = np.asarray(likelihood.stratum)[block.rows]
-        end = np.minimum(end, np.array([knots[-1] for knots in likelihood.knots])[stratum])
-        likelihood = replace(likelihood, stratum=stratum)
-    likelihood = replace(likelihood, event=0.0, entry=0.0)
-    state = replace(block.equation, columns=likelihood.columns(end)).prepare(block.scalars).state
-    return np.exp(likelihood.log_density(block.eta, state))
+def _surviving(block: PredictorDraws, times: Array) -> Iterator[Array]:
+    likelihood, ratio = block.equation.likelihood, np.exp(block.eta)
+    assert isinstance(likelihood, HazardsLikelihood)
+    return (np.exp(-likelihood.cumulative(time, block.state) * ratio) for time in times)
 
 
 def _times(study: Study, times: Any) -> Array:

@@ -85,12 +85,7 @@ def product_at(values: Mapping[str, Array], factors: list[LatentFactor]) -> Arra
 
 
 def empty_pieces(model: Model) -> dict[str, float]:
-    """Values to hold for the pieces of a Cox baseline that lost all their events when rows were left out."""
+    """Values to hold for those of the outcome's own parameters that lost all their events when rows were left out."""
     outcome = equations_of(model)[OUTCOME]
-    names = outcome.hyperparameters.get("baseline", ())
-    if not names:
-        return {}
-    assert isinstance(names, tuple) and not isinstance(outcome.response, str)
-    columns = outcome.likelihood.columns(outcome.response)
-    events = np.bincount(columns["exit_piece"], columns["event"] * ~np.isnan(columns["y"]), len(names))
-    return {name: NO_HAZARD for name, count in zip(names, events) if not count}
+    lost = {} if isinstance(outcome.response, str) else outcome.likelihood.unbounded_below(outcome.response)
+    return {str(name): NO_HAZARD for label, at in lost.items() for name in np.array(outcome.hyperparameters[label])[at]}

@@ -24,7 +24,8 @@ class IndependentUnits:
 
 
 def independent_units(model: Model) -> IndependentUnits:
-    """The connected parts of the graph that joins each row to the rows that it is linked to. Fields are not read."""
+    """The connected parts of the graph that joins each row to the rows that it is linked or bound to. Fields are not
+    read."""
     ends = np.cumsum([0, *(table.rows for table in model.tables)])
     homes = {latent.name: start for table, start in zip(model.tables, ends) for latent in table.latents}
     edges = [
@@ -33,6 +34,11 @@ def independent_units(model: Model) -> IndependentUnits:
         for link in table.links
         if link.source in homes and link.index is not None
     ]
+    for table, start in zip(model.tables, ends):
+        for sets in (equation.likelihood.bound_together(table.rows) for equation in table.equations):
+            if sets is not None and len(rows := np.flatnonzero(sets >= 0)):
+                _, firsts, own = np.unique(sets[rows], return_index=True, return_inverse=True)
+                edges.append((start + rows, start + rows[firsts[own]]))
     count, labels = int(ends[-1]), np.arange(ends[-1])
     if edges:
         from scipy.sparse import coo_array, csgraph

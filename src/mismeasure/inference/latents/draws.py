@@ -33,7 +33,7 @@ def draw_field(
 
 def draw_latents(target: LogPosterior, points: Array, rng: np.random.Generator) -> dict[str, Array]:
     """One joint draw of every latent and field at each point, as (point, entry)."""
-    scalars, request = target.coordinates.values(points), Request(target.resolution, rng=rng)
+    scalars, request = target.scalars(points, rng), Request(target.resolution, rng=rng)
     homes = {latent.name: table for table in target.model.tables for latent in table.latents}
     draws = {name: np.empty((len(points), table.rows)) for name, table in homes.items()}
     draws |= {field.name: np.zeros((len(points), field.size)) for field in target.model.fields}
@@ -60,7 +60,7 @@ def fill_marginal_draws(
 ) -> None:
     """A draw at each point of the latents named in `into`, for a target with no field. `noise_of(table)` serves all
     the units of that table."""
-    scalars = target.coordinates.values(points)
+    scalars = target.scalars(points)
     homes = {latent.name: table.name for table in target.model.tables for latent in table.latents}
     for chunk in target.alone:
         if not any(latent.name in into for part in chunk.parts for latent in part.pattern.rows.latents):
@@ -90,7 +90,7 @@ def repeated_draws(
 def _of_field(target: LogPosterior, points: Array, repeats: int, name: str) -> Array:
     rng, ends = np.random.default_rng(0), np.cumsum([0, *map(source_size, target.plan.sources)])
     own = [source.name for source in target.plan.sources].index(name)
-    batched = target.modes(points, target.coordinates.values(points))
+    batched = target.modes(points, target.scalars(points))
     return np.hstack([draw_field(target, m, rng, repeats)[0][..., ends[own] : ends[own + 1]] for _, m in batched])
 
 
@@ -98,7 +98,7 @@ def _of_clusters(
     target: LogPosterior, points: Array, repeats: int, name: str, uniform_of: Callable[[str], Array]
 ) -> Array:
     table = next(table for table in target.model.tables if any(latent.name == name for latent in table.latents))
-    draws, scalars = np.empty((repeats, len(points), table.rows)), target.coordinates.values(points)
+    draws, scalars = np.empty((repeats, len(points), table.rows)), target.scalars(points)
     picks = uniform_of(table.name).reshape(repeats, -1, 1)
     request = Request(target.resolution, rng=np.random.default_rng(0), picks=picks)
     for chunk in (chunk for chunk in target.alone if any(latent.name == name for latent in chunk.latents)):

@@ -13,7 +13,7 @@ from mismeasure.inference.units.request import Request, Resolution
 
 def latent_moments(target: LogPosterior, name: str, points: Array, weights: Array) -> tuple[Array, Array]:
     """A centre for each entry of a latent or a field, and four moments about it, averaged over weighted points."""
-    scalars = target.coordinates.values(points)
+    scalars = target.scalars(points)
     with np.errstate(all="ignore"):
         for table in target.model.tables:
             for latent in table.latents:
@@ -36,7 +36,7 @@ def node_quantiles(
     """For the rows in which a latent is on quadrature nodes: their positions, and its quantiles as (row, probability),
     from evenly spread draws of those nodes at each of the equally weighted points."""
     table = next(table.name for table in target.model.tables if any(v.name == name for v in table.latents))
-    scalars, rng = target.coordinates.values(points), np.random.default_rng(0)
+    scalars, rng = target.scalars(points), np.random.default_rng(0)
     request = Request(target.resolution, rng=rng, resampled=name)
     with np.errstate(all="ignore"):
         sites = [draw_field(target, modes, rng)[1] for _, modes in target.modes(points, scalars)]

@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
+from mismeasure.inference.baseline import BATCH_ENTRIES, FOR_LIKELIHOOD
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.latents.rowwise import groups_of
 from mismeasure.inference.log_posterior import LogPosterior
@@ -41,15 +42,28 @@ class LeftOutRows:
         """As (point, row), for the rows that are `seen`."""
         into = np.zeros((len(points), len(self.seen)), np.float32 if len(points) * len(self.seen) > 1e7 else float)
         with np.errstate(all="ignore"):
-            self._fill(points, into)
+            if baseline := self._target.baseline:
+                for batch in batches(len(points), len(self.seen), BATCH_ENTRIES):
+                    scalars = self._target.coordinates.values(points[batch])
+                    log_jumps = self._target.log_jumps(scalars)
+                    self._fill(points[batch], baseline.extended(scalars, log_jumps), into[batch])
+                    into[batch] += baseline.sets.at_events(log_jumps - baseline.sets.log_spacings)
+            else:
+                self._fill(points, self._target.scalars(points), into)
         into = into if self.seen.all() else into[:, self.seen]
         if not np.isfinite(into.sum(1)).all():
             raise ConvergenceError("The density of a left-out row could not be computed at a draw of the parameters.")
         return into
 
     @cached_property
-    def _fill(self) -> Callable[[Array, Array], None]:
+    def _target(self) -> LogPosterior:
         target = LogPosterior(self.model)
+        target.resolution = self.resolution
+        return target
+
+    @cached_property
+    def _fill(self) -> Callable[[Array, Array, Array], None]:
+        target = self._target
         ranks = None if target.field else self._ranks(target)
         if ranks is None or ranks.max() >= SMALL_UNIT:
             return _Cavities(self).fill
@@ -70,15 +84,14 @@ class LeftOutRows:
         return ranks
 
     def _exactly(
-        self, target: LogPosterior, passes: list[tuple[LogPosterior, Array]], points: Array, into: Array
+        self, target: LogPosterior, passes: list[tuple[LogPosterior, Array]], _: Array, scalars: Array, into: Array
     ) -> None:
         """A unit's integral over its integral without the row. One pass leaves a row out of every unit at once."""
-        self._add_units(target, points, self.seen, 1.0, into)
+        self._add_units(target, scalars, self.seen, 1.0, into)
         for without, chosen in passes:
-            self._add_units(without, points, chosen, -1.0, into)
+            self._add_units(without, scalars, chosen, -1.0, into)
 
-    def _add_units(self, target: LogPosterior, points: Array, chosen: Array, sign: float, into: Array) -> None:
-        scalars = target.coordinates.values(points)
+    def _add_units(self, target: LogPosterior, scalars: Array, chosen: Array, sign: float, into: Array) -> None:
         for batch, chunk, log, _ in evaluate.run(target.alone, scalars, None, Request(self.resolution)):
             for part in (part for part in chunk.parts if self.table in part.pattern.rows.origin):
                 rows = part.pattern.rows.origin[self.table]
@@ -116,12 +129,12 @@ class _Cavities:
     def _own(self, tables: list[BoundTable]) -> BoundTable:
         return next(table for table in tables if self.left_out.table in table.origin)
 
-    def fill(self, points: Array, into: Array) -> None:
+    def fill(self, points: Array, scalars: Array, into: Array) -> None:
         into[:], resolution = np.nan, self.left_out.resolution
         origin, structure = self.rows.origin[self.left_out.table], self.field.structure
         field = self.field.fork()
         for batch in batches(len(points), self.rows.size):
-            for at, modes in field.batches(points[batch], self.coordinates.values(points[batch]), resolution):
+            for at, modes in field.batches(points[batch], scalars[batch], resolution):
                 centre, shifts = structure.at_sites(modes.field), field.covariance(modes).shifts
                 means = {name: centre[:, index] for name, index in self.sites.items()}
                 roots = {name: shifts[..., index] for name, index in self.sites.items()}
@@ -162,6 +175,15 @@ def unit_log_likelihoods(target: LogPosterior, scalars: Array, labels: Mapping[s
 
     All the rows of a cluster must have one label.
     """
+    if not (baseline := target.baseline):
+        return _summed_units(target, scalars, labels, count)
+    log_jumps = target.log_jumps(scalars, FOR_LIKELIHOOD)
+    logs = np.mean([_summed_units(target, at, labels, count) for at in baseline.at_nodes(scalars, log_jumps)], 0)
+    events = baseline.sets.at_events(baseline.event_terms(log_jumps))
+    return logs + [np.bincount(labels[baseline.table], one, count) for one in events]
+
+
+def _summed_units(target: LogPosterior, scalars: Array, labels: Mapping[str, Array], count: int) -> Array:
     logs = np.zeros((len(scalars), count))
     with np.errstate(all="ignore"):
         for batch, chunk, log, _ in evaluate.run(target.alone, scalars, None, Request(target.resolution)):

@@ -25,7 +25,10 @@ def groups_of(rows: BoundTable, supplied: frozenset[str], most: int) -> Iterator
 
 
 def bind_equation(equation: Equation, rows: int, coordinates: Coordinates) -> BoundEquation:
-    return bind(Table("", rows, (equation,)), coordinates).equations[0]
+    """For the model's own scalars, which hold no row's hyperparameter."""
+    bound = bind(Table("", rows, (equation,)), coordinates).equations[0]
+    own = {label: at for label, at in bound.hyperparameters.items() if label in equation.hyperparameters}
+    return replace(bound, hyperparameters=own)
 
 
 def bind_unlinked(table: Table, coordinates: Coordinates) -> BoundTable:

@@ -150,6 +150,10 @@ class BoundEquation:
             self,
             columns={name: values[rows] for name, values in self.columns.items()},
             observed=self.observed[rows],
+            hyperparameters={
+                label: at[rows] if label == self.likelihood.row_hyperparameter else at
+                for label, at in self.hyperparameters.items()
+            },
             design=self.design[:, rows],
             offset=_take(self.offset, rows),
             terms=tuple(term.take(rows) for term in self.terms),
@@ -243,6 +247,8 @@ def _bind_equation(equation: Equation, size: int, coordinates: Coordinates) -> B
         label: np.array([coordinates.column(s) for s in (scalar if isinstance(scalar, tuple) else (scalar,))])
         for label, scalar in equation.hyperparameters.items()
     }
+    if equation.likelihood.row_hyperparameter:  # its values follow all the other scalars
+        hyperparameters[equation.likelihood.row_hyperparameter] = np.arange(-size, 0)
     return BoundEquation(
         equation.name,
         equation.likelihood,
@@ -254,7 +260,7 @@ def _bind_equation(equation: Equation, size: int, coordinates: Coordinates) -> B
         filled(equation.offset),
         tuple(_bind_term(term, filled(term.weight), coordinates) for term in equation.terms),
         hyperparameters,
-        tuple(label for label, at in hyperparameters.items() if any(map(coordinates.varies, at))),
+        tuple(label for label, at in hyperparameters.items() if at[0] < 0 or any(map(coordinates.varies, at))),
         tuple(_bind_term(term, filled(term.weight), coordinates) for term in equation.log_sd),
     )
 

@@ -36,6 +36,7 @@ class Likelihood(CheckedConstructor, ABC):
     largest_step: ClassVar[float] = np.inf  # the longest move of eta over which the curvature can be trusted
     log_scale: ClassVar[bool] = False  # whether eta is the log of a mean, of odds or of a hazard, and so has no units
     is_gaussian: ClassVar[bool] = False  # whether the engine may use the Gaussian's closed forms for the density
+    row_hyperparameter: ClassVar[str] = ""  # one that has a value for each row, which the engine finds for itself
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -100,6 +101,14 @@ class Likelihood(CheckedConstructor, ABC):
     def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
         """A new response for each entry of eta, which has the axes (draw, row)."""
         raise NotImplementedError(f"{type(self).__name__} cannot be simulated.")
+
+    def unbounded_below(self, y: Array) -> dict[str, Array]:
+        """For a vector of hyperparameters, which entries have their maximum likelihood at minus infinity."""
+        return {}
+
+    def bound_together(self, rows: int) -> Array | None:
+        """Where rows are not independent for all that they share no value, a number for each such set; else -1."""
+        return None
 
     def working_response(self, columns: State) -> tuple[Array, Array]:
         """A rough value of eta for each row and its precision, to start the optimiser."""

@@ -46,7 +46,7 @@ class CoxLikelihood(HazardsLikelihood):
         columns, stratum = super().columns(y), per_row(self.stratum, len(y), "stratum")
         for end, time in (("exit", columns["y"]), ("entry", columns["entry"])):
             columns[f"{end}_piece"], columns[f"{end}_into"] = self._locate(time, stratum)
-        return columns
+        return columns | {"stratum": stratum}
 
     def prepare(self, state: State) -> State:
         hazard = np.exp(state["baseline"])
@@ -75,6 +75,18 @@ class CoxLikelihood(HazardsLikelihood):
         )
         events = total(np.broadcast_to(state["event"], (1, flat.shape[1])), state["exit_piece"])[0]
         return {"baseline": events - state["hazard"] * (leave - enter).reshape(*risk.shape[:-1], pieces)}
+
+    def cumulative(self, time: float, state: State) -> Array:
+        """There is no hazard after a stratum's last knot."""
+        stratum = np.atleast_1d(state["stratum"]).astype(int)
+        piece, into = self._locate(np.minimum(time, np.array([knots[-1] for knots in self.knots])[stratum]), stratum)
+        return (state["hazard"] @ self._earlier)[:, piece] + state["hazard"][:, piece] * into
+
+    def unbounded_below(self, y: Array) -> dict[str, Array]:
+        """The pieces without an event."""
+        columns = self.columns(y)
+        events = np.bincount(columns["exit_piece"], columns["event"] * ~np.isnan(columns["y"]), len(self._widths))
+        return {"baseline": events == 0}
 
     def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
         """Uncensored times, at which H exp(eta) reaches a standard exponential draw. The last piece has no end."""

@@ -34,6 +34,10 @@ class HazardsLikelihood(Likelihood):
     @abstractmethod
     def prepare(self, state: State) -> State: ...
 
+    def cumulative(self, time: float, state: State) -> Array:
+        """The baseline's cumulative hazard at this time, as (draw, row)."""
+        raise NotImplementedError(f"{type(self).__name__} has no survival curve.")
+
     def log_density(self, eta: Array, state: State) -> Array:
         return state["event"] * eta - np.exp(eta + state["log_cumulative"])
 

@@ -46,6 +46,9 @@ class WeibullLikelihood(HazardsLikelihood):
         score = event * (1 / state["shape"] + state["log_time"]) - (event - slope) * state["growth"]
         return {"shape": score.sum(-1, keepdims=True)}
 
+    def cumulative(self, time: float, state: State) -> Array:
+        return time ** state["shape"]
+
     def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
         """Uncensored times, at which H exp(eta) reaches a standard exponential draw."""
         gained = rng.standard_exponential(eta.shape) * np.exp(-eta)

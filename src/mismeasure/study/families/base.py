@@ -92,6 +92,10 @@ class Family(CheckedConstructor, ABC):
         """Without `has_intercept`, indicators of the sets of rows that have a level of their own."""
         return {}
 
+    def strata(self, builder: Builder, response: Response) -> Array | None:
+        """If rows are compared only within strata, the number of each row's, or -1 where that says nothing."""
+        return None
+
     def model(self, builder: Builder, response: Response, scale: Scale) -> OutcomeModel:
         """Declare the family's own parameters."""
         likelihood = self.likelihood(response)

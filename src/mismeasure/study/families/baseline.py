@@ -1,70 +1,55 @@
 """The piecewise-constant baseline hazard of a Cox model."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.model.default_priors import level_prior
-from mismeasure.model.priors import GaussianPrior
 from mismeasure.model.likelihoods import CoxLikelihood
+from mismeasure.model.priors import GaussianPrior
 from mismeasure.study import limits
-from mismeasure.study.data.columns import recode
-from mismeasure.study.data.frames import Frame
 from mismeasure.study.families.response import Response
-from mismeasure.study.predictor.units import combine
+from mismeasure.study.families.strata import Strata, learn_strata
 
-MOST_PIECES = 50  # by default, in all strata together
+MOST_PIECES = 50  # under "auto", in all strata together
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """`knots` has an entry for each of `levels`, the strata that have an event. `priors` has one for each piece."""
+    """`knots` has an entry for each of the `strata`, and `priors` one for each piece."""
 
-    columns: tuple[str, ...]
-    levels: tuple[Any, ...]
+    strata: Strata
     knots: tuple[Array, ...]
     priors: dict[str, GaussianPrior]
 
-    def stratum(self, frame: Frame) -> Array:
-        """Each row's, or -1 if it has no baseline."""
-        return recode(combine(frame, self.columns), self.levels) if self.columns else np.zeros(frame.rows, np.intp)
-
-    def indicators(self, frame: Frame) -> dict[str, Array]:
-        stratum = self.stratum(frame)
-        return {f"stratum {level}": (stratum == k).astype(float) for k, level in enumerate(self.levels)}
-
     def likelihood(self, response: Response) -> tuple[CoxLikelihood, Array]:
         """Follow-up ends at a stratum's last event: as in the partial likelihood, what comes later says nothing."""
-        frame, stratum = response.frame, self.stratum(response.frame)
-        if not response.seen.any():
-            frame.refuse(stratum < 0, "The stratum is not one that had an event in the fit", "Remove those rows.")
+        stratum = self.strata.numbered(response)
+        stratum = np.where(stratum < len(self.knots), stratum, -1)
         time = np.minimum(response.y, np.array([*(knots[-1] for knots in self.knots), 0.0])[stratum])
         time[time <= response.entry] = np.nan
         return CoxLikelihood(self.knots, np.maximum(stratum, 0), event=response.event, entry=response.entry), time
 
 
 def learn_baseline(response: Response, pieces: int | None) -> Baseline:
-    frame, columns = response.frame, response.strata
-    codes, levels = combine(frame, columns)[:2] if columns else (np.zeros(frame.rows, np.intp), ("",))
-    remedy = "For many small groups use a random effect, (1 | group)."
-    limits.within(len(levels), limits.STRATA, "strata", remedy)
-    is_event = response.seen & (response.event == 1)
-    counts = np.bincount(codes[is_event], minlength=len(levels))
-    wanted = 2 * np.cbrt(counts)
+    """With None, a stratum's pieces number about twice the cube root of its events."""
+    strata = learn_strata(response)
+    limits.within(len(strata.levels), limits.STRATA, "strata for a baseline of constant pieces", "Leave out `pieces`.")
+    codes, is_event = strata.of(response.frame), response.seen & (response.event == 1)
+    wanted = 2 * np.cbrt(np.bincount(codes[is_event]))
     wanted *= min(1.0, MOST_PIECES / wanted.sum())
     offset = float(response.offsets[response.seen].mean())
     knots, priors = [], dict[str, GaussianPrior]()
-    for stratum in np.flatnonzero(counts):
+    for stratum, level in enumerate(strata.levels):
         rows = response.seen & (codes == stratum)
         entry, time, events = response.entry[rows], response.y[rows], response.y[rows & is_event]
         knots.append(place_knots(events, entry.min(), pieces or int(np.ceil(wanted[stratum]))))
         rates = _crude_rates(knots[-1], entry, time, events)
-        label = f"{levels[stratum]}," if columns else ""
+        label = f"{level}," if strata.columns else ""
         centres = enumerate(np.log(rates) - offset, 1)
         priors |= {f"baseline[{label}{k}]": level_prior(float(centre), 1.0) for k, centre in centres}
-    return Baseline(columns, tuple(levels[k] for k in np.flatnonzero(counts)), tuple(knots), priors)
+    return Baseline(strata, tuple(knots), priors)
 
 
 def place_knots(events: Array, start: float, pieces: int) -> Array:

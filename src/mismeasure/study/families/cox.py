@@ -1,50 +1,86 @@
 """Cox regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
+
+import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
-from mismeasure.model.likelihoods import Likelihood
+from mismeasure.model.default_priors import level_prior
+from mismeasure.model.likelihoods import BreslowLikelihood, Likelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.roles import Role
 from mismeasure.study import limits
 from mismeasure.study.families.base import OutcomeModel
 from mismeasure.study.families.baseline import Baseline, learn_baseline
 from mismeasure.study.families.response import Response
+from mismeasure.study.families.strata import Strata, learn_strata
 from mismeasure.study.families.survival import SurvivalFamily
+from mismeasure.study.families.ties import tied
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.predictor.default_priors import Scale
+
+AUTO = "auto"
+LEVEL = "baseline[level]"
 
 
 @dataclass(frozen=True)
 class Cox(SurvivalFamily):
-    """A baseline hazard with so many constant `pieces` in each stratum, times exp(eta)."""
+    """A baseline hazard in each stratum, times exp(eta).
 
-    pieces: int | None = None
+    pieces: with None the baseline is left free, as in the partial likelihood. Otherwise it has so many constant pieces
+        in each stratum, which are parameters; "auto" chooses their number by the events.
+    exact_times: whether times that differ only by rounding stay apart.
+    """
+
+    pieces: int | str | None = None
+    exact_times: bool = False
 
     name, title = "cox", "Cox regression"
     options, has_intercept, extrapolates = ("strata", "pieces"), False, False
 
     def __post_init__(self) -> None:
-        if self.pieces is not None:
+        if self.pieces not in (None, AUTO):
             if not isinstance(self.pieces, Integral) or self.pieces < 1:
-                raise ModelError(f"`pieces` must be a positive whole number, not {self.pieces!r}.")
-            limits.within(self.pieces, limits.BASELINE_PIECES, "pieces of the baseline hazard")
+                raise ModelError(f"`pieces` must be a positive whole number or 'auto', not {self.pieces!r}.")
+            limits.within(int(self.pieces), limits.BASELINE_PIECES, "pieces of the baseline hazard")
 
     def likelihood(self, response: Response) -> Likelihood:
-        return learn_baseline(response, self.pieces).likelihood(response)[0]
-
-    def _baseline(self, builder: Builder, response: Response) -> Baseline:
-        return builder.learn("baseline", lambda: learn_baseline(response, self.pieces))
+        response = self._tied(response)
+        if self.pieces is None:
+            return _breslow(learn_strata(response), response)
+        return self._pieces(response).likelihood(response)[0]
 
     def levels(self, builder: Builder, response: Response) -> dict[str, Array]:
-        return self._baseline(builder, response).indicators(response.frame)
+        return {"the baseline hazard": np.ones(len(response.y))}
+
+    def strata(self, builder: Builder, response: Response) -> Array:
+        return self._strata(builder, response).of(response.frame)
 
     def model(self, builder: Builder, response: Response, scale: Scale) -> OutcomeModel:
-        baseline = self._baseline(builder, response)
+        response = self._tied(response)
         with builder.writing(Role.BASELINE):
-            names = [
-                builder.declare(Parameter(name, prior, start=prior.mean)) for name, prior in baseline.priors.items()
-            ]
-        return OutcomeModel(*baseline.likelihood(response), {"baseline": tuple(names)})
+            if self.pieces is not None:
+                baseline: Baseline = builder.learn("baseline", lambda: self._pieces(response))
+                names = [builder.declare(Parameter(k, prior, start=prior.mean)) for k, prior in baseline.priors.items()]
+                return OutcomeModel(*baseline.likelihood(response), {"baseline": tuple(names)})
+            level: str | float = 0.0
+            # Values that many rows share can stand in for the baseline's level, so that it must be integrated over.
+            if response.shares_values:
+                level = builder.declare(Parameter(LEVEL, level_prior(0.0, 1.0), start=0.0))
+        return OutcomeModel(_breslow(self._strata(builder, response), response), response.y, {"baseline": level})
+
+    def _strata(self, builder: Builder, response: Response) -> Strata:
+        return builder.learn("strata with events", lambda: learn_strata(response))
+
+    def _pieces(self, response: Response) -> Baseline:
+        return learn_baseline(response, None if isinstance(self.pieces, str) else self.pieces)
+
+    def _tied(self, response: Response) -> Response:
+        entry, time = (response.entry, response.y) if self.exact_times else tied(response.entry, response.y)
+        return replace(response, entry=entry, y=time)
+
+
+def _breslow(strata: Strata, response: Response) -> BreslowLikelihood:
+    return BreslowLikelihood(strata.numbered(response), event=response.event, entry=response.entry)

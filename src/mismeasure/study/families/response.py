@@ -14,7 +14,8 @@ class Response:
     """`y` is the outcome or the exit time, and NaN in a row without one. The other columns are finite.
 
     `label` is the left of the formula, `strata` are the columns in its `strata(...)`, and `latent` names the true
-    variable that an outcome with an error model stands for.
+    variable that an outcome with an error model stands for. It `shares_values` if its predictor holds a random
+    effect or a true value that is common to several rows.
     """
 
     frame: Frame
@@ -26,6 +27,7 @@ class Response:
     offset: Array | None
     strata: tuple[str, ...]
     latent: str | None
+    shares_values: bool = False
 
     @cached_property
     def seen(self) -> Array:

@@ -72,6 +72,13 @@ def _refuse_undefined(column: Column, table: TableBuilder, bad: Array) -> None:
     table.frame.refuse(bad, f"{column.name!r} is not a finite number", remedy)
 
 
+def _means_by(codes: Array, matrix: Array) -> Array:
+    """The mean of each row of the matrix at each code, and last its mean over all."""
+    counts = np.bincount(codes)
+    means = np.array([np.bincount(codes, values) for values in matrix]).reshape(len(matrix), len(counts)) / counts
+    return np.column_stack([means, matrix.mean(1)])
+
+
 class Regression:
     """A design in one table, of which the rows `seen` inform the coefficients."""
 
@@ -82,19 +89,34 @@ class Regression:
         self._means: Array | None = None
 
     def declare(
-        self, scale: Scale, seen: Array, where: str, remedy: str, levels: Mapping[str, Array] | None = None
+        self,
+        scale: Scale,
+        seen: Array,
+        where: str,
+        remedy: str,
+        levels: Mapping[str, Array] | None = None,
+        strata: Array | None = None,
     ) -> None:
-        """Declare the coefficients. `levels` are indicators that stand in for an intercept."""
-        builder, levels = self.builder, levels or {}
+        """Declare the coefficients. `levels` are indicators that stand in for an intercept. With `strata`, which
+        number the rows, only differences within a stratum inform them."""
+        builder, levels, matrix = self.builder, levels or {}, self.matrix
+        if strata is not None:
+            seen = seen & (strata >= 0)
+            means = builder.learn(("stratum means", self.naming), lambda: _means_by(strata[seen], matrix[:, seen]))
+            self._means = means[:, strata]
+            if means.shape[1] > 2:
+                matrix, where = matrix - self._means + means[:, -1:], "within the strata"
         names = [*levels, *self.names]
-        residuals = builder.learn(("residuals", self.naming), lambda: self._residuals(seen, levels, where, remedy))
+        residuals = builder.learn(
+            ("residuals", self.naming), lambda: self._residuals(matrix, seen, levels, where, remedy)
+        )
         for position, is_true in enumerate(self.is_true, len(levels)):
             kind = "real" if is_true else "coefficient"
             builder.parameter(names[position], partial(residuals.default, position, names, kind, scale), kind)
-        if levels:
+        if levels and strata is None:
             self._means = residuals.loadings[: len(levels), len(levels) :].T @ np.array(list(levels.values()))
 
-    def _residuals(self, seen: Array, levels: Mapping[str, Array], where: str, remedy: str) -> Residuals:
+    def _residuals(self, matrix: Array, seen: Array, levels: Mapping[str, Array], where: str, remedy: str) -> Residuals:
         names = [*levels, *self.names]
         free = [j for j, name in enumerate(names) if not isinstance(self.builder.setting(name), Real)]
         if len(free) > (rows := np.count_nonzero(seen)):
@@ -102,14 +124,14 @@ class Regression:
         for column, values in zip(self.design, self.matrix):
             if 0 < max(values.max(), -values.min()) < 1 / limits.TERM_MAGNITUDE:
                 raise DataError(f"{column.name!r} is never over {1 / limits.TERM_MAGNITUDE:g} in size. Rescale it.")
-        matrix = np.vstack([*levels.values(), self.matrix]) if levels else self.matrix
+        matrix = np.vstack([*levels.values(), matrix]) if levels else matrix
         design = (*(Column(name, (name,) * (len(levels) > 1)) for name in levels), *self.design)
         residuals = residualise(design, matrix if seen.all() else matrix.compress(seen, axis=1))
         residuals.refuse_collinear(free, where, remedy)
         return residuals
 
     def predictor(self) -> Predictor:
-        """Beside `levels`, each column is taken from its mean in the level. A Cox baseline and the predictor are
+        """Beside `levels` or `strata`, each column is taken from its mean there. A Cox baseline and the predictor are
         exponentiated apart, and would overflow if they had to cancel the columns' distance from zero."""
         known = [j for j, is_true in enumerate(self.is_true) if not is_true]
         true = [j for j, is_true in enumerate(self.is_true) if is_true]

@@ -74,7 +74,7 @@ def specify(
     trials: Any = None,
     offset: Any = None,
     missing: str | None = None,
-    pieces: int | None = None,
+    pieces: int | str | None = None,
     allow_values: Any = None,
 ) -> tuple[Specification, Frame]:
     parsed, given = parse_formula(formula), {"trials": trials, "offset": offset}
@@ -128,7 +128,7 @@ def _with_own_column(name: str, error: ErrorModel) -> ErrorModel:
     return error
 
 
-def _family(given: str | Family, pieces: int | None) -> Family:
+def _family(given: str | Family, pieces: int | str | None) -> Family:
     family = resolve_family(given)
     if pieces is None:
         return family
