@@ -12,7 +12,7 @@ leading term of Laplace's determinant, and changes nothing where F is linear in 
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from mismeasure.arrays import Array
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.numerics.anderson import Anderson
 from mismeasure.inference.numerics.batching import batches
-from mismeasure.model.description import Equation, Model, Table
+from mismeasure.model.description import Equation, Model, Scalar, Table
 from mismeasure.model.likelihoods import BreslowLikelihood
 
 # How far the jumps may be from their maximum, in their own standard deviations:
@@ -56,7 +56,7 @@ class ProfiledBaseline:
         assert isinstance(equation.likelihood, BreslowLikelihood)
         self.table, self.rows, self._size = table.name, table.rows, coordinates.size
         self.sets = sets = equation.likelihood.risk_sets(np.asarray(equation.response, float))
-        level = equation.hyperparameters["baseline"]
+        level = cast(Scalar, equation.hyperparameters["baseline"])
         self.level, self._has_level = coordinates.column(level), isinstance(level, str)
         offset = np.zeros(table.rows) if equation.offset is None else equation.offset
         exposures, counts = sets.over_risk_set(np.array([np.exp(offset - offset.max()), np.ones(table.rows)]))

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from mismeasure.exceptions import ModelError
+from mismeasure.study import limits
 from mismeasure.study.covariates.clustering import is_clustered
 from mismeasure.study.covariates.variable import Variable, assigned_name
-from mismeasure.study.data.frames import Collapsed
+from mismeasure.study.data.frames import Collapsed, Frame
 from mismeasure.study.formula.expressions import FUNCTIONS, Call, Special
 from mismeasure.study.formula.parser import Grouped, Product, TermFactor, Terms, names_in, parse_terms
 from mismeasure.study.spec.specification import Specification
@@ -51,15 +52,27 @@ def _default(variable: Variable, earlier: list[Variable], specification: Specifi
     terms, units = specification.formula.terms, variable.units
     exact = [term for term in terms.fixed if term and not any(name in specification.errors for name in names_in(term))]
     main_effects = names_in(*(term for term in exact if len(term) == 1))
-    exact += [(TermFactor(f"C({name})", Special("C", (name,))),) for name in terms.strata if name not in main_effects]
+    strata = [name for name in terms.strata if name not in main_effects]
+    many = [name for name in strata if _has_many_levels(units.frame, name)]
+    exact += [(TermFactor(f"C({name})", Special("C", (name,))),) for name in strata if name not in many]
     if isinstance(frame := units.frame, Collapsed):
         exact = [term for term in exact if all(map(frame.is_constant, names_in(term)))]
     true = [_conditioning_term(other) for other in earlier if units.index_into(other.units) is not None]
     true = [term for term in true if term[0].name not in {one[0].name for one in exact if len(one) == 1}]
     # A stated x~sigma is the whole spread about the fixed terms, and leaves none for a random effect.
-    groups = () if f"{variable.name}~sigma" in specification.priors else terms.groups
+    groups = (
+        ()
+        if f"{variable.name}~sigma" in specification.priors
+        else (*terms.groups, *(Grouped(((),), (name,)) for name in many))
+    )
     shared = dict.fromkeys(group.columns for group in groups if is_clustered(variable, group.columns))
     return Terms(((), *sorted([*exact, *true], key=len)), tuple(Grouped(((),), columns) for columns in shared))
+
+
+def _has_many_levels(frame: Frame, stratum: str) -> bool:
+    """Such strata, as matched sets are, get a random intercept in place of a coefficient each."""
+    is_constant = not isinstance(frame, Collapsed) or frame.is_constant(stratum)
+    return is_constant and len(frame.categories(stratum).levels) > limits.STRATA
 
 
 def _conditioning_term(variable: Variable) -> Product:

@@ -1,6 +1,6 @@
 """The outcome's data, as a family sees them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +27,7 @@ class Response:
     offset: Array | None
     strata: tuple[str, ...]
     latent: str | None
-    shares_values: bool = False
+    shares_values: bool = field(default=False, kw_only=True)
 
     @cached_property
     def seen(self) -> Array:

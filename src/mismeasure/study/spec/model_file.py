@@ -64,7 +64,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "offset": COLUMN,
     "missing": TEXT,
     "method": TEXT,
-    "pieces": WHOLE,
+    "pieces": ((int, str), "a whole number or 'auto'"),
     "allow_values": NUMBERS,
     "seed": WHOLE,
     "int_strategy": TEXT,
