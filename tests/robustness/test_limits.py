@@ -44,7 +44,7 @@ def added(count):
         ("y ~ cr(c0, df=1000000000)", {}),
         (f"y ~ ({added(5)} | g)", {}),
         ("y ~ (h | g)", {}),
-        ("Surv(t, d) ~ c0 + strata(g)", {"family": "cox"}),
+        ("Surv(t, d) ~ c0 + strata(g)", {"family": "cox", "pieces": 2}),
         ("Surv(t, d) ~ c0", {"family": "cox", "pieces": 10**9}),
         pytest.param(f"y ~ {added(21)}", {"errors": dict.fromkeys(NAMES[:21], mm.Classical(sd=0.1))}, id="true values"),
         ("y ~ x", {"errors": {"x": mm.Classical(NAMES, limit=-1)}}),

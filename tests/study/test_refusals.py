@@ -114,7 +114,7 @@ def test_an_error_that_something_identifies_is_accepted(data, formula, error, op
         ("Surv(t, count) ~ z", {"family": "weibull"}, "not 0 or 1"),
         ("Surv(t, one == 0) ~ z", {"family": "cox"}, "no events"),
         ("Surv(one, t, d) ~ z", {"family": "weibull"}, "not before the exit"),
-        ("Surv(t, d) ~ dose + strata(site)", {"family": "cox"}, "linear combination"),
+        ("Surv(t, d) ~ dose + strata(site)", {"family": "cox"}, "constant within the strata"),
     ],
 )
 def test_formulas_and_options(data, formula, options, message):
