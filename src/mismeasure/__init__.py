@@ -24,6 +24,10 @@ _EXPORTS = {
     "study.families.base": "Family",
     "study.families.categorical.beta_binomial": "BetaBinomial BetaBinomialLikelihood",
     "study.families.categorical.binomial": "Binomial",
+    "study.families.categorical.links": "CloglogLikelihood ProbitLikelihood",
+    "study.families.categorical.ordinal": "Ordinal OrdinalLikelihood",
+    "study.families.continuous.gamma": "Gamma GammaLikelihood",
+    "study.families.continuous.student": "Student StudentLikelihood",
     "study.families.counts.negative_binomial": "NegativeBinomial NegativeBinomialLikelihood",
     "study.families.counts.poisson": "Poisson",
     "study.families.counts.zero_inflated": "ZeroInflatedNegativeBinomial ZeroInflatedNegativeBinomialLikelihood "

@@ -37,7 +37,9 @@ def fit(
 
     formula: names the true covariates, as in "Surv(t, d) ~ sbp + age + (1 | clinic)".
     data: a pandas or Polars DataFrame, an Arrow table or a dict of columns. It is never modified.
-    family: "gaussian", "binomial", "poisson", "negative_binomial", "weibull" or "cox"; or a `Family`.
+    family: "gaussian", "student", "gamma", "binomial", "beta_binomial", "ordinal", "poisson", "negative_binomial",
+        "zero_inflated_poisson", "zero_inflated_negative_binomial", "weibull" or "cox"; or an object with options, such
+        as Binomial(link="probit"), or a `Family` of your own.
     errors: for each true variable, one of Classical, Berkson, Mixture, Censored, Missing and Misclassified.
     effects: latent components, each keyed by the column that indexes it.
     priors: by parameter name, a prior or a number that fixes it.

@@ -128,7 +128,7 @@ class Fit(Picklable):
         as well as that about the parameters.
 
         scale: "mean" for the mean, probability or expected count, or the hazard relative to the average row's; "link"
-            for the linear predictor; "outcome" for a new observation.
+            for the linear predictor; "outcome" for a new observation; "levels" for the chance of each ordinal level.
         readings: for a true variable, these rows' readings in long form.
         groups: "fitted" gives a group that the fit knows its own effect; "new" treats every group as new.
         """

@@ -79,6 +79,7 @@ def _aligned(rows: Sequence[Sequence[str]], words: int) -> list[str]:
 
 
 def _design(study: Study) -> Iterator[str]:
+    yield from study.family.describe(study.response)
     if isinstance(study.outcome.likelihood, BreslowLikelihood):
         yield "The baseline hazard is left free, as in the partial likelihood, with Breslow's rule for tied times."
     elif pieces := len(study.names(Role.BASELINE)):

@@ -9,7 +9,7 @@ from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.likelihoods import Likelihood
 from mismeasure.study.data.frames import refuse_huge
 from mismeasure.study.families.base import Family
-from mismeasure.study.families.response import Response
+from mismeasure.study.families.response import Response, scores_of
 from mismeasure.study.formula.expressions import Expression, Special, variables
 from mismeasure.study.formula.model_matrix import INTERCEPT, Design, freeze
 from mismeasure.study.predictor.builder import Builder
@@ -33,6 +33,8 @@ def add_outcome(builder: Builder, specification: Specification, response: Respon
     required = response.seen if response.seen.any() else None
     regression = Regression(builder, table, design, Naming(), finite_matrix(design, table, required))
     regression.declare(scale, response.seen, "in the rows with an outcome", "Remove a term.", levels, strata)
+    if not family.centres_columns:
+        scale = replace(scale, centring=regression.uncentre())
     shares_values = bool(table.links or terms.groups or specification.effects)
     model = family.model(builder, replace(response, shares_values=shares_values), scale)
     if type(model.likelihood).working_response is Likelihood.working_response:  # so least squares can give no start
@@ -58,7 +60,10 @@ def read_response(builder: Builder, specification: Specification, usable: Array)
     if isinstance(left, Special) and left.name == "Surv":
         parts = dict(zip(("event", "y", "entry"), reversed(left.arguments)))
     columns = {"y": np.full(rows, np.nan), "event": np.zeros(rows), "entry": np.zeros(rows), "trials": np.ones(rows)}
-    if is_wanted := usable.any():
+    labels = builder.learn("outcome's labels", lambda: specification.family.labels(builder.rows.scope, left))
+    if (is_wanted := usable.any()) and labels:
+        columns["y"] = np.append(scores_of(labels), np.nan)[builder.rows.scope.codes(left, labels)]
+    elif is_wanted:
         columns |= {role: _evaluate(builder, part, f"The outcome {label}") for role, part in parts.items()}
     seen = usable & ~np.isnan(columns["y"] + columns["event"] + columns["entry"])
     needed = seen if is_wanted else ~seen
@@ -71,9 +76,7 @@ def read_response(builder: Builder, specification: Specification, usable: Array)
     finite = {role: np.where(np.isnan(values), 0.0, values) for role, values in columns.items()}
     offset, strata = np.sum(offsets, axis=0) if offsets else None, specification.formula.terms.strata
     latent = _latent_outcome(builder, specification)
-    response = Response(
-        builder.frame, label, y, **finite, offset=offset, strata=strata, latent=latent, shares_values=False
-    )
+    response = Response(builder.frame, label, y, **finite, offset=offset, strata=strata, latent=latent, labels=labels)
     specification.family.check(response)
     return response
 

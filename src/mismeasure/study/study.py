@@ -197,10 +197,10 @@ def assemble(builder: Builder, specification: Specification, rows: KeptRows, usa
 
 
 def _add_variable(builder: Builder, variable: Variable, given: Terms | None, variables: Mapping[str, Variable]) -> None:
-    """An outcome has no `given` terms, as the formula is its law."""
+    """An outcome has no `given` terms, as the formula is its law. An external study of it has only a level."""
     law, *measurements = variable.error.parts
     for sample in variable.samples:
         writer = SampleWriter(builder, variable, sample, given or Terms(((),)), variables)
-        for part in (OutcomeLaw() if given is None else law, *measurements):
+        for part in (OutcomeLaw() if given is None and writer.is_main else law, *measurements):
             with builder.writing(part.role, variable.name):
                 part.write(writer)

@@ -8,6 +8,7 @@ import mismeasure as mm
 
 ETA = np.array([[-2.0, -0.3, 0.4, 1.7, 1.1]])
 COUNTS, TRIALS = np.array([0.0, 1, 3, 7, 0]), np.array([1.0, 4, 3, 20, 6])
+LEVELS = (0, 1, 3, 7)
 
 
 def negative_binomial(y, eta, size):
@@ -31,7 +32,30 @@ def beta_binomial(y, eta, overdispersion):
     return stats.betabinom.logpmf(y, TRIALS, total * special.expit(eta), total * special.expit(-eta))
 
 
+def ordinal(y, eta, **cuts):
+    edges, rank = np.array([-np.inf, *cuts.values(), np.inf]), np.searchsorted(LEVELS, y)
+    return np.log(stats.logistic.cdf(edges[rank + 1] - eta) - stats.logistic.cdf(edges[rank] - eta))
+
+
+def binomial(trials, cdf):
+    return lambda y, eta: stats.binom.logpmf(y, trials, cdf(eta))
+
+
+def gamma(y, eta, shape):
+    return stats.gamma.logpdf(y, shape, scale=np.exp(eta) / shape)
+
+
+def student(y, eta, sigma, df):
+    return stats.t.logpdf(y, df, eta, sigma)
+
+
 CASES = {
+    "ordinal": (mm.OrdinalLikelihood(LEVELS), COUNTS, {"cut[1]": -1.0, "cut[2]": 0.2, "cut[3]": 0.5}, ordinal),
+    "gamma": (mm.GammaLikelihood(), COUNTS + 0.3, {"shape": 2.5}, gamma),
+    "student": (mm.StudentLikelihood(), COUNTS - 1.5, {"sigma": 0.8, "df": 4.5}, student),
+    "probit": (mm.ProbitLikelihood(TRIALS), COUNTS, {}, binomial(TRIALS, stats.norm.cdf)),
+    "binary probit": (mm.ProbitLikelihood(), np.sign(COUNTS), {}, binomial(1, stats.norm.cdf)),
+    "cloglog": (mm.CloglogLikelihood(TRIALS), COUNTS, {}, binomial(TRIALS, stats.gumbel_l.cdf)),
     "negative binomial": (mm.NegativeBinomialLikelihood(), COUNTS, {"size": 1.7}, negative_binomial),
     "beta-binomial": (mm.BetaBinomialLikelihood(TRIALS), COUNTS, {"overdispersion": 0.2}, beta_binomial),
 }

@@ -93,27 +93,39 @@ class Contrasts:
                 :, known.nodes[list(map(covariate.position, [reference, *values]))]
             ]
             effect = effect[:, 1:] - is_relative * effect[:, :1]
-        transforms = {"ratio": np.exp, "difference": np.asarray, "mean": study.outcome.likelihood.inverse_link}
+        transforms = {"ratio": np.exp, "difference": np.asarray, "mean": None}
         figures = self._summarise(rows[1:] - is_relative * rows[0], transforms[scale], effect)
         table = pd.DataFrame(figures, pd.Index(values, name=name), COLUMNS)
         table.attrs = {"measure": measure, "reference": reference if is_relative else None}
         return table
 
     def _summarise(self, weights: Array, transform: Any, effect: Array | None = None) -> Array:
-        """Of transform(weights @ coefficients + effect). A multiple of one coefficient is read off its own marginal."""
+        """Of transform(weights @ coefficients + effect). A multiple of one coefficient is read off its own marginal.
+
+        With no `transform`, it is the outcome's mean, which may depend on the family's own parameters.
+        """
         study, posterior = self.sampled.study, self.sampled.posterior
         points = even_points(posterior, DRAWS) if effect is None else self.sampled.points
         coefficients, table = coefficient_draws(study, posterior, points), np.empty((len(weights), len(COLUMNS)))
         for rows in batches(len(weights), len(points), 1_000_000):
             draws = coefficients @ weights[rows].T + (0.0 if effect is None else effect[:, rows])
-            table[rows] = summarise_draws(transform(draws))
+            table[rows] = summarise_draws(transform(draws) if transform else self._mean(draws, points))
         marginals = dict(zip(posterior.target.coordinates.names, posterior.quantiles))
         names = [column.name for column in study.design]
-        for row in np.flatnonzero(np.count_nonzero(weights, axis=1) == 1) if effect is None else ():
+        for row in np.flatnonzero(np.count_nonzero(weights, axis=1) == 1) if effect is None and transform else ():
             if names[j := np.flatnonzero(weights[row])[0]] in marginals:
                 quantiles = np.sort(transform(weights[row, j] * marginals[names[j]]))[None]
                 table[row] = summarise(quantiles, PROBIT_WEIGHTS, quantiles)[0]
         return table
+
+    def _mean(self, eta: Array, points: Array) -> Array:
+        outcome, coordinates = self.sampled.study.outcome, self.sampled.posterior.target.coordinates
+        columns = {
+            label: [coordinates.column(one) for one in (names if isinstance(names, tuple) else [names])]
+            for label, names in outcome.hyperparameters.items()
+        }
+        values = coordinates.values(points)
+        return outcome.likelihood.mean(eta, {label: values[:, at] for label, at in columns.items()})
 
 
 def _level_steps(covariate: FormulaCovariate, start: Any) -> tuple[list[Any], list[str]]:

@@ -109,7 +109,7 @@ class Forecast:
     def _outcome(self, coordinates: Coordinates) -> BoundEquation:
         """With a stand-in response, because binding blanks the rows that have none."""
         equation = next(equation for equation in self.table.equations if equation.name == OUTCOME)
-        likelihood, response = equation.likelihood, np.zeros(self.table.rows)
+        likelihood, response = equation.likelihood, np.zeros(self.table.rows) + equation.likelihood.placeholder
         if isinstance(likelihood, HazardsLikelihood):
             response = response + 2 * likelihood.entry + 1
         return bind_equation(replace(equation, response=response), self.table.rows, coordinates)

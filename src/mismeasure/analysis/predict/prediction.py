@@ -24,7 +24,7 @@ from mismeasure.study.families.survival import SurvivalFamily
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
 
-SCALES = ("mean", "link", "outcome")
+SCALES = ("mean", "link", "outcome", "levels")
 MOST_CURVE_POINTS = 10_000_000
 
 
@@ -50,6 +50,8 @@ class Predicting:
         family, centre = self.study.family, np.zeros(1)
         if one_of(scale, SCALES, "scale") == "outcome":
             self._require_outcome_law()
+        if scale == "levels":
+            return self._levels()
         if scale == "mean" and family.is_survival:
             fitted = self.sampled.study
             centre = coefficient_draws(fitted, self.forecast.posterior, self.forecast.points) @ mean_design(fitted)
@@ -65,6 +67,22 @@ class Predicting:
             )
 
         return pd.DataFrame(self._tabulate(summarise), self.study.rows.source.labels, COLUMNS, copy=False)
+
+    def _levels(self) -> pd.DataFrame:
+        if not (levels := self.study.response.labels):
+            raise ModelError(f"scale='levels' needs family='ordinal', and this is {self.study.family.label!r}.")
+
+        def summarise(block: PredictorDraws) -> Array:
+            likelihood: Any = block.equation.likelihood
+            return np.stack([summarise_draws(chance) for chance in likelihood.chances(block.eta, block.state)], axis=1)
+
+        return self._by_row_and(pd.Index(levels, name="level"), summarise)
+
+    def _by_row_and(self, inner: pd.Index, summarise: Callable[[PredictorDraws], Array]) -> pd.DataFrame:
+        labels = self.study.rows.source.labels
+        outer = [labels.get_level_values(k).repeat(len(inner)) for k in range(labels.nlevels)]
+        index = pd.MultiIndex.from_arrays([*outer, inner[np.tile(np.arange(len(inner)), len(labels))]])
+        return pd.DataFrame(self._tabulate(summarise, len(inner)).reshape(len(index), -1), index, COLUMNS, copy=False)
 
     def _require_outcome_law(self) -> None:
         specification = self.study.specification
@@ -82,9 +100,7 @@ class Predicting:
             curves = _surviving(block._replace(state={**block.state, **baseline}), times)
             return np.stack([summarise_draws(draws) for draws in curves], axis=1)
 
-        levels = [labels.get_level_values(k).repeat(len(times)) for k in range(labels.nlevels)]
-        index = pd.MultiIndex.from_arrays([*levels, pd.Index(np.tile(times, len(labels)), name="time")])
-        return pd.DataFrame(self._tabulate(summarise, len(times)).reshape(len(index), -1), index, COLUMNS, copy=False)
+        return self._by_row_and(pd.Index(times, name="time"), summarise)
 
 
 def _surviving(block: PredictorDraws, times: Array) -> Iterator[Array]:

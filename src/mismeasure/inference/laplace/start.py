@@ -87,9 +87,8 @@ class _Start:
         is_open = is_free & ~np.append(self.settled, True)[np.where(is_free, at, size)] & design.any(1)
         residuals = response - np.where(is_open, 0.0, current) @ design
         if is_open.any():
-            estimate, residuals = _least_squares(
-                design[is_open], residuals, weight, "baseline" in equation.hyperparameters
-            )
+            has_level = equation.likelihood.has_level or "baseline" in equation.hyperparameters
+            estimate, residuals = _least_squares(design[is_open], residuals, weight, has_level)
             for column, value in zip(at[is_open], estimate):
                 self.settle(column, value)
         for column in at[is_free & ~design.any(1)]:

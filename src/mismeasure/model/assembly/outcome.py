@@ -77,4 +77,4 @@ class Outcome:
             return (spread_parameter("sigma", None, self.centre_and_scale[1] * float(np.sqrt(typical_weight))),)
         if isinstance(likelihood, GaussianLikelihood) and likelihood.sigma == 0:
             raise ModelError("GaussianLikelihood: `sigma` must be above zero.")
-        return likelihood.hyperparameters()
+        return likelihood.hyperparameters_for(self.centre_and_scale[1])

@@ -37,6 +37,7 @@ class Likelihood(CheckedConstructor, ABC):
     log_scale: ClassVar[bool] = False  # whether eta is the log of a mean, of odds or of a hazard, and so has no units
     is_gaussian: ClassVar[bool] = False  # whether the engine may use the Gaussian's closed forms for the density
     row_hyperparameter: ClassVar[str] = ""  # one that has a value for each row, which the engine finds for itself
+    has_level: ClassVar[bool] = False  # whether its hyperparameters stand in for an intercept
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -52,6 +53,15 @@ class Likelihood(CheckedConstructor, ABC):
 
     def hyperparameters(self) -> tuple[Parameter, ...]:
         return ()
+
+    def hyperparameters_for(self, unit: float) -> tuple[Parameter, ...]:
+        """With any default prior that follows the scale of the response, of which `unit` is the rough spread."""
+        return self.hyperparameters()
+
+    @property
+    def placeholder(self) -> Numeric:
+        """A response that any row could have, to stand in where one is about to be predicted."""
+        return 0.0
 
     def columns(self, y: Array) -> dict[str, Array]:
         """Checked data with one entry a row. NaN in `y` marks a row that was not observed."""

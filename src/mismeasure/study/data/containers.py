@@ -26,6 +26,10 @@ def read_cells(values: Any) -> Cells:
     return _sorted(series, "date") if content.startswith(("date", "time", "period")) else _text(series)
 
 
+def declares_order(values: Any) -> bool:
+    return bool(getattr(_as_series(values).dtype, "ordered", False))
+
+
 def widen(values: Array) -> Array:
     """A copy in double precision. A narrower float becomes the shortest decimal that it stands for: 5.7 stays 5.7."""
     wide = values.astype(float)
@@ -58,7 +62,7 @@ def _from_polars(series: Any) -> pd.Series:
 
     if series.dtype in (polars.Enum, polars.Categorical):
         levels = series.dtype.categories.to_list() if series.dtype == polars.Enum else None
-        return pd.Series(pd.Categorical(series.to_list(), levels))
+        return pd.Series(pd.Categorical(series.to_list(), levels, ordered=levels is not None))
     return pd.Series(series.to_list(), dtype=object) if series.dtype.is_integer() else pd.Series(series.to_numpy())
 
 

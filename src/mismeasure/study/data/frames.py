@@ -11,8 +11,8 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, suggest
 from mismeasure.study import limits
 from mismeasure.study.data.columns import Cells, Coded, as_categories, take
-from mismeasure.study.data.containers import read_cells
 from mismeasure.study.data.text import EMPTY_WORDS, parse_limits, parse_numbers, says_above, says_below
+from mismeasure.study.data.containers import declares_order, read_cells
 
 LISTED = 5
 LABELLED_CODES = "labelled_codes"  # the key of `DataFrame.attrs` under which a file's reader notes them
@@ -41,6 +41,10 @@ class Frame(ABC):
     def labelled_codes(self, name: str) -> dict[float, str]:
         """The numbers of a column that may mean missing, with the labels that their file gave them."""
         return {}
+
+    def is_ordered(self, name: str) -> bool:
+        """Whether a column's type declares an order of its labels. A saved column has passed that test already."""
+        return True
 
     def cells(self, name: str) -> Cells:
         if name not in self._cells:
@@ -240,6 +244,10 @@ class Source(Frame):
             return dict(self._data.attrs.get(LABELLED_CODES, {}).get(self.header(name), ()))
         return self._data.labelled_codes(name) if isinstance(self._data, Frame) else {}
 
+    def is_ordered(self, name: str) -> bool:
+        data = self._data
+        return data.is_ordered(name) if isinstance(data, Frame) else declares_order(data[self.header(name)])
+
 
 def header_for(name: Any, headers: Collection[Any]) -> Any:
     """The name itself, unless it is not among the headers and just one of them differs from it only in case."""
@@ -285,6 +293,9 @@ class View(Frame):
 
     def labelled_codes(self, name: str) -> dict[float, str]:
         return self._parent.labelled_codes(name)
+
+    def is_ordered(self, name: str) -> bool:
+        return self._parent.is_ordered(name)
 
 
 class Subset(View):

@@ -1,7 +1,7 @@
 """What a study asks of the family of its outcome."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +14,8 @@ from mismeasure.model.likelihoods import (
 )
 from mismeasure.options import CheckedConstructor
 from mismeasure.study.families.response import Response
+from mismeasure.study.formula.expressions import Expression
+from mismeasure.study.formula.scope import Scope
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.predictor.default_priors import Scale
 
@@ -45,7 +47,9 @@ class Family(CheckedConstructor, ABC):
     is_survival: ClassVar[bool] = False
     options: ClassVar[tuple[str, ...]] = ()  # those it takes of "trials", "strata" and "pieces"
     has_intercept: ClassVar[bool] = True  # false where its own parameters stand in for one
+    centres_columns: ClassVar[bool] = True  # if so, whether they apply at the columns' means, and not at zero
     may_be_mismeasured: ClassVar[bool] = False
+    may_be_misclassified: ClassVar[bool] = False
     allows_frailty: ClassVar[bool] = False  # whether its shape can tell a random effect for each row from its noise
 
     @abstractmethod
@@ -61,6 +65,10 @@ class Family(CheckedConstructor, ABC):
         """Of the coefficients."""
         return f"log {self.ratio}s" if self.ratio else "differences in the mean"
 
+    def labels(self, scope: Scope, outcome: Expression) -> tuple[Any, ...]:
+        """The levels in their order, if the outcome is read as levels and not as numbers."""
+        return ()
+
     def check(self, response: Response) -> None:
         """Refuse outcomes that the family cannot have, by `response.refuse`. New rows may have no outcome at all."""
         if self.is_discrete:
@@ -70,6 +78,9 @@ class Family(CheckedConstructor, ABC):
             )
             response.refuse(y < 0, "is negative", "A count cannot be. Leave an unknown outcome empty.")
             response.refuse(y > np.floor(y), "is not a whole number", remedy)
+        self.check_offset(response)
+
+    def check_offset(self, response: Response) -> None:
         offset = response.offsets[response.seen]
         if self.ratio and len(offset) and np.ptp(offset) > WIDEST_OFFSET:
             raise DataError(
@@ -84,8 +95,7 @@ class Family(CheckedConstructor, ABC):
             if not y.sum() > 0:
                 raise DataError(f"The outcome {response.label} has no events, so nothing can be estimated.")
             return Scale(float(np.log((y.sum() + 0.5 * self.is_discrete) / len(y)) - offset.mean()))
-        if np.ptp(y - offset) == 0:
-            raise DataError(f"The outcome {response.label} is constant, so there is nothing to explain.")
+        response.require_spread(response.y - response.offsets)
         return Scale(float(np.mean(y - offset)), float(np.std(y - offset)))
 
     def levels(self, builder: Builder, response: Response) -> dict[str, Array]:
@@ -99,7 +109,7 @@ class Family(CheckedConstructor, ABC):
     def model(self, builder: Builder, response: Response, scale: Scale) -> OutcomeModel:
         """Declare the family's own parameters."""
         likelihood = self.likelihood(response)
-        names = [builder.declare(parameter) for parameter in likelihood.hyperparameters()]
+        names = [builder.declare(parameter) for parameter in likelihood.hyperparameters_for(scale.unit)]
         for name in names:
             if builder.is_zero(name) and builder.parameters[name].kind in ("sd", "positive", "shape"):
                 raise ModelError(f"{name!r} must be above zero.")
@@ -117,3 +127,7 @@ class Family(CheckedConstructor, ABC):
     def events(self, response: Response) -> float | None:
         """How many there were, if the printout should count them."""
         return None
+
+    def describe(self, response: Response) -> Iterator[str]:
+        """Sentences for the head of the printout."""
+        yield from ()

@@ -5,13 +5,17 @@ from typing import Any
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.study.families import cox, gaussian, weibull
 from mismeasure.study.families.base import Family
-from mismeasure.study.families.categorical import beta_binomial, binomial
+from mismeasure.study.families.categorical import beta_binomial, binomial, ordinal
+from mismeasure.study.families.continuous import gamma, student
 from mismeasure.study.families.counts import negative_binomial, poisson, zero_inflated
 
 BUILT_IN: tuple[type[Family], ...] = (
     gaussian.Gaussian,
+    student.Student,
+    gamma.Gamma,
     binomial.Binomial,
     beta_binomial.BetaBinomial,
+    ordinal.Ordinal,
     poisson.Poisson,
     negative_binomial.NegativeBinomial,
     zero_inflated.ZeroInflatedPoisson,

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from mismeasure.arrays import Array
+from mismeasure.exceptions import DataError
 from mismeasure.study.data.frames import Frame
 
 
@@ -15,7 +18,7 @@ class Response:
 
     `label` is the left of the formula, `strata` are the columns in its `strata(...)`, and `latent` names the true
     variable that an outcome with an error model stands for. It `shares_values` if its predictor holds a random
-    effect or a true value that is common to several rows.
+    effect or a true value that is common to several rows. An outcome that has `labels` holds their `scores_of`.
     """
 
     frame: Frame
@@ -27,6 +30,7 @@ class Response:
     offset: Array | None
     strata: tuple[str, ...]
     latent: str | None
+    labels: tuple[Any, ...] = ()
     shares_values: bool = field(default=False, kw_only=True)
 
     @cached_property
@@ -41,3 +45,14 @@ class Response:
     def refuse(self, bad: Array, problem: str, remedy: str) -> None:
         """Raise a DataError that names the `bad` rows, if there are any: "The outcome 'y' <problem> in ..."."""
         self.frame.refuse(bad, f"The outcome {self.label!r} {problem}", remedy)
+
+    def require_spread(self, values: Array) -> None:
+        """Refuse an outcome for which these `values` are the same in every row."""
+        if np.ptp(values[self.seen]) == 0:
+            raise DataError(f"The outcome {self.label} is constant, so there is nothing to explain.")
+
+
+def scores_of(labels: tuple[Any, ...]) -> Array:
+    """Rising whole numbers count as themselves, and any other labels as 1, 2, ..."""
+    are_whole = all(isinstance(label, Real) and float(label).is_integer() for label in labels)
+    return np.array(labels, float) if are_whole and (np.diff(labels) > 0).all() else np.arange(1.0, len(labels) + 1)

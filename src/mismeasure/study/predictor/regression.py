@@ -130,6 +130,12 @@ class Regression:
         residuals.refuse_collinear(free, where, remedy)
         return residuals
 
+    def uncentre(self) -> dict[str, float]:
+        """Leave the columns as they are beside a single level, and return the mean of each coefficient's column."""
+        assert self._means is not None
+        means, self._means = self._means[:, 0], None
+        return dict(zip(self.names, means.tolist()))
+
     def predictor(self) -> Predictor:
         """Beside `levels` or `strata`, each column is taken from its mean there. A Cox baseline and the predictor are
         exponentiated apart, and would overflow if they had to cancel the columns' distance from zero."""

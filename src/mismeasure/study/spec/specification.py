@@ -15,6 +15,7 @@ from mismeasure.study.families.base import Family
 from mismeasure.study.families.registry import choices, resolve_family
 from mismeasure.study.formula.expressions import Expression, Special, parse_expression, variables
 from mismeasure.study.formula.parser import Formula, Terms, parse_formula, parse_terms
+from mismeasure.study.spec.error_models import Misclassified
 
 MISSING = ("refuse", "model", "drop", "complete")
 
@@ -184,7 +185,13 @@ def _check_roles(specification: Specification, frame: Frame) -> None:
 
 def _check_outcome(name: str, error: ErrorModel, family: Family) -> None:
     is_plain = not (error.law.assigned or error.is_mixture) and error.direct is error.replicates
-    if not (family.may_be_mismeasured and is_plain):
-        raise ModelError(f"`errors` names the outcome {name!r}: only a Gaussian one can be Classical or Censored.")
-    if error.law.terms is not None or error.by or error.external is not None:
-        raise ModelError(f"The formula is the model of the outcome {name!r}: it takes no `given`, `by` or `external`.")
+    is_tested = error.constructor is Misclassified
+    if not (family.may_be_misclassified if is_tested else family.may_be_mismeasured and is_plain):
+        raise ModelError(
+            f"`errors` names the outcome {name!r}: only a Gaussian one can be Classical or Censored, and only a binary "
+            "one, with family='binomial', can be Misclassified."
+        )
+    if error.law.terms is not None or error.by:
+        raise ModelError(f"The formula is the model of the outcome {name!r}: it takes no `given` or `by`.")
+    if error.external is not None and not is_tested:
+        raise ModelError(f"The outcome {name!r} takes no `external` study of its error, unless it is Misclassified.")

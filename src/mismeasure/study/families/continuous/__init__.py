@@ -1,0 +1,1 @@
+"""Families of measured outcomes that are not Gaussian."""
