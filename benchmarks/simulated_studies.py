@@ -13,6 +13,7 @@ from scipy.special import expit
 import mismeasure as mm
 
 FAMILIES = ("gaussian", "binomial", "poisson", "weibull", "cox")
+BETA_TRIALS = 10
 TERMS = {"x:z": lambda x, z: x * z, "I(x ** 2)": lambda x, _: x**2}
 Columns = dict[str, np.ndarray]
 Measured = tuple[np.ndarray, Columns, Any]  # the true values, what is recorded of them, and the entry of `errors`
@@ -66,6 +67,13 @@ class Simulation:
             "errors": {"x": error},
             "effects": effects,
         } | ({"trials": plan.trials} if plan.family == "binomial" else {})
+        if plan.family in ("probit", "cloglog"):
+            self.arguments["family"] = mm.Binomial(link=plan.family)
+        elif plan.family == "beta_binomial":
+            self.arguments["trials"] = BETA_TRIALS
+        elif plan.family == "misclassified":
+            errors = {"x": error, "y": mm.Misclassified("y_test", validation="y_gold")}
+            self.arguments |= {"family": "binomial", "errors": errors}
 
     def __getitem__(self, name: str) -> float:
         if name not in self.truth:
@@ -73,7 +81,17 @@ class Simulation:
         return self.truth[name]
 
     def outcome(self, predictor: np.ndarray) -> tuple[str, Columns]:
-        plan, rng, predictor = self.plan, self.rng, predictor + self["Intercept"]
+        plan, rng = self.plan, self.rng
+        if plan.family == "ordinal":
+            cuts = [self[f"cut[{k}]"] for k in (1, 2, 3)]
+            return "y", {"y": np.searchsorted(cuts, predictor + rng.logistic(size=plan.rows))}
+        predictor = predictor + self["Intercept"]
+        if plan.family == "misclassified":
+            y = rng.binomial(1, expit(predictor))
+            test = rng.binomial(1, np.where(y == 1, self["y~sensitivity"], 1 - self["y~specificity"]))
+            return "y", {"y_test": test, "y_gold": np.where(np.arange(plan.rows) % 4 == 0, y, np.nan)}
+        if plan.family in OUTCOMES:
+            return "y", {"y": OUTCOMES[plan.family](self, predictor)}
         if plan.family == "gaussian":
             return "y", {"y": rng.normal(predictor, self["sigma"])}
         if plan.family == "binomial":
@@ -99,6 +117,32 @@ class Simulation:
 
     def partly(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.chosen, values, np.nan)
+
+
+def overdispersed(s: Simulation, eta: np.ndarray) -> np.ndarray:
+    return s.rng.negative_binomial(s["size"], s["size"] / (s["size"] + np.exp(eta)))
+
+
+def with_zeros(s: Simulation, counts: np.ndarray) -> np.ndarray:
+    return counts * (s.rng.random(len(counts)) > s["zero_share"])
+
+
+def beta_binomial(s: Simulation, eta: np.ndarray) -> np.ndarray:
+    total = 1 / s["overdispersion"] - 1
+    return s.rng.binomial(BETA_TRIALS, s.rng.beta(total * expit(eta), total * expit(-eta)))
+
+
+OUTCOMES: dict[str, Callable[[Simulation, np.ndarray], np.ndarray]] = {
+    "student": lambda s, eta: eta + s["sigma"] * s.rng.standard_t(s["df"], len(eta)),
+    "gamma": lambda s, eta: s.rng.gamma(s["shape"], np.exp(eta) / s["shape"]),
+    "probit": lambda s, eta: 1 * (s.rng.normal(size=len(eta)) < eta),
+    "cloglog": lambda s, eta: 1 * (s.rng.standard_exponential(len(eta)) < np.exp(eta)),
+    "beta_binomial": beta_binomial,
+    "negative_binomial": overdispersed,
+    "zero_inflated_poisson": lambda s, eta: with_zeros(s, s.rng.poisson(np.exp(eta))),
+    "zero_inflated_negative_binomial": lambda s, eta: with_zeros(s, overdispersed(s, eta)),
+}
+ALL_FAMILIES = (*FAMILIES, *OUTCOMES, "ordinal", "misclassified")
 
 
 def replicates(s: Simulation) -> Measured:

@@ -11,8 +11,8 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, suggest
 from mismeasure.study import limits
 from mismeasure.study.data.columns import Cells, Coded, as_categories, take
-from mismeasure.study.data.text import EMPTY_WORDS, parse_limits, parse_numbers, says_above, says_below
 from mismeasure.study.data.containers import declares_order, read_cells
+from mismeasure.study.data.text import EMPTY_WORDS, parse_limits, parse_numbers, says_above, says_below
 
 LISTED = 5
 LABELLED_CODES = "labelled_codes"  # the key of `DataFrame.attrs` under which a file's reader notes them

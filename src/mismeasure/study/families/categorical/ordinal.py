@@ -25,7 +25,6 @@ from mismeasure.study.formula.scope import Scope
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.predictor.default_priors import Scale
 
-BEYOND = 1e3  # stands for the infinite cuts at either end: expit is exactly 0 or 1 long before
 MOST_LEVELS = 100
 
 
@@ -68,8 +67,8 @@ class OrdinalLikelihood(Likelihood):
         return {"y": y, "rank": np.where(np.isnan(y), 0, np.searchsorted(self.levels, y))}
 
     def _edges(self, state: State) -> Array:
-        """The cuts along the last axis, with one beyond each end."""
-        return np.concatenate(np.broadcast_arrays(-BEYOND, *(state[name] for name in self.names), BEYOND), axis=-1)
+        """The cuts along the last axis, between minus and plus infinity."""
+        return np.concatenate(np.broadcast_arrays(-np.inf, *(state[name] for name in self.names), np.inf), axis=-1)
 
     def prepare(self, state: State) -> State:
         """Cuts that are out of order give no outcome any probability."""
