@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from simulated_studies import BINARY, EFFECTS, FAMILIES, KINDS, Plan, Simulation
+from simulated_studies import ALL_FAMILIES, BINARY, EFFECTS, KINDS, Plan, Simulation
 
 import mismeasure as mm
 
@@ -41,6 +41,15 @@ PRIORS: dict[str, Any] = {
     "z": mm.GaussianPrior(0, 0.5),
     "sigma": mm.LogNormalPrior(0, 0.25),
     "shape": mm.LogNormalPrior(0.2, 0.25),
+    "df": mm.LogNormalPrior(1.6, 0.4),
+    "size": mm.LogNormalPrior(0.7, 0.5),
+    "zero_share": mm.BetaPrior(3, 9),
+    "overdispersion": mm.BetaPrior(3, 15),
+    "cut[1]": mm.GaussianPrior(-1.5, 0.25),  # so far apart that they are all but never out of order
+    "cut[2]": mm.GaussianPrior(0, 0.25),
+    "cut[3]": mm.GaussianPrior(1.5, 0.25),
+    "y~sensitivity": mm.BetaPrior(17, 3),
+    "y~specificity": mm.BetaPrior(17, 3),
     "sd(g)": mm.LogNormalPrior(-0.7, 0.3),
     "sd(h)": mm.LogNormalPrior(-0.5, 0.5),
     "rho(h)": mm.GaussianPrior(0.4, 0.12),
@@ -135,7 +144,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS))
-    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
+    parser.add_argument("--families", nargs="+", choices=ALL_FAMILIES, default=ALL_FAMILIES)
     parser.add_argument("--rows", type=int, default=ROWS)
     parser.add_argument("--grouped", action="store_true", help=f"add a random intercept with {GROUPS} levels")
     parser.add_argument("--effects", nargs="+", choices=list(EFFECTS), default=[""], help="add each of these in turn")
@@ -148,7 +157,7 @@ def main() -> None:
         cells.append(cell)
         shares = cell["coverage"].values()
         print(
-            f"{cell['kind']:25}{family:9}{cell['outcomes']}  coverage {min(shares):.1%} to {max(shares):.1%}  "
+            f"{cell['kind']:25}{family:32}{cell['outcomes']}  coverage {min(shares):.1%} to {max(shares):.1%}  "
             f"least p of uniformity {min(cell['uniformity'].values()):.3f}  {cell['seconds']:.1f} s",
             *cell["unfitted"],
             flush=True,

@@ -76,7 +76,17 @@ def read_response(builder: Builder, specification: Specification, usable: Array)
     finite = {role: np.where(np.isnan(values), 0.0, values) for role, values in columns.items()}
     offset, strata = np.sum(offsets, axis=0) if offsets else None, specification.formula.terms.strata
     latent = _latent_outcome(builder, specification)
-    response = Response(builder.frame, label, y, **finite, offset=offset, strata=strata, latent=latent, labels=labels)
+    response = Response(
+        builder.frame,
+        label,
+        y,
+        **finite,
+        offset=offset,
+        strata=strata,
+        latent=latent,
+        labels=labels,
+        shares_values=False,
+    )
     specification.family.check(response)
     return response
 

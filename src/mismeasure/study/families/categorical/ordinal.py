@@ -10,10 +10,11 @@ from scipy.special import expit, logit
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import DataError, ModelError
+from mismeasure.model.default_priors import level_prior
 from mismeasure.model.likelihoods import Likelihood
 from mismeasure.model.likelihoods.base import State, refuse_rows
 from mismeasure.model.parameters import Parameter
-from mismeasure.model.priors import LEVEL_SD, GaussianPrior, Prior
+from mismeasure.model.priors import Prior
 from mismeasure.study import limits
 from mismeasure.study.data.columns import Coded, recode, spell
 from mismeasure.study.data.text import parse_numbers
@@ -59,7 +60,7 @@ class OrdinalLikelihood(Likelihood):
 
     def hyperparameters(self) -> tuple[Parameter, ...]:
         even = logit(np.arange(1, len(self.levels)) / len(self.levels))
-        priors = [GaussianPrior(centre, LEVEL_SD) for centre in even] if self.cuts is None else self.cuts
+        priors = [level_prior(centre, 1.0) for centre in even] if self.cuts is None else self.cuts
         return tuple(Parameter(name, prior) for name, prior in zip(self.names, priors))
 
     def columns(self, y: Array) -> dict[str, Array]:
@@ -188,7 +189,7 @@ class Ordinal(Family):
         """A cut's default prior is about its crude value, at the means of the columns."""
         likelihood, centring = self.likelihood(response), {name: -mean for name, mean in scale.centring.items()}
         for parameter, cut in zip(likelihood.hyperparameters(), likelihood.crude_cuts(response.y[response.seen])):
-            builder.declare(replace(parameter, prior=GaussianPrior(cut - scale.level, LEVEL_SD), centring=centring))
+            builder.declare(replace(parameter, prior=level_prior(cut - scale.level, 1.0), centring=centring))
         priors = [builder.parameters[name].prior for name in likelihood.names]
         fixed = [prior for prior in priors if not isinstance(prior, Prior)]
         if (np.diff(fixed) <= 0).any():
