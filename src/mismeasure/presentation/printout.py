@@ -109,7 +109,8 @@ def _describe(study: Study, variable: Variable) -> str:
         sentences.insert(0, f"{variable.name} is measured indirectly")
     sentences[0] += ", on the log scale" * error.is_log
     sentences += [f"The error depends on {error.differential}"] * bool(error.differential)
-    sentences += [f"An external study has {counted(sample.units.rows, 'row')}" for sample in variable.samples[1:]]
+    outside = "The table of readings elsewhere" if error.law.places else "An external study"
+    sentences += [f"{outside} has {counted(sample.units.rows, 'row')}" for sample in variable.samples[1:]]
     if variable.name in study.given and (terms := _terms(study.given[variable.name])):
         sentences.append(f"It is modelled given {terms}")
     counts = {

@@ -178,7 +178,7 @@ def _require_some_measurement(study: Study, name: str, source: Frame) -> None:
     """A misspelt column must not pass for a row that was not measured."""
     error = study.variables[name].error
     columns = list(dict.fromkeys([*error.columns, name]))
-    if not any(column in source for column in (*columns, error.by)):
+    if not any(column in source for column in (*columns, error.by, *error.law.places)):
         listed = ", ".join(map(repr, columns))
         raise DataError(f"The new data say nothing of {name!r}. Give one of the columns {listed}, even if it is empty.")
 

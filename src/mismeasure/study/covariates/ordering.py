@@ -20,7 +20,8 @@ def exposure_terms(specification: Specification, variables: Mapping[str, Variabl
         if error.law.terms is not None:
             terms[name] = parse_terms(error.law.terms or "1")
         else:
-            terms[name] = _default(variables[name], [variables[other] for other in terms], specification)
+            usual = _default(variables[name], [variables[other] for other in terms], specification)
+            terms[name] = error.law.default_terms(usual, variables[name])
     return terms
 
 

@@ -11,7 +11,7 @@ from mismeasure.model.roles import Role
 from mismeasure.study.checks.identification import Identification
 from mismeasure.study.covariates.observations import Observations
 from mismeasure.study.covariates.reader import Coding, Reader
-from mismeasure.study.covariates.variable import Variable
+from mismeasure.study.covariates.variable import Sample, Variable
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame
 from mismeasure.study.predictor.builder import Builder
@@ -46,6 +46,10 @@ class Part(ABC):
     def gather(self, reader: Reader, observed: Observations) -> Observations:
         """The observations, with this part's own added."""
         return observed
+
+    def relate(self, builder: Builder, name: str, samples: tuple[Sample, ...]) -> tuple[Sample, ...]:
+        """The samples, with whatever the observations of some units say about others."""
+        return samples
 
     def check_observed(self, name: str, observed: Observations) -> None:  # noqa: B027
         """Refuse a main study from which no rough values can be had."""

@@ -43,10 +43,11 @@ def read_samples(builder: Builder, name: str, error: ErrorModel, source: Frame) 
         external = Units(f"{name}[external]", table)
         sources.append((external.name, external, external.frame, np.arange(external.rows)))
     coding = builder.learn(("coding", name), lambda: _coding(builder, name, error, [one[2] for one in sources]))
-    return coding, tuple(
+    samples = tuple(
         Sample(latent, units, _observe(error, Reader(name, coding, units.frame, frame, unit, builder.is_replay)), frame)
         for latent, units, frame, unit in sources
     )
+    return coding, error.law.relate(builder, name, samples)
 
 
 def _observe(error: ErrorModel, reader: Reader) -> Observations:

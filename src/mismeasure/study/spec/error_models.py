@@ -5,9 +5,11 @@ from dataclasses import fields
 from typing import Any
 
 from mismeasure.exceptions import ModelError
+from mismeasure.model.components import Component
 from mismeasure.options import checked_options
 from mismeasure.study.covariates.error_model import ErrorModel
 from mismeasure.study.covariates.laws.berkson import BerksonLaw
+from mismeasure.study.covariates.laws.field import FieldLaw
 from mismeasure.study.covariates.laws.mixture import BerksonScatter
 from mismeasure.study.covariates.laws.regression import RegressionLaw
 from mismeasure.study.covariates.measurements.binary_tests import BinaryTests
@@ -54,15 +56,22 @@ def Classical(
     flag: Columns = None,
     readings: Any = None,
     external: Any = None,
+    field: Component | None = None,
 ) -> ErrorModel:
     """Each column of `measured` is an unbiased reading, w = x + error.
 
     The size of the error comes from replicates, `sd` (a number, a column or a prior), a `validation` column of exact
     values or an `external` substudy. A surrogate is a biased reading, q = a + b x + terms + noise.
+
+    With a Matern `field` the true value varies smoothly over space. `external` then holds readings that were taken
+    elsewhere, as by monitors, and the data's own rows need none.
     """
     options = checked_error_options("Classical", locals())
+    for name in ("surrogates", "differential") if field else ():
+        if options[name]:
+            raise ModelError(f"Classical: `field` cannot be combined with `{name}`.")
     readings = [_part(Replicates, options)] * bool(options["measured"])
-    return _compose(Classical, options, _part(RegressionLaw, options), *readings)
+    return _compose(Classical, options, _part(FieldLaw if field else RegressionLaw, options), *readings)
 
 
 @checked_options

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.exceptions import ModelError
+from mismeasure.model.components import Matern
 from mismeasure.model.priors import Prior
 
 Columns: TypeAlias = str | Iterable[str] | None
@@ -66,6 +67,7 @@ RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     (("intercept", "slope"), lambda value: _is(value, Prior) or _within(value), "a number or a prior"),
     (("sensitivity", "specificity"), lambda v: _is(v, Prior) or _within(v, 0, 1), "a probability or a prior"),
     (("berkson_ratio",), lambda value: _is(value) or _within(value, 0), "zero or more"),
+    (("field",), lambda value: _is(value, Matern), 'a Matern field, as in Matern(["x", "y"])'),
     (("shift",), lambda value: isinstance(value, bool), "True or False"),
     (("transform",), lambda value: _is(value, str) and value in (None, "log"), "'log' or None"),
 ]

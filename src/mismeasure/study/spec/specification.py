@@ -55,7 +55,7 @@ class Specification:
         names = [name for terms in self.right_sides for name in terms.labels]
         names += [column for name, effect in self.effects.items() for column in effect.columns(name)]
         for error in self.errors.values():
-            names += [name for name in (error.by, error.law.assigned) if name]
+            names += [name for name in (error.by, error.law.assigned, *error.law.places) if name]
         return list(dict.fromkeys(names))
 
     @property

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.part import Part
+from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.covariates.writer import SampleWriter
+from mismeasure.study.formula.parser import Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,15 @@ class Law(Part):
     def assigned(self) -> str | None:
         """The column about which the true value scatters. It is a setting, which must be exact, and no measurement."""
         return None
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        """The columns that say where a unit is. With them, it needs no measurement of its own."""
+        return ()
+
+    def default_terms(self, terms: Terms, variable: Variable) -> Terms:
+        """Those that it takes, of the terms that any exposure model would have by default."""
+        return terms
 
 
 @dataclass(frozen=True, eq=False)
