@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from mismeasure.exceptions import ModelError, suggest
+from mismeasure.exceptions import ModelError, linear_algebra_guard, suggest
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -18,7 +18,8 @@ def refuse_unknown(owner: str, options: Iterable[str], known: Sequence[str]) -> 
 
 
 def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Refuse a misspelt or absent argument with a ModelError that gives the nearest name."""
+    """For every public door: a misspelt or absent argument is a ModelError that gives the nearest name, and no
+    failure of linear algebra escapes raw."""
     signature = inspect.signature(function)
     known = [name for name in signature.parameters if name != "self"]
     passes_on = bool(inspect.getfullargspec(function).varkw)
@@ -31,17 +32,10 @@ def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments
             signature.bind(*values, **options)
         except TypeError as error:
             raise ModelError(f"{function.__name__}: {error}.") from None
-        return function(*values, **options)
+        with linear_algebra_guard():
+            return function(*values, **options)
 
     return checked
-
-
-def checked_methods(cls: type[Result]) -> type[Result]:
-    """`checked_options` on every public method."""
-    for name, method in list(vars(cls).items()):
-        if inspect.isfunction(method) and not name.startswith("_"):
-            setattr(cls, name, checked_options(method))
-    return cls
 
 
 class CheckedConstructor:

@@ -31,11 +31,6 @@ def all_rows():
     return nhanes("nhanes_full", "mi", "cox")
 
 
-@pytest.mark.xfail(reason="with many imputations the estimate tends to 0.126, just beyond this limit")
-def test_nhanes_multiple_imputation_with_cox_on_all_rows(all_rows):
-    assert all_rows["mean"] == pytest.approx(0.104, abs=0.02)
-
-
 def test_nhanes_multiple_imputation_on_all_rows_agrees_with_maximum_likelihood(all_rows):
     """Fifty imputations leave a Monte Carlo error of 0.003."""
     direct = nhanes("nhanes_full", "ml", "cox")

@@ -1,7 +1,5 @@
 """Checks on the arguments of a fit's methods."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +7,6 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.inference import single_blas_thread
 
 
 def numbers(values: Any, name: str) -> Array:
@@ -40,10 +37,3 @@ def generator(seed: Any) -> np.random.Generator:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):
         raise ModelError(f"`seed` must be a whole number, zero or more, or a NumPy generator, not {seed!r}.") from None
-
-
-@contextmanager
-def computing() -> Iterator[None]:
-    """As the engine runs: on one thread, and with overflow at nodes that carry no weight passing in silence."""
-    with single_blas_thread(), np.errstate(all="ignore"):
-        yield

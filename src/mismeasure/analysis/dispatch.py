@@ -7,7 +7,7 @@ from mismeasure.analysis.estimated import EstimatedFit
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods.registry import BAYES, resolve
-from mismeasure.exceptions import MismeasureError, ModelError
+from mismeasure.exceptions import MismeasureError, ModelError, linear_algebra_guard
 from mismeasure.inference import single_blas_thread
 from mismeasure.options import refuse_unknown
 from mismeasure.results.posterior import infer
@@ -39,6 +39,7 @@ def labelled(methods: Methods) -> dict[str, Method | None]:
     return dict(pairs)
 
 
+@linear_algebra_guard()
 def fit_study(study: Study, method: Method | None, seed: int | None, options: Mapping[str, Any]) -> AnyFit:
     if method is None:
         return Fit(

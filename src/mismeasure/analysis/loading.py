@@ -10,7 +10,7 @@ from mismeasure.storage.atomic import PathLike
 
 # For each kind, its newest format version and the module whose `restore(stored, classes)` rebuilds it.
 KINDS = {
-    "fit": (2, "mismeasure.analysis.export.saving"),
+    "fit": (2, "mismeasure.analysis.result"),
     "calibration": (1, "mismeasure.calibration.result"),
 }
 

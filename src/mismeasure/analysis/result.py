@@ -8,24 +8,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from mismeasure.analysis.arguments import computing, generator, whole
+from mismeasure.analysis.arguments import generator, whole
 from mismeasure.analysis.assess.checking import bounded_by_defaults, check
 from mismeasure.analysis.assess.loo import Loo, leave_one_out
+from mismeasure.analysis.export import saving
 from mismeasure.analysis.export.draws import Draws, to_arviz
-from mismeasure.analysis.predict.curves import Contrasts
+from mismeasure.analysis.predict.coefficients import PosteriorCoefficients
 from mismeasure.analysis.predict.fields import study_surface
 from mismeasure.analysis.predict.forecast import Sampled
 from mismeasure.analysis.predict.prediction import predicting
+from mismeasure.analysis.regression import RegressionResult
 from mismeasure.estimators.methods.imputation import impute
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
-from mismeasure.options import checked_methods
 from mismeasure.presentation.checks import Checks
 from mismeasure.presentation.display import notebook
-from mismeasure.presentation.printout import Section, printout, sections
+from mismeasure.presentation.printout import Section, sections
+from mismeasure.results.core import PosteriorResult
+from mismeasure.results.intervals import Interval
 from mismeasure.results.marginals import COLUMNS
-from mismeasure.results.pickling import Picklable
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.storage.atomic import PathLike
+from mismeasure.storage.netcdf import Stored
 from mismeasure.study.covariates.naive import naive_values
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
@@ -36,20 +39,15 @@ if TYPE_CHECKING:
 LEAST_DRAWS, MOST_DRAWS = 64, 65_536
 
 
-@checked_methods
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Picklable):
+class Fit(RegressionResult, PosteriorResult):
     """The posterior of a study. Print it for an account in words."""
 
     study: Study
     posterior: Posterior
     seed: int | None = None
 
-    def summary(self) -> pd.DataFrame:
-        """One row for each parameter that is not fixed: mean, sd, q2.5, q50 and q97.5."""
-        return self.posterior.summary()
-
-    def true_values(self, name: str) -> pd.DataFrame:
+    def true_values(self, name: str, level: float = 0.95) -> pd.DataFrame:
         """The posterior of each row's true value, on the data's index. A row that was dropped holds NaN.
 
         Values are in the units of the data, also under transform="log". Two labels count as 0 and 1, in order.
@@ -57,61 +55,30 @@ class Fit(Picklable):
         variables, rows = self.study.variables, self.study.rows
         if name not in variables:
             raise ModelError(f"The fit has no true variable {name!r}. {suggest(name, variables)}")
-        variable = variables[name]
-        figures = self.posterior.latent(name, "exp" if variable.error.is_log else None)
+        variable, interval = variables[name], Interval(level)
+        figures = self.posterior.latent(name, "exp" if variable.error.is_log else None, interval)
         if variable.levels:
             figures = variable.natural(figures) - variable.natural(np.zeros(1)) * (np.array(COLUMNS) == "sd")
         table = np.full((rows.source.rows, len(COLUMNS)), np.nan)
         table[rows.kept] = figures[variable.units.codes]
-        return pd.DataFrame(table, rows.source.labels, COLUMNS, copy=False)
+        return interval.table(table, rows.source.labels)
 
-    def random_effects(self, name: str) -> pd.DataFrame:
+    def random_effects(self, name: str, level: float = 0.95) -> pd.DataFrame:
         """One row for each level. Names follow those of the sds: "id", "time|id", "x~id" or a key of `effects`."""
         effects = self.study.effects
         if name not in effects:
             raise ModelError(f"The fit has no random effect {name!r}. {suggest(name, effects)}")
         effect, figures = effects[name], np.zeros((len(effects[name].levels), len(COLUMNS)))
         if effect.source is not None:
-            figures = self.posterior.latent(effect.source)[effect.nodes]
-        return pd.DataFrame(figures, effect.labels(name), COLUMNS)
+            figures = self.posterior.latent(effect.source, interval=Interval(level))[effect.nodes]
+        return Interval(level).table(figures, effect.labels(name))
 
     def surface(self, name: str, at: Any = None) -> pd.DataFrame:
         """A Matern field at the places in the table `at`, by default on a grid about its locations.
 
         For a true variable with a field, it is the field plus the rest of its exposure model at its average.
         """
-        with computing():
-            return study_surface(self.study, self.posterior, name, at)
-
-    def ratio(
-        self, name: str | None = None, *, per: Any = None, fold: Any = None, start: Any = None, at: Any = None
-    ) -> pd.DataFrame:
-        """The odds, rate or hazard ratio for a change in a covariate's true value; with no name, for each covariate.
-
-        A number rises by `per` (one by default) or is multiplied by `fold`, from `start` (its median by default). A
-        factor's levels are set against `start` (its reference by default). `at={"age": 60}` holds the covariates that
-        it interacts with; the log ratio is averaged over the rows in any others.
-        """
-        with computing():
-            return Contrasts(self._sampled).steps(name, True, per, fold, start, at)
-
-    def difference(
-        self, name: str | None = None, *, per: Any = None, fold: Any = None, start: Any = None, at: Any = None
-    ) -> pd.DataFrame:
-        """As `ratio`, for the difference in a Gaussian outcome's mean, or in any other outcome's linear predictor."""
-        with computing():
-            return Contrasts(self._sampled).steps(name, False, per, fold, start, at)
-
-    def curve(
-        self, name: str, values: Any = None, *, reference: Any = None, at: Any = None, scale: str | None = None
-    ) -> pd.DataFrame:
-        """The dose-response curve at true `values`, by default over the middle 98% of the measured ones.
-
-        `scale` is "ratio" or "difference" against `reference` (the median by default), or "mean" for the outcome's
-        own mean with the other terms at `at` or at their averages, and with no offset or random effect.
-        """
-        with computing():
-            return Contrasts(self._sampled).curve(name, values, reference, at, scale)
+        return study_surface(self.study, self.posterior, name, at)
 
     def predict(
         self,
@@ -121,6 +88,7 @@ class Fit(Picklable):
         readings: Mapping[str, Any] | None = None,
         groups: str = "fitted",
         draws: int | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """A summary for each row of `new`, or of the fit, from its measurements and never from its outcome.
 
@@ -132,8 +100,7 @@ class Fit(Picklable):
         readings: for a true variable, these rows' readings in long form.
         groups: "fitted" gives a group that the fit knows its own effect; "new" treats every group as new.
         """
-        with computing():
-            return predicting(self._sampled_by(draws), new, readings, groups).predict(scale)
+        return predicting(self._sampled_by(draws), new, readings, groups).predict(scale, Interval(level))
 
     def survival(
         self,
@@ -143,24 +110,22 @@ class Fit(Picklable):
         readings: Mapping[str, Any] | None = None,
         groups: str = "fitted",
         draws: int | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """The probability of no event by each time, indexed by row and time. The other arguments are `predict`'s."""
-        with computing():
-            return predicting(self._sampled_by(draws), new, readings, groups).survival(times)
+        return predicting(self._sampled_by(draws), new, readings, groups).survival(times, Interval(level))
 
     def draws(self, n: int = 4000, *, seed: Any = None, include: Iterable[str] = ()) -> pd.DataFrame:
         """Joint posterior draws, a column for each parameter, and for each entry of the true variables and random
         effects named in `include`. With no `seed`, the fit's own is used."""
-        with computing():
-            return Draws(self.study, self.posterior, whole(n, "n", 1), self._generator(seed)).table(include)
+        return Draws(self.study, self.posterior, whole(n, "n", 1), self._generator(seed)).table(include)
 
     def impute(self, m: int = 20, *, seed: int | None = None) -> list[pd.DataFrame]:
         """`m` completed copies of the fitted rows, each with a posterior draw of every true variable under its name.
 
         Analyse each with any package, and combine the results with `mismeasure.pool`.
         """
-        with computing():
-            return impute(self.study, self.posterior, m, self.seed if seed is None else seed)
+        return impute(self.study, self.posterior, m, self.seed if seed is None else seed)
 
     def to_arviz(
         self, draws: int | None = None, *, seed: Any = None, include: Iterable[str] = (), pointwise: bool = True
@@ -169,8 +134,7 @@ class Fit(Picklable):
 
         Unless `pointwise` is false, it also holds each row's log likelihood and replicated outcomes.
         """
-        with computing():
-            return to_arviz(self.study, self.posterior, draws, self._generator(seed), include, pointwise)
+        return to_arviz(self.study, self.posterior, draws, self._generator(seed), include, pointwise)
 
     def loo(self, *, draws: int | None = None, refits: int = 10) -> Loo:
         """Leave-one-out prediction of each outcome, with its true values and random effects integrated out.
@@ -178,13 +142,11 @@ class Fit(Picklable):
         Up to `refits` rows that are too influential for importance sampling are left out by fitting again.
         """
         count = None if draws is None else whole(draws, "draws", LEAST_DRAWS, MOST_DRAWS)
-        with computing():
-            return leave_one_out(self.study, self.posterior, count, whole(refits, "refits", 0))
+        return leave_one_out(self.study, self.posterior, count, whole(refits, "refits", 0))
 
     def check(self) -> Checks:
         """Whether the integration is sound, the exposures are normal and the errors even, and what the priors add."""
-        with computing():
-            return check(self.study, self.posterior)
+        return check(self.study, self.posterior)
 
     def plot(
         self, kind: str = "estimates", what: Any = None, *, figure: "Figure | None" = None, **options: Any
@@ -206,19 +168,7 @@ class Fit(Picklable):
 
     def save(self, path: PathLike) -> None:
         """Write a NetCDF file for `mismeasure.load`. It holds the data's index and the columns that the model reads."""
-        from mismeasure.analysis.export.saving import save
-
-        save(self, path)
-
-    @property
-    def log_marginal_likelihood(self) -> float:
-        """The log density of the outcome and of every measurement, each on the scale on which it is modelled."""
-        return float(self.posterior.log_marginal_likelihood)
-
-    @property
-    def record(self) -> Mapping[str, Any]:
-        """How the posterior was computed, and the outcome of its checks."""
-        return self.posterior.record
+        saving.save(self.study, self.posterior, self.seed, path)
 
     @cached_property
     def _naive(self) -> pd.DataFrame | str | None:
@@ -239,6 +189,10 @@ class Fit(Picklable):
     def _sampled(self) -> Sampled:
         return Sampled(self.study, self.posterior)
 
+    @cached_property
+    def _coefficients(self) -> PosteriorCoefficients:
+        return PosteriorCoefficients(self._sampled)
+
     def _sampled_by(self, draws: int | None) -> Sampled:
         if draws is None:
             return self._sampled
@@ -250,8 +204,10 @@ class Fit(Picklable):
     def _sections(self) -> list[Section]:
         return sections(self.study, self.summary(), self._naive, bounded_by_defaults(self.study, self.posterior))
 
-    def __repr__(self) -> str:
-        return printout(self._sections())
-
     def _repr_html_(self) -> str:
         return notebook(self._sections())
+
+
+def restore(stored: Stored, classes: Iterable[type]) -> Fit:
+    """For `load`."""
+    return Fit(*saving.restore(stored, classes))

@@ -1,5 +1,6 @@
 """Fits the compiled model, and keeps a summary and joint draws."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import pandas as pd
 from mismeasure.arrays import Array
 from mismeasure.calibration.estimates import Estimates
 from mismeasure.calibration.spec.scheme import TRUE_MEAN, Scheme
-from mismeasure.estimators.optimise.maximum_likelihood import REMEDY, maximise
-from mismeasure.exceptions import ConvergenceError
+from mismeasure.estimators.optimise.maximum_likelihood import climb
+from mismeasure.estimators.optimise.surface import surface_of
+from mismeasure.exceptions import NoModeError
 from mismeasure.inference import LogPosterior, draw_latents, single_blas_thread
 from mismeasure.model.description import Model
-from mismeasure.results.marginals import COLUMNS
+from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.results.posterior import infer
 
 DRAWS = 4000
@@ -28,10 +30,10 @@ def _by_bayes(model: Model, count: int, rng: np.random.Generator) -> Fitted:
 def _by_likelihood(model: Model, count: int, rng: np.random.Generator) -> Fitted:
     """Draws come from the estimates' normal sampling law, in which a standard deviation is reflected at zero."""
     try:
-        maximum = maximise(model)
-    except ConvergenceError as error:
-        cause = str(error).replace(REMEDY, "Fix that parameter at a number, or use estimator='bayes'.")
-        raise ConvergenceError(cause) from error
+        with single_blas_thread():
+            maximum = climb(*surface_of(model, {}))
+    except NoModeError as error:
+        raise NoModeError(error.finding, "Fix that parameter at a number, or use estimator='bayes'.") from error
     target, noise = maximum.surface.target, rng.standard_normal((count // 2, len(maximum.point))) @ maximum.basis.T
     pairs = np.stack([noise, -noise], 1).reshape(count, -1)
     values = target.coordinates.complete(maximum.surface.reported(maximum.point + pairs))
@@ -69,6 +71,6 @@ def _reader_effects(
     }
 
 
-def summarise_draws(draws: dict[str, Array]) -> pd.DataFrame:
-    rows = [[values.mean(), values.std(), *np.quantile(values, [0.025, 0.5, 0.975])] for values in draws.values()]
-    return pd.DataFrame(rows, index=pd.Index(draws, dtype=object), columns=COLUMNS)
+def summarise_draws(draws: Mapping[str, Array], interval: Interval = USUAL) -> pd.DataFrame:
+    rows = [[values.mean(), values.std(), *np.quantile(values, interval.probabilities)] for values in draws.values()]
+    return pd.DataFrame(rows, index=pd.Index(draws, dtype=object), columns=interval.columns)

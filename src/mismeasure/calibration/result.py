@@ -16,11 +16,12 @@ from mismeasure.calibration.estimation import summarise_draws
 from mismeasure.calibration.model.covariate import STORED, Covariate
 from mismeasure.calibration.printout import sections
 from mismeasure.calibration.spec.readings import Roles, read_new, refuse_coded
+from mismeasure.calibration.spec.scheme import TRUE_MEAN
 from mismeasure.exceptions import DataError, ModelError, suggest
-from mismeasure.options import checked_methods
 from mismeasure.presentation.printout import printout
+from mismeasure.results.core import Result
+from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.results.marginals import COLUMNS
-from mismeasure.results.pickling import Picklable
 from mismeasure.storage import netcdf
 from mismeasure.storage.atomic import PathLike
 from mismeasure.study.data.frames import Frame, Source
@@ -32,9 +33,8 @@ KINDS, PLOTS = ("inverse", "posterior"), ("identity", "bland-altman", "residuals
 KIND, VERSION = "calibration", 1  # of the saved file
 
 
-@checked_methods
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Picklable):
+class Calibration(Result):
     """What `calibrate` returns. `readings` are those of the substudies, and `record` says how the fit was computed."""
 
     columns: Roles
@@ -48,9 +48,17 @@ class Calibration(Picklable):
     def reference(self) -> str:
         return self.estimates.scheme.reference
 
-    def summary(self) -> pd.DataFrame:
-        """A row for each free parameter, then for each substudy's true mean and each random reader's effect."""
-        return self.parameters.copy()
+    def _summary(self, interval: Interval) -> pd.DataFrame:
+        """A row for each free parameter, then for each substudy's true mean and each random reader's effect.
+
+        The ends of any but the usual interval come from the draws.
+        """
+        if interval == USUAL:
+            return self.parameters.copy()
+        scheme, draws = self.estimates.scheme, self.estimates.draws
+        means = {TRUE_MEAN(study): scheme.true_mean(draws, study) for study in scheme.anchors}
+        table = summarise_draws({**draws, **means}, interval).loc[self.parameters.index]
+        return table.assign(**self.parameters[["mean", "sd", "q50"]])
 
     def draws(self) -> pd.DataFrame:
         """The joint draws of the parameters that carry their uncertainty into `apply`."""
@@ -66,8 +74,9 @@ class Calibration(Picklable):
         value: str | None = None,
         population: str | tuple[float, float] | None = None,
         seed: int = 0,
+        level: float = 0.95,
     ) -> pd.DataFrame:
-        """Each row's true value on the reference's scale, with a 95% interval, on the index of `new`.
+        """Each row's true value on the reference's scale, with an interval, on the index of `new`.
 
         `new` has the columns of the substudies, unless `value` names another; `method` and `reader` give one for all
         rows. The interval counts the reading's error and the uncertainty of the calibration.
@@ -81,16 +90,23 @@ class Calibration(Picklable):
         if kind == "inverse" and population is not None:
             raise ModelError("The inverse regression uses no `population`. Did you mean kind='posterior'?")
         frame, readings = self._read(new, method, reader, value)
-        table = np.full((frame.rows, len(COLUMNS)), np.nan)
+        table, interval = np.full((frame.rows, len(COLUMNS)), np.nan), Interval(level)
         if kind == "inverse":
-            table[readings.index] = invert(self.estimates, readings)
+            table[readings.index] = invert(self.estimates, readings, interval)
         else:
             mean, sd = population_draws(self.estimates, readings, population, np.random.default_rng(seed))
-            table[readings.index] = true_values(self.estimates, readings, mean, sd)
-        return pd.DataFrame(table, index=frame.labels, columns=COLUMNS)
+            table[readings.index] = true_values(self.estimates, readings, mean, sd, interval)
+        return interval.table(table, frame.labels)
 
     def population(
-        self, new: Any, *, method: str | None = None, reader: Any = None, value: str | None = None, seed: int = 0
+        self,
+        new: Any,
+        *,
+        method: str | None = None,
+        reader: Any = None,
+        value: str | None = None,
+        seed: int = 0,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """The mean and sd of the true values in the population that `new` was drawn from.
 
@@ -99,7 +115,7 @@ class Calibration(Picklable):
         """
         readings = self._read(new, method, reader, value)[1]
         mean, sd = population_draws(self.estimates, readings, None, np.random.default_rng(seed))
-        return summarise_draws({"true_mean": mean, "true_sd": sd})
+        return summarise_draws({"true_mean": mean, "true_sd": sd}, Interval(level))
 
     def table(
         self, new: Any = None, *, method: str | None = None, reader: Any = None, value: str | None = None

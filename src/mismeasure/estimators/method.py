@@ -1,7 +1,7 @@
 """What every method takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any, ClassVar, NoReturn
@@ -9,10 +9,15 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 import pandas as pd
 
+from mismeasure.arrays import Array, Numeric
+from mismeasure.estimators.optimise.runaway import Runaway
 from mismeasure.estimators.variance.sandwich import IndependentUnits, independent_units
+from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import ModelError
 from mismeasure.inference import LogPosterior
+from mismeasure.model.description import Model
 from mismeasure.options import CheckedConstructor
+from mismeasure.results.intervals import Interval
 from mismeasure.study.checks.identification import UnidentifiedError
 from mismeasure.study.study import Study
 
@@ -23,7 +28,9 @@ LEAST_UNITS = 10
 class Estimate:
     """`rows` counts those that entered the outcome's regression, and `notes` say in words how it was done.
 
-    `details` holds what only this method has, under the name by which a fit offers it.
+    `details` holds what only this method has, under the name by which a fit offers it. `table` has 95%
+    intervals and `tabulate` gives any others. A saved estimate lacks that function, and any among its details.
+    The tables are those with the pivots of any `runaway` held.
     """
 
     table: pd.DataFrame
@@ -31,6 +38,26 @@ class Estimate:
     rows: int
     notes: tuple[str, ...]
     details: Mapping[str, Any] = field(default_factory=dict)
+    tabulate: Callable[[Interval], pd.DataFrame] | None = None
+    runaway: Runaway = field(default_factory=Runaway)
+
+    @classmethod
+    def of(
+        cls,
+        solution: Solution,
+        model: Model,
+        covariance: Array,
+        degrees: Numeric,
+        rows: int,
+        notes: tuple[str, ...],
+        details: Mapping[str, Any],
+    ) -> "Estimate":
+        """With Student's intervals, from the covariance on the solution's working scale."""
+
+        def tabulate(interval: Interval) -> pd.DataFrame:
+            return solution.tables(model, covariance, degrees, interval)[0]
+
+        return cls(*solution.tables(model, covariance, degrees), rows, notes, details, tabulate, solution.runaway)
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,17 @@ from mismeasure.presentation.printout import Section, estimate_cells, opening, p
 from mismeasure.study.study import Study
 
 
-def method_sections(study: Study, method: Method, estimate: Estimate) -> list[Section]:
-    table = estimate.table.drop(index=study.names(Role.BASELINE), errors="ignore")
+def method_sections(study: Study, method: Method, estimate: Estimate, summary: pd.DataFrame) -> list[Section]:
+    table = summary.drop(index=study.names(Role.BASELINE), errors="ignore")
     rows = [["", "estimate", "se", "95% interval"], *([str(name), *_cells(row)] for name, row in table.iterrows())]
     notes = [f"The outcome's regression has {estimate.rows:,} rows.", *estimate.notes]
     if on_bound := list(table.index[table["sd"].isna()]):
         notes.append(f"On or beside a bound, so with no standard error: {', '.join(on_bound)}.")
+    if unbounded := [name for name in table.index if name in estimate.runaway.limits]:
+        notes.append(
+            f"Unbounded, as the likelihood has no finite maximum there: {', '.join(unbounded)}. A level without events "
+            "does this. The other estimates are those in that limit, and method='bayes' gives finite ones for all."
+        )
     if method.name != "mi" and any(study.parameters[name].is_free for name in study.stated):
         notes.append("This method reads no prior; only a number fixes a parameter.")
     meaning = study.family.meaning

@@ -219,8 +219,8 @@ def _reliability(study: Study, variable: Variable, summary: pd.DataFrame) -> Ite
 
 
 def _priors(study: Study) -> list[list[str]]:
-    baseline, rows = study.names(Role.BASELINE), [["", "", ""]]
-    for parameter in (p for p in study.model.parameters if p.name not in baseline or p.name in study.stated):
+    unlisted, rows = (Role.BASELINE, Role.SHAPE), [["", "", ""]]
+    for parameter in (p for p in study.model.parameters if p.role not in unlisted or p.name in study.stated):
         prior = parameter.prior
         if isinstance(prior, Prior):
             text = f"{type(prior).__name__}({', '.join(f'{value:.3g}' for value in astuple(prior))})"

@@ -1,6 +1,5 @@
 """Fitting a latent Gaussian model."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,58 +10,45 @@ from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.assembly.builder import Compiled
 from mismeasure.model.latent_gaussian import LatentGaussianModel
 from mismeasure.options import checked_options
+from mismeasure.results.core import PosteriorResult
+from mismeasure.results.intervals import Interval
 from mismeasure.results.marginals import COLUMNS
-from mismeasure.results.pickling import Picklable
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.results.surfaces import require_spatial, surface_at
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InlaResult(Picklable):
+class InlaResult(PosteriorResult):
     """Posterior marginals of a latent Gaussian model. Parameters that are fixed at a number are left out."""
 
     compiled: Compiled
     posterior: Posterior
 
-    def summary(self) -> pd.DataFrame:
-        """The fixed effects, then the hyperparameters."""
-        return self.posterior.summary()
-
-    def fixed_effects(self) -> pd.DataFrame:
+    def fixed_effects(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficients of `Intercept` and `FixedEffects`."""
-        summary = self.summary()
+        summary = self.summary(level)
         return summary[summary.index.isin(self.compiled.fixed_effects)]
 
-    def hyperparameters(self) -> pd.DataFrame:
+    def hyperparameters(self, level: float = 0.95) -> pd.DataFrame:
         """Each likelihood's copy coefficients and own parameters, then those of the components. Spreads are sds."""
-        summary = self.summary()
+        summary = self.summary(level)
         return summary[~summary.index.isin(self.compiled.fixed_effects)]
 
-    def random_effects(self, name: str) -> pd.DataFrame:
+    def random_effects(self, name: str, level: float = 0.95) -> pd.DataFrame:
         """The named component's values, one row a level."""
         effects = self.compiled.effects
         if name not in effects:
             raise ModelError(f"The model has no latent component {name!r}. {suggest(name, effects)}")
-        effect = effects[name]
+        effect, interval = effects[name], Interval(level)
         if effect.vanishes:
             figures = np.zeros((effect.size, len(COLUMNS)))
         else:
-            figures = self.posterior.latent(effect.block.source)[effect.block.nodes]
-        return pd.DataFrame(figures, effect.labels, COLUMNS)
+            figures = self.posterior.latent(effect.block.source, interval=interval)[effect.block.nodes]
+        return interval.table(figures, effect.labels)
 
     def surface(self, name: str, at: Any = None) -> pd.DataFrame:
         """A Matern field at the places in the table `at`, by default on a grid about its locations."""
         return surface_at(self.posterior, require_spatial(self.compiled.effects.get(name), name), at)
-
-    @property
-    def log_marginal_likelihood(self) -> float:
-        """log p(data), where the data include the readings of every MEC."""
-        return float(self.posterior.log_marginal_likelihood)
-
-    @property
-    def record(self) -> Mapping[str, Any]:
-        """How the posterior was computed, and the outcome of its checks."""
-        return self.posterior.record
 
     def __repr__(self) -> str:
         table = self.summary().to_string(float_format="{:.4g}".format)

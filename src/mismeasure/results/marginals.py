@@ -4,16 +4,17 @@ import numpy as np
 from scipy.special import betaincinv, ndtr
 
 from mismeasure.arrays import Array
-from mismeasure.inference import PROBIT_WEIGHTS, PROBITS, REPORTED
+from mismeasure.inference import PROBIT_WEIGHTS, PROBITS
+from mismeasure.results.intervals import USUAL, Interval
 
-COLUMNS = ("mean", "sd", "q2.5", "q50", "q97.5")
+COLUMNS = USUAL.columns
 MILD_SKEW, MILD_KURTOSIS = 0.35, 0.5  # within these, the Cornish-Fisher series is good to 0.01 standard deviations
 
 
-def summarise(values: Array, weights: Array, quantiles: Array) -> Array:
+def summarise(values: Array, weights: Array, quantiles: Array, interval: Interval = USUAL) -> Array:
     """The five `COLUMNS`, from weighted values along the last axis and the quantiles at `PROBITS`."""
     mean = values @ weights
-    return np.column_stack([mean, np.sqrt((values - mean[:, None]) ** 2 @ weights), quantiles[:, REPORTED]])
+    return np.column_stack([mean, np.sqrt((values - mean[:, None]) ** 2 @ weights), interval.read(quantiles)])
 
 
 def _standardise(moments: Array) -> tuple[Array, Array, Array]:
@@ -35,14 +36,14 @@ def has_strong_shape(moments: Array) -> bool:
     return bool(((np.abs(skew) > 2 * MILD_SKEW) | (np.abs(kurtosis) > 2 * MILD_KURTOSIS)).any())
 
 
-def summarise_moments(centre: Array, moments: Array, transform: str | None = None) -> Array:
+def summarise_moments(centre: Array, moments: Array, transform: str | None = None, interval: Interval = USUAL) -> Array:
     """The five `COLUMNS`, from four moments about `centre`; or those of the exponential, if `transform` is "exp"."""
     first, (sd, skew, kurtosis) = moments[0], _standardise(moments)
-    scores = PROBITS[REPORTED] if transform is None else PROBITS
+    scores = interval.scores if transform is None else PROBITS
     quantiles = (centre + first)[:, None] + sd[:, None] * standard_quantiles(skew, kurtosis, scores)
     if transform is None:
         return np.column_stack([centre + first, sd, quantiles])
-    table = summarise(np.exp(quantiles), PROBIT_WEIGHTS, np.exp(quantiles))
+    table = summarise(np.exp(quantiles), PROBIT_WEIGHTS, np.exp(quantiles), interval)
     table[sd == 0, 1] = 0.0
     return table
 

@@ -7,14 +7,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, linear_algebra_guard, suggest
 from mismeasure.inference import (
     PROBIT_WEIGHTS,
-    PROBITS,
-    REPORTED,
     Approximation,
     LogPosterior,
     Record,
@@ -28,9 +25,8 @@ from mismeasure.inference import (
 )
 from mismeasure.model.description import Model
 from mismeasure.progress import job
-from mismeasure.results.marginals import COLUMNS, has_strong_shape, summarise, summarise_moments
-
-_COLUMNS = pd.Index(COLUMNS)
+from mismeasure.results.intervals import USUAL, Interval
+from mismeasure.results.marginals import has_strong_shape, summarise, summarise_moments
 
 
 @contextmanager
@@ -62,21 +58,21 @@ class Posterior:
         return self.target.coordinates.reported(self.approximation.quantiles.T).T
 
     @cached_property
-    def _table(self) -> Array:
+    def reported(self) -> list[str]:
+        """The free parameters that users see: all but those of a law's shape."""
+        coordinates = self.target.coordinates
+        return [name for name, is_reported in zip(coordinates.names, coordinates.is_reported) if is_reported]
+
+    def summary(self, names: Sequence[str] | None = None, interval: Interval = USUAL) -> pd.DataFrame:
+        """One row for each parameter that is `reported`, or for each of `names`."""
+        coordinates, names = self.target.coordinates, list(self.reported if names is None else names)
+        values, weights = self.quantiles, PROBIT_WEIGHTS
         if self.approximation.is_sample:
-            values = self.target.coordinates.reported(self.approximation.means).T
-            return summarise(values, self.approximation.weights, self.quantiles)
-        return summarise(self.quantiles, PROBIT_WEIGHTS, self.quantiles)
+            values, weights = coordinates.reported(self.approximation.means).T, self.approximation.weights
+        table = summarise(values, weights, self.quantiles, interval)
+        return interval.table(table[[coordinates.column(name) for name in names]], pd.Index(names, dtype=object))
 
-    def summary(self, names: Sequence[str] | None = None) -> pd.DataFrame:
-        """One row for each free parameter, or for each of `names`."""
-        row = {name: k for k, name in enumerate(self.target.coordinates.names)}
-        names = list(row if names is None else names)
-        return pd.DataFrame(
-            self._table[[row[name] for name in names]], index=pd.Index(names, dtype=object), columns=_COLUMNS.copy()
-        )
-
-    def latent(self, name: str, transform: str | None = None) -> Array:
+    def latent(self, name: str, transform: str | None = None, interval: Interval = USUAL) -> Array:
         """The summary's five columns for each entry of a latent or a field; with "exp", for its exponential."""
         names = [v.name for table in self.model.tables for v in table.latents] + [f.name for f in self.model.fields]
         if name not in names:
@@ -87,9 +83,9 @@ class Posterior:
             if self.approximation.is_sample:  # matching the moments can push a stray point to where nothing is possible
                 points = points[np.isfinite(self.target.evaluate(points, gradient=False)[0])]
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
-            table = summarise_moments(centre, moments, transform)
+            table = summarise_moments(centre, moments, transform, interval)
             if curved and has_strong_shape(moments):  # four moments cannot describe a second mode
-                for rows, quantiles in node_quantiles(self.target, name, points, ndtr(PROBITS[REPORTED])):
+                for rows, quantiles in node_quantiles(self.target, name, points, interval.probabilities):
                     table[rows, 2:] = quantiles if transform is None else np.exp(quantiles)
             return table
 

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from mismeasure.arrays import Array
 from mismeasure.inference import LogPosterior, batches, draw_latents, fill_marginal_draws, sobol
+from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.results.posterior import Posterior
 
 OWN_AXES = 3  # of the Sobol sequence, for each user of noise
@@ -41,11 +42,11 @@ def affordable(work: float, budget: float, least: int = 128, most: int = 1024) -
     return int(np.clip(2 ** math.floor(math.log2(budget / max(work, 1))), least, most))
 
 
-def summarise_draws(draws: Array, is_discrete: bool = False) -> Array:
+def summarise_draws(draws: Array, interval: Interval = USUAL, is_discrete: bool = False) -> Array:
     """The five columns of a summary for each column of `draws`."""
     ordered = np.array(draws.T, order="C")
     ordered.sort()
-    place = np.clip(np.array([0.025, 0.5, 0.975]) * len(draws) - 0.5, 0, len(draws) - 1)
+    place = np.clip(interval.probabilities * len(draws) - 0.5, 0, len(draws) - 1)
     place = np.round(place) if is_discrete else place
     below, above = ordered[:, np.floor(place).astype(int)], ordered[:, np.ceil(place).astype(int)]
     return np.column_stack([ordered.mean(1), ordered.std(1), below + (above - below) * (place % 1)])

@@ -56,13 +56,18 @@ def test_a_perfect_sensitivity_is_estimated_at_one():
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("kind", ["complete", "one level", "reference level"])
-def test_separation_is_refused(kind, seed):
+def test_separation_is_refused_if_complete_and_else_found(kind, seed):
     rng = np.random.default_rng(seed)
     data = pd.DataFrame({"x": rng.normal(size=80), "g": np.arange(80) % 2})
     chance = rng.random(80) < 0.5
     data["y"] = {"complete": data.x > 0, "one level": chance & (data.g == 0)}.get(kind, chance & (data.g == 1))
-    with pytest.raises(mm.ConvergenceError, match="separates the outcomes"):
-        maximise(model("y ~ x + g", data, family="binomial"))
+    separated = model("y ~ x + g", data, family="binomial")
+    if kind == "complete":
+        with pytest.raises(mm.ConvergenceError, match="separates the outcomes"):
+            maximise(separated)
+    else:
+        limits = {"g": -np.inf} if kind == "one level" else {"Intercept": -np.inf, "g": np.inf}
+        assert maximise(separated).runaway.limits == limits
 
 
 def test_a_level_with_one_event_is_not_mistaken_for_separation():

@@ -186,7 +186,7 @@ def _prior_influence(posterior: Posterior) -> pd.DataFrame:
     coordinates = posterior.target.coordinates
     values = coordinates.values(even_points(posterior, 8192))
     log_prior = coordinates.log_prior(values, np.zeros_like(values))
-    return _influence(values[:, : coordinates.size], log_prior, list(coordinates.names))
+    return _influence(values[:, : coordinates.size], log_prior, list(coordinates.names))[coordinates.is_reported]
 
 
 def bounded_by_defaults(study: Study, posterior: Posterior) -> list[str]:

@@ -29,7 +29,7 @@ class Draws:
     """Independent draws of the parameters, and of the latent values asked for."""
 
     def __init__(self, study: Study, posterior: Posterior, count: int, rng: np.random.Generator) -> None:
-        names = posterior.target.coordinates.names
+        names = posterior.reported
         limits.within(count * len(names), MOST_ENTRIES, "numbers to draw", "Ask for fewer draws.")
         self.study, self.posterior, self.count, self.rng = study, posterior, count, rng
         drawn = posterior.draws(count, rng)

@@ -1,13 +1,13 @@
 """What each of a fit's plots shows."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mismeasure.analysis.arguments import computing
+from mismeasure.analysis.export.views import FitView
 from mismeasure.analysis.predict.contrasts import FormulaCovariate, covariate_names
 from mismeasure.analysis.predict.fields import spatial_fields
 from mismeasure.arrays import Array
@@ -19,14 +19,12 @@ from mismeasure.presentation.plots.curves import plot_curves, plot_survival
 from mismeasure.presentation.plots.estimates import plot_estimates, plot_marginals
 from mismeasure.presentation.plots.maps import plot_maps
 from mismeasure.presentation.plots.true_values import TruePanel, plot_true_values
+from mismeasure.results.core import computing
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.study import limits
 from mismeasure.study.covariates.naive import naive_values
 from mismeasure.study.data.frames import Source
 from mismeasure.study.spec.specification import one_of
-
-if TYPE_CHECKING:
-    from mismeasure.analysis.result import Fit
 
 MOST_PANELS, MOST_CURVES = 24, 7
 
@@ -42,7 +40,7 @@ def _chosen(names: Any, known: Iterable[str], default: Iterable[str], what: str)
     return names
 
 
-def _true_first(fit: "Fit") -> list[str]:
+def _true_first(fit: FitView) -> list[str]:
     """The outcome's coefficients other than the intercept, with those of true values first."""
     kinds = {parameter.name: parameter.kind for parameter in fit.study.model.parameters if parameter.is_free}
     names = [column.name for column in fit.study.design if column.factors and column.name in kinds]
@@ -50,7 +48,7 @@ def _true_first(fit: "Fit") -> list[str]:
 
 
 @checked_options
-def estimates(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
+def estimates(fit: FitView, names: Any, figure: Figure | None) -> Figure:
     summary, naive, slopes = fit.summary(), fit.naive_summary(), _true_first(fit)
     chosen = _chosen(names, summary.index, slopes or summary.index, "parameter")
     measure = fit.study.family.meaning if set(chosen) <= set(slopes) else "parameters"
@@ -58,15 +56,15 @@ def estimates(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
 
 
 @checked_options
-def marginals(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
-    free = fit.posterior.target.coordinates.names
+def marginals(fit: FitView, names: Any, figure: Figure | None) -> Figure:
+    free = fit.posterior.reported
     default = [name for name in free if name not in fit.study.names(Role.BASELINE)] or list(free)
     if len(default) > MOST_PANELS:
         default.sort(key=lambda name: fit.study.parameters[name].kind == "coefficient")
     return plot_marginals({name: densities(fit, name) for name in _chosen(names, free, default, "parameter")}, figure)
 
 
-def densities(fit: "Fit", name: str) -> pd.DataFrame:
+def densities(fit: FitView, name: str) -> pd.DataFrame:
     """The posterior's is phi(z) / q'(z) for its quantile q at the normal score z."""
     posterior = fit.posterior
     quantiles = posterior.quantiles[posterior.target.coordinates.names.index(name)]
@@ -85,10 +83,11 @@ def densities(fit: "Fit", name: str) -> pd.DataFrame:
     return pd.DataFrame({"posterior": density, "prior": _prior_density(fit, name, values)}, values)
 
 
-def _prior_density(fit: "Fit", name: str, values: Array) -> Array:
+def _prior_density(fit: FitView, name: str, values: Array) -> Array:
     """A centred prior is shown with the other parameters at their posterior means."""
     coordinates, parameter = fit.posterior.target.coordinates, fit.study.parameters[name]
-    points = np.where(np.array(coordinates.names) == name, values[:, None], fit.summary()["mean"].to_numpy())
+    means = fit.posterior.summary(coordinates.names)["mean"].to_numpy()
+    points = np.where(np.array(coordinates.names) == name, values[:, None], means)
     with computing():
         scalars = dict(zip(coordinates.labels, coordinates.complete(points).T))
         return np.exp(parameter.log_prior(values + sum(w * scalars[other] for other, w in parameter.centring.items())))
@@ -103,7 +102,7 @@ def _smoothed(quantiles: Array, scores: Array, width: float) -> tuple[Array, Arr
 
 
 @checked_options
-def true_values(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
+def true_values(fit: FitView, names: Any, figure: Figure | None) -> Figure:
     variables, comparisons = fit.study.variables, []
     for name in _chosen(names, variables, variables, "true variable"):
         variable = variables[name]
@@ -117,7 +116,7 @@ def true_values(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
 
 @checked_options
 def curve(
-    fit: "Fit",
+    fit: FitView,
     names: Any,
     figure: Figure | None,
     values: Any = None,
@@ -136,7 +135,7 @@ def curve(
 
 @checked_options
 def survival(
-    fit: "Fit", new: Any, figure: Figure | None, times: Any = None, readings: Any = None, groups: str = "fitted"
+    fit: FitView, new: Any, figure: Figure | None, times: Any = None, readings: Any = None, groups: str = "fitted"
 ) -> Figure:
     if new is None:
         raise ModelError("Give the rows whose curves to draw, as in fit.plot('survival', new).")
@@ -151,14 +150,14 @@ def survival(
 
 
 @checked_options
-def maps(fit: "Fit", name: Any, figure: Figure | None) -> Figure:
+def maps(fit: FitView, name: Any, figure: Figure | None) -> Figure:
     fields = spatial_fields(fit.study)
     name = _chosen(name, fields, fields, "Matern field")[0]
     return plot_maps(name, fit.surface(name), fields[name], figure)
 
 
 @checked_options
-def checks(fit: "Fit", names: Any, figure: Figure | None) -> Figure:
+def checks(fit: FitView, names: Any, figure: Figure | None) -> Figure:
     if names is not None:
         raise ModelError("The plot of the checks takes no names.")
     return fit.check().plot(figure)

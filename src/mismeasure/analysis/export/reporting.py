@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from mismeasure.analysis.export.views import FitView
 from mismeasure.analysis.predict.contrasts import FormulaCovariate, covariate_names
 from mismeasure.presentation import markup
 from mismeasure.presentation.display import account, ratio_table
@@ -14,11 +14,8 @@ from mismeasure.presentation.markup import Markup, tag
 from mismeasure.presentation.printout import Section
 from mismeasure.storage.atomic import PathLike, replacing
 
-if TYPE_CHECKING:
-    from mismeasure.analysis.result import Fit
 
-
-def write_report(fit: "Fit", sections: list[Section], path: PathLike) -> None:
+def write_report(fit: FitView, sections: list[Section], path: PathLike) -> None:
     with replacing(path) as draft, style.context("default"):
         first, *others, priors = sections
         contents = [*account([first._replace(heading=""), *others]), *_results(fit), *account([priors])]
@@ -26,7 +23,7 @@ def write_report(fit: "Fit", sections: list[Section], path: PathLike) -> None:
         draft.write_text(markup.page(first.heading, contents), encoding="utf-8", errors="xmlcharrefreplace")
 
 
-def _results(fit: "Fit") -> Iterator[Markup]:
+def _results(fit: FitView) -> Iterator[Markup]:
     study, has_parameters = fit.study, not fit.summary().empty
     if has_parameters:
         yield from _pictured(fit, "estimates", "The estimates at a glance", "Each row has its own scale.")
@@ -37,12 +34,12 @@ def _results(fit: "Fit") -> Iterator[Markup]:
         yield from _pictured(fit, "true_values", "True values against their measurements", caption)
     checks = fit.check()
     yield from (tag("h3", "Checks"), checks.markup(), markup.image(checks.plot(Figure()), "Plots of the checks"))
-    if has_parameters and fit.record["rule"] != "eb":
+    if has_parameters and fit.posterior.record["rule"] != "eb":
         caption = "A prior that lies flat beside its posterior has had little say."
         yield from _pictured(fit, "marginals", "Posteriors and their priors", caption)
 
 
-def _effects(fit: "Fit", names: list[str]) -> Iterator[Markup]:
+def _effects(fit: FitView, names: list[str]) -> Iterator[Markup]:
     """A number's step is a round one near its standard deviation, as one unit may be tiny or huge."""
     has_ratios, tables = fit.study.family.ratio is not None, []
     for covariate in (FormulaCovariate(fit.study, name) for name in names):
@@ -52,5 +49,5 @@ def _effects(fit: "Fit", names: list[str]) -> Iterator[Markup]:
     yield markup.image(fit.plot("curve", figure=Figure()), "Dose-response curves with their 95% bands")
 
 
-def _pictured(fit: "Fit", kind: str, heading: str, caption: str) -> Iterator[Markup]:
+def _pictured(fit: FitView, kind: str, heading: str, caption: str) -> Iterator[Markup]:
     yield from (tag("h3", heading), tag("p", caption), markup.image(fit.plot(kind, figure=Figure()), heading))

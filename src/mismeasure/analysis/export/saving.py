@@ -5,11 +5,10 @@ Loading compiles the study again, so that the file needs no code, and checks tha
 
 from collections.abc import Iterable
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mismeasure.analysis.arguments import computing
 from mismeasure.analysis.export import version_1
 from mismeasure.analysis.export.saved_call import SavedCall
 from mismeasure.analysis.export.saved_columns import Columns, Restored, used_cells
@@ -19,6 +18,7 @@ from mismeasure.exceptions import DataError
 from mismeasure.inference import Approximation, Coordinates, LogPosterior, Resolution, make_plan
 from mismeasure.model.components import Mesh
 from mismeasure.model.parameters import Parameter
+from mismeasure.results.core import computing
 from mismeasure.results.posterior import Posterior
 from mismeasure.storage import netcdf
 from mismeasure.storage.atomic import PathLike
@@ -27,15 +27,11 @@ from mismeasure.study.spec.error_models import CONSTRUCTORS
 from mismeasure.study.spec.model_file import EFFECTS, PRIORS
 from mismeasure.study.study import Study, compile_study
 
-if TYPE_CHECKING:
-    from mismeasure.analysis.result import Fit
-
 KIND = "fit"
 SAME_DENSITY = 1e-3  # for each row: far above the differences between quadrature rules
 
 
-def save(fit: "Fit", path: PathLike) -> None:
-    study, posterior = fit.study, fit.posterior
+def save(study: Study, posterior: Posterior, seed: int | None, path: PathLike) -> None:
     content = {
         "data": used_cells(study.rows.source),
         "arguments": _arguments(study),
@@ -45,7 +41,7 @@ def save(fit: "Fit", path: PathLike) -> None:
         "resolution": posterior.target.resolution._asdict(),
         "record": posterior.record,
         "log_density": _log_density(posterior),
-        "seed": fit.seed,
+        "seed": seed,
         "strategy": _strategy(posterior.target),
     }
     netcdf.write(path, KIND, KINDS[KIND][0], content)
@@ -76,9 +72,7 @@ def _log_density(posterior: Posterior) -> float:
         return float(posterior.target.evaluate(approximation.means[[approximation.weights.argmax()]], False)[0][0])
 
 
-def restore(stored: netcdf.Stored, classes: Iterable[type]) -> "Fit":
-    from mismeasure.analysis.result import Fit
-
+def restore(stored: netcdf.Stored, classes: Iterable[type]) -> tuple[Study, Posterior, int | None]:
     known = [Columns, SavedCall, Parameter, *STORED, *PRIORS.values(), *EFFECTS.values(), Mesh, *classes]
     content = stored.content([*known, *version_1.CLASSES])
     arguments = version_1.arguments(content) if stored.version == 1 else content["arguments"]
@@ -98,7 +92,7 @@ def restore(stored: netcdf.Stored, classes: Iterable[type]) -> "Fit":
     is_same = np.allclose(posterior.summary(), content["summary"], rtol=1e-6, atol=0)
     if not (is_same and abs(_log_density(posterior) - content["log_density"]) < SAME_DENSITY * study.rows.frame.rows):
         raise changed
-    return Fit(study, posterior, content["seed"])
+    return study, posterior, content["seed"]
 
 
 def _compile(data: Columns, arguments: dict[str, Any], version: int) -> Study:

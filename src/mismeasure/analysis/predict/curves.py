@@ -8,32 +8,28 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.analysis.arguments import number, numbers
+from mismeasure.analysis.predict.coefficients import Coefficients
 from mismeasure.analysis.predict.contrasts import (
     FormulaCovariate,
-    coefficient_draws,
     covariate_names,
     held,
     mean_design,
 )
-from mismeasure.analysis.predict.forecast import Sampled
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
-from mismeasure.inference import PROBIT_WEIGHTS
-from mismeasure.results.marginals import COLUMNS, summarise
-from mismeasure.results.sampling import batches, even_points, summarise_draws
+from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.study.families.base import Family
 from mismeasure.study.spec.specification import one_of
-
-DRAWS = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
-    sampled: Sampled
+    coefficients: Coefficients
+    interval: Interval = USUAL
 
     @property
     def _family(self) -> Family:
-        return self.sampled.study.family
+        return self.coefficients.study.family
 
     def measure(self, is_ratio: bool) -> str:
         if not is_ratio:
@@ -44,7 +40,7 @@ class Contrasts:
 
     def steps(self, name: str | None, is_ratio: bool, per: Any, fold: Any, start: Any, at: Any) -> pd.DataFrame:
         """One row for a step in a number, or for each level of a factor against its reference."""
-        study, measure = self.sampled.study, self.measure(is_ratio)
+        study, measure = self.coefficients.study, self.measure(is_ratio)
         every = [one for one in covariate_names(study) if one not in study.specification.effects]
         if name is None and (start is not None or not every):
             raise ModelError("Name the covariate, as in fit.ratio('age', per=10).")
@@ -52,11 +48,11 @@ class Contrasts:
         for one in every if name is None else [name]:
             rows, texts = self._step(one, per, fold, start, at, name is None)
             weights, labels = [*weights, rows], labels + texts
-        table = self._summarise(np.concatenate(weights), np.exp if is_ratio else np.asarray)
-        return pd.DataFrame(table, pd.Index(labels, name=measure), COLUMNS)
+        table = self.coefficients.summarise(np.concatenate(weights), np.exp if is_ratio else np.asarray, self.interval)
+        return self.interval.table(table, pd.Index(labels, name=measure))
 
     def _step(self, name: str, per: Any, fold: Any, start: Any, at: Any, is_all: bool) -> tuple[Array, list[str]]:
-        study, settings = self.sampled.study, held(self.sampled.study, at)
+        study, settings = self.coefficients.study, held(self.coefficients.study, at)
         names = [column.name for column in study.design]
         if name in names and name not in covariate_names(study) and fold is None:
             size = 1.0 if per is None else number(per, "per")
@@ -75,12 +71,12 @@ class Contrasts:
         return rows[1:] - rows[0], [", ".join([label, *conditions]) for label in labels]
 
     def _rows(self, covariate: FormulaCovariate, values: list[Any], settings: Mapping[str, Any]) -> Array:
-        rows = np.tile(mean_design(self.sampled.study, settings), (len(values), 1))
+        rows = np.tile(mean_design(self.coefficients.study, settings), (len(values), 1))
         rows[:, covariate.positions] = covariate.rows(values, settings)
         return rows
 
     def curve(self, name: str, values: Any, reference: Any, at: Any, scale: str | None) -> pd.DataFrame:
-        study = self.sampled.study
+        study = self.coefficients.study
         scale = scale or ("ratio" if self._family.ratio else "difference")
         is_relative = one_of(scale, ("ratio", "difference", "mean"), "scale") != "mean"
         if not is_relative and self._family.is_survival:
@@ -88,44 +84,19 @@ class Contrasts:
         measure, covariate = self.measure(scale == "ratio") if is_relative else scale, FormulaCovariate(study, name)
         values, reference = _grid(covariate, values), covariate.reference if reference is None else reference
         rows, effect = self._rows(covariate, [reference, *values], held(study, at)), None
-        if name in study.specification.effects and (known := study.effects[name]).source:
-            effect = self.sampled.shared(known.source)[
-                :, known.nodes[list(map(covariate.position, [reference, *values]))]
-            ]
+        if name in study.specification.effects:
+            effect = self.coefficients.effect(name)[:, list(map(covariate.position, [reference, *values]))]
             effect = effect[:, 1:] - is_relative * effect[:, :1]
-        transforms = {"ratio": np.exp, "difference": np.asarray, "mean": None}
-        figures = self._summarise(rows[1:] - is_relative * rows[0], transforms[scale], effect)
-        table = pd.DataFrame(figures, pd.Index(values, name=name), COLUMNS)
-        table.attrs = {"measure": measure, "reference": reference if is_relative else None}
+        weights = rows[1:] - is_relative * rows[0]
+        if is_relative:
+            figures = self.coefficients.summarise(
+                weights, np.exp if scale == "ratio" else np.asarray, self.interval, effect
+            )
+        else:
+            figures = self.coefficients.summarise_mean(weights, self.interval, effect)
+        table = self.interval.table(figures, pd.Index(values, name=name))
+        table.attrs = {"measure": measure, "scale": scale, "reference": reference if is_relative else None}
         return table
-
-    def _summarise(self, weights: Array, transform: Any, effect: Array | None = None) -> Array:
-        """Of transform(weights @ coefficients + effect). A multiple of one coefficient is read off its own marginal.
-
-        With no `transform`, it is the outcome's mean, which may depend on the family's own parameters.
-        """
-        study, posterior = self.sampled.study, self.sampled.posterior
-        points = even_points(posterior, DRAWS) if effect is None else self.sampled.points
-        coefficients, table = coefficient_draws(study, posterior, points), np.empty((len(weights), len(COLUMNS)))
-        for rows in batches(len(weights), len(points), 1_000_000):
-            draws = coefficients @ weights[rows].T + (0.0 if effect is None else effect[:, rows])
-            table[rows] = summarise_draws(transform(draws) if transform else self._mean(draws, points))
-        marginals = dict(zip(posterior.target.coordinates.names, posterior.quantiles))
-        names = [column.name for column in study.design]
-        for row in np.flatnonzero(np.count_nonzero(weights, axis=1) == 1) if effect is None and transform else ():
-            if names[j := np.flatnonzero(weights[row])[0]] in marginals:
-                quantiles = np.sort(transform(weights[row, j] * marginals[names[j]]))[None]
-                table[row] = summarise(quantiles, PROBIT_WEIGHTS, quantiles)[0]
-        return table
-
-    def _mean(self, eta: Array, points: Array) -> Array:
-        outcome, coordinates = self.sampled.study.outcome, self.sampled.posterior.target.coordinates
-        columns = {
-            label: [coordinates.column(one) for one in (names if isinstance(names, tuple) else [names])]
-            for label, names in outcome.hyperparameters.items()
-        }
-        values = coordinates.values(points)
-        return outcome.likelihood.mean(eta, {label: values[:, at] for label, at in columns.items()})
 
 
 def _level_steps(covariate: FormulaCovariate, start: Any) -> tuple[list[Any], list[str]]:

@@ -15,6 +15,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.description import Table
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
+from mismeasure.results.intervals import Interval
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.sampling import Noise, summarise_draws
 from mismeasure.study import limits
@@ -46,12 +47,12 @@ class Predicting:
             table[rows.source.empty(name)] = np.nan
         return table
 
-    def predict(self, scale: str) -> pd.DataFrame:
+    def predict(self, scale: str, interval: Interval) -> pd.DataFrame:
         family, centre = self.study.family, np.zeros(1)
         if one_of(scale, SCALES, "scale") == "outcome":
             self._require_outcome_law()
         if scale == "levels":
-            return self._levels()
+            return self._levels(interval)
         if scale == "mean" and family.is_survival:
             fitted = self.sampled.study
             centre = coefficient_draws(fitted, self.forecast.posterior, self.forecast.points) @ mean_design(fitted)
@@ -61,28 +62,32 @@ class Predicting:
             likelihood = block.equation.likelihood
             if scale == "outcome":
                 rng = own.generator(slice(None)) if likelihood.is_gaussian else np.random.default_rng(0)
-                return summarise_draws(likelihood.simulate(block.eta, block.state, rng), family.is_discrete)
+                return summarise_draws(likelihood.simulate(block.eta, block.state, rng), interval, family.is_discrete)
             return summarise_draws(
-                block.eta if scale == "link" else likelihood.mean(block.eta - centre[:, None], block.state)
+                block.eta if scale == "link" else likelihood.mean(block.eta - centre[:, None], block.state), interval
             )
 
-        return pd.DataFrame(self._tabulate(summarise), self.study.rows.source.labels, COLUMNS, copy=False)
+        return interval.table(self._tabulate(summarise), self.study.rows.source.labels)
 
-    def _levels(self) -> pd.DataFrame:
+    def _levels(self, interval: Interval) -> pd.DataFrame:
         if not (levels := self.study.response.labels):
             raise ModelError(f"scale='levels' needs family='ordinal', and this is {self.study.family.label!r}.")
 
         def summarise(block: PredictorDraws) -> Array:
             likelihood: Any = block.equation.likelihood
-            return np.stack([summarise_draws(chance) for chance in likelihood.chances(block.eta, block.state)], axis=1)
+            return np.stack(
+                [summarise_draws(chance, interval) for chance in likelihood.chances(block.eta, block.state)], axis=1
+            )
 
-        return self._by_row_and(pd.Index(levels, name="level"), summarise)
+        return self._by_row_and(pd.Index(levels, name="level"), summarise, interval)
 
-    def _by_row_and(self, inner: pd.Index, summarise: Callable[[PredictorDraws], Array]) -> pd.DataFrame:
+    def _by_row_and(
+        self, inner: pd.Index, summarise: Callable[[PredictorDraws], Array], interval: Interval
+    ) -> pd.DataFrame:
         labels = self.study.rows.source.labels
         outer = [labels.get_level_values(k).repeat(len(inner)) for k in range(labels.nlevels)]
         index = pd.MultiIndex.from_arrays([*outer, inner[np.tile(np.arange(len(inner)), len(labels))]])
-        return pd.DataFrame(self._tabulate(summarise, len(inner)).reshape(len(index), -1), index, COLUMNS, copy=False)
+        return interval.table(self._tabulate(summarise, len(inner)).reshape(len(index), -1), index)
 
     def _require_outcome_law(self) -> None:
         specification = self.study.specification
@@ -91,16 +96,16 @@ class Predicting:
         for name in specification.exposures:
             self.study.rows.source.cells(name)
 
-    def survival(self, times: Any) -> pd.DataFrame:
+    def survival(self, times: Any, interval: Interval) -> pd.DataFrame:
         times, labels = _times(self.sampled.study, times), self.study.rows.source.labels
         limits.within(len(times) * len(labels), MOST_CURVE_POINTS, "points of survival curves", "Give fewer `times`.")
         baseline = self.sampled.baseline(len(self.forecast.points))
 
         def summarise(block: PredictorDraws) -> Array:
             curves = _surviving(block._replace(state={**block.state, **baseline}), times)
-            return np.stack([summarise_draws(draws) for draws in curves], axis=1)
+            return np.stack([summarise_draws(draws, interval) for draws in curves], axis=1)
 
-        return self._by_row_and(pd.Index(times, name="time"), summarise)
+        return self._by_row_and(pd.Index(times, name="time"), summarise, interval)
 
 
 def _surviving(block: PredictorDraws, times: Array) -> Iterator[Array]:

@@ -10,8 +10,8 @@ import pandas as pd
 from mismeasure.arrays import Array
 from mismeasure.calibration.estimates import Estimates
 from mismeasure.calibration.spec.scheme import OCCASION_SD
-from mismeasure.inference import TAIL
 from mismeasure.model.likelihoods.power import log_level
+from mismeasure.results.intervals import USUAL, Interval
 
 DOUBLINGS, HALVINGS = 12, 40
 SLICES = 50
@@ -74,12 +74,13 @@ class Cell:
         line = first + true * (2 * cross + true * second)
         return np.sqrt(self.noise(true) + self.stranger.mean() + line) / abs(self.mean_slope)
 
-    def limit(self, estimate: Array, side: int) -> Array:
-        """The nearest x on this side that lies 1.96 `spread(x)` from the estimate: Fieller's limit, with a variance
+    def limit(self, estimate: Array, score: float) -> Array:
+        """The nearest x that lies `score` times `spread(x)` above the estimate: Fieller's limit, with a variance
         that moves with x. It is infinite if the slope could be zero."""
+        side = np.sign(score)
 
         def is_inside(distance: Array) -> Array:
-            return distance < TAIL * self.spread(estimate + side * distance)
+            return distance < abs(score) * self.spread(estimate + side * distance)
 
         near, far = np.zeros(len(estimate)), self.spread(estimate)
         with np.errstate(over="ignore"):
@@ -113,12 +114,12 @@ def _cell(estimates: Estimates, method: str, reader: str, inherited: str) -> Cel
     return Cell(intercept + effect, slope + zeros, stranger, steady, error_sd, power, instrument.typical)
 
 
-def invert(estimates: Estimates, readings: pd.DataFrame) -> Array:
+def invert(estimates: Estimates, readings: pd.DataFrame, interval: Interval = USUAL) -> Array:
     """The five columns of a summary, for each admitted reading on its own."""
     table, values = np.empty((len(readings), 5)), readings["value"].to_numpy()
     for rows, cell in cells(estimates, readings):
         estimate = cell.invert(values[rows])
-        low, high = cell.limit(estimate, -1), cell.limit(estimate, 1)
+        low, high = (cell.limit(estimate, score) for score in interval.scores[::2])
         table[rows] = np.column_stack([estimate, cell.spread(estimate), low, estimate, high])
     return table
 

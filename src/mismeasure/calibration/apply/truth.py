@@ -15,13 +15,16 @@ from mismeasure.inference import LogPosterior, latent_moments, single_blas_threa
 from mismeasure.model.description import Latent, Model
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import GaussianPrior
+from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.results.marginals import summarise_moments
 
 POINTS, PROBES = 256, 3
 UNUSED_PRIOR = GaussianPrior(0.0, 1.0)  # marks a parameter as free; its values come from the draws
 
 
-def true_values(estimates: Estimates, readings: pd.DataFrame, mean: Array, sd: Array) -> Array:
+def true_values(
+    estimates: Estimates, readings: pd.DataFrame, mean: Array, sd: Array, interval: Interval = USUAL
+) -> Array:
     """The five columns of a summary for each admitted reading's subject. `mean` and `sd` go with the draws."""
     latent, writer = (
         Latent("true", rough_true_values(estimates, readings), float(sd.mean())),
@@ -37,4 +40,4 @@ def true_values(estimates: Estimates, readings: pd.DataFrame, mean: Array, sd: A
         target = LogPosterior(Model(parameters, tuple(tables)), prior=False)
         target.refine(points[:PROBES], np.zeros((len(draws), 1)))
         centre, moments = latent_moments(target, latent.name, points, np.full(len(points), 1 / len(points)))
-    return summarise_moments(centre, moments)[readings["unit"]]
+    return summarise_moments(centre, moments, interval=interval)[readings["unit"]]

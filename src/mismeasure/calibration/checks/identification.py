@@ -80,9 +80,10 @@ def _undetermined(moments: Callable[[Values], list[Numeric]], every: Collection[
     return [name for name, row in zip(unknown, null) if np.linalg.norm(row) > 1e-6]
 
 
-def _open_spreads(scheme: Scheme, moments: Moments, names: Collection[str], stated: Collection[str]) -> list[str]:
-    wanted = [name for name in names if name.endswith(("~slope", "~error_sd", "~subject_sd")) or "~" not in name]
-    unknown = [name for name in wanted if name not in stated and not name.startswith("level[")]
+def _open_spreads(scheme: Scheme, moments: Moments, stated: Collection[str]) -> list[str]:
+    """Of the slopes and sds. The intercepts are left to the means."""
+    names, intercepts = _spread_names(scheme), {scheme.name(method, "Intercept") for method in scheme.methods}
+    unknown = [name for name in names if name not in stated and name not in intercepts]
     return _undetermined(lambda values: moments.covariances(scheme, values), names, unknown)
 
 
@@ -94,7 +95,7 @@ def with_subject_effects(scheme: Scheme, moments: Moments, methods: Collection[s
         )
         name = scheme.name(method, "subject_sd")
         is_asked = name in stated or f"{method}~subject_sd" in (*scheme.share, *scheme.share.values())
-        if is_asked or name not in _open_spreads(trial, moments, _spread_names(trial), stated):
+        if is_asked or name not in _open_spreads(trial, moments, stated):
             scheme = trial
     return scheme
 
@@ -112,7 +113,7 @@ def check_identified(
     scheme: Scheme, moments: Moments, parameters: Mapping[str, Parameter], stated: Collection[str]
 ) -> None:
     _refuse(
-        _open_spreads(scheme, moments, _spread_names(scheme), stated),
+        _open_spreads(scheme, moments, stated),
         "add replicates or a third method on the same subjects, `share` an error sd with a method that has them",
     )
     unknown = [name for name, one in parameters.items() if one.kind == "coefficient" and name not in stated]

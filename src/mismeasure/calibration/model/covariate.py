@@ -134,7 +134,7 @@ class CalibratedReadings(Direct):
             builder.add(table, equation)
         table.latents += own.latents
         tables += reader_tables(writer)
-        draws = _declare(builder, writer.values(self.estimates.draws))
+        draws = _declare(builder, writer.values(self.estimates.draws), writer.kinds)
         if draws and not builder.is_replay:
             tables.append(_evidence(f"{name}~calibration", draws))
         builder.blocks.append(Block(name, np.arange(table.rows), tables=tuple(tables)))
@@ -157,17 +157,16 @@ def _padded(readings: pd.DataFrame, units: int) -> pd.DataFrame:
     return pd.concat(parts).sort_values("unit", kind="stable", ignore_index=True)
 
 
-def _declare(builder: Builder, draws: Mapping[str, Array]) -> dict[str, Array]:
+def _declare(builder: Builder, draws: Mapping[str, Array], kinds: Mapping[str, str]) -> dict[str, Array]:
     """Add the parameters, and return the draws of those that are free. An sd is the exponential of one."""
     free = {}
     for name, values in draws.items():
         if np.ptp(values) == 0:
             builder.parameter(name, partial(Parameter, name, float(values[0])), "real")
             continue
-        if name.endswith("_sd"):
+        if (kind := kinds[name]) == "sd":
             builder.derive(name, (f"log({name})",), np.exp)
-            name, values = f"log({name})", _as_normal_logs(values)
-        kind = "coefficient" if "~Intercept" in name or name.endswith("]") else "real"
+            name, values, kind = f"log({name})", _as_normal_logs(values), "real"
         prior = GaussianPrior(float(values.mean()), VAGUE * float(values.std()))
         free[builder.parameter(name, partial(Parameter, name, prior, kind, start=prior.mean), kind)] = values
     return free

@@ -38,7 +38,8 @@ class LawWriter:
     """Writes laws, and keeps the parameters that they have `used` and the values `derived` from those.
 
     `unseen` lists, for each set of random readers, those whose effects are latents; any other effect is a parameter.
-    `zeros` are the parameters fixed at zero. Every name that the engine sees starts with `prefix`.
+    `zeros` are the parameters fixed at zero. Every name that the engine sees starts with `prefix`, and has
+    its kind of parameter in `kinds`.
     """
 
     scheme: Scheme
@@ -47,17 +48,20 @@ class LawWriter:
     prefix: str = ""
     used: dict[str, str] = field(default_factory=dict)
     derived: dict[str, Derived] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
 
-    def use(self, name: str) -> str:
+    def use(self, name: str, kind: str = "real") -> str:
+        self.kinds[self.prefix + name] = kind
         return self.used.setdefault(name, self.prefix + name)
 
-    def derive(self, name: str, inputs: list[str], function: Callable[..., Numeric]) -> str:
+    def derive(self, name: str, inputs: list[str], function: Callable[..., Numeric], kind: str = "real") -> str:
         """The inputs have no prefix, and do not count as used."""
+        self.kinds[self.prefix + name] = kind
         return self.derived.setdefault(name, Derived(self.prefix + name, tuple(inputs), function)).names[0]
 
     @property
     def occasion_sd(self) -> str | None:
-        return self.use(OCCASION_SD) if self.scheme.has_occasions else None
+        return self.use(OCCASION_SD, "sd") if self.scheme.has_occasions else None
 
     def line(self, source: str, method: str) -> tuple[str | None, Scalar]:
         """The intercept and slope of one method's error-free value on another's."""
@@ -65,7 +69,7 @@ class LawWriter:
         if method == source:
             return None, 1.0
         if scheme.methods[method].parent == source:
-            return self.use(scheme.name(method, "Intercept")), self.use(scheme.name(method, "slope"))
+            return self.use(scheme.name(method, "Intercept"), "coefficient"), self.use(scheme.name(method, "slope"))
         steps = scheme.path(source) + scheme.path(method)
         names = list(dict.fromkeys(scheme.name(step, part) for step in steps for part in ("Intercept", "slope")))
 
@@ -74,7 +78,7 @@ class LawWriter:
             return c - a * d / b, d / b
 
         return (
-            self.derive(f"{method}~Intercept|{source}", names, lambda *values: line(*values)[0]),
+            self.derive(f"{method}~Intercept|{source}", names, lambda *values: line(*values)[0], "coefficient"),
             self.derive(f"{method}~slope|{source}", names, lambda *values: line(*values)[1]),
         )
 
@@ -100,10 +104,10 @@ class LawWriter:
             tuple(shift.links),
             slope,
             self.line(scheme.reference, method)[1] if scheme.has_occasions else 0.0,
-            0.0 if error_sd in self.zeros else self.use(error_sd),
+            0.0 if error_sd in self.zeros else self.use(error_sd, "sd"),
             None if instrument.typical is None else self.use(scheme.name(method, "power")),
             instrument.typical,
-            self.use(scheme.name(method, "subject_sd")) if instrument.has_subject_effects else None,
+            self.use(scheme.name(method, "subject_sd"), "sd") if instrument.has_subject_effects else None,
             ROUGH_ERROR * instrument.spread,
         )
 
@@ -117,7 +121,11 @@ class LawWriter:
             shift.terms.append(Term(self.use(slope) if slope else 1.0, (shift.links[-1].name,), (codes >= 0) * 1.0))
         for reader in readers[codes < 0].unique():
             if effect := self.scheme.effect(method, reader):
-                name = self.derive(f"{slope} * {effect}", [slope, effect], mul) if slope else self.use(effect)
+                name = (
+                    self.derive(f"{slope} * {effect}", [slope, effect], mul, "coefficient")
+                    if slope
+                    else self.use(effect, "coefficient")
+                )
                 shift.columns[name] = shift.columns.get(name, 0.0) + (readers == reader).to_numpy(float)
 
 

@@ -100,12 +100,13 @@ def _check_zeros(scheme: Scheme, parameters: Mapping[str, Parameter]) -> None:
     reference, exact = scheme.methods[scheme.reference], f"{scheme.reference}~error_sd"
     is_plain = len(reference.readers) < 2 and reference.typical is None and not reference.has_subject_effects
     may_be_exact = is_plain and not scheme.has_occasions and exact not in scheme.share.values()
+    slopes, errors = ({scheme.name(method, part) for method in scheme.methods} for part in ("slope", "error_sd"))
     for name, parameter in parameters.items():
         if parameter.prior != 0 or (name == exact and may_be_exact):
             continue
-        if name.endswith("~slope"):
+        if name in slopes:
             raise ModelError(f"{name!r} cannot be fixed at zero: the method would say nothing of the true value.")
-        if name.endswith("~error_sd"):
+        if name in errors:
             raise ModelError(
                 f"{name!r} cannot be fixed at zero. Only the reference can be exact, and only with a constant "
                 "variance and no reader, subject or occasion effects."

@@ -32,7 +32,7 @@ def reader_tables(writer: LawWriter) -> list[Table]:
     scheme, tables = writer.scheme, []
     for stem, readers in writer.unseen.items():
         method = scheme.random_readers[stem]
-        sd, scale = writer.use(scheme.reader_sd(method)), ROUGH_ERROR * scheme.methods[method].spread
+        sd, scale = writer.use(scheme.reader_sd(method), "sd"), ROUGH_ERROR * scheme.methods[method].spread
         tables.append(effects_table(writer.prefix + stem, len(readers), sd, scale))
     return tables
 

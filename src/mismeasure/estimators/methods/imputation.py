@@ -9,10 +9,11 @@ import pandas as pd
 from mismeasure.arrays import Array
 from mismeasure.estimators.method import Estimate, Method, at_least
 from mismeasure.estimators.optimise.maximum_likelihood import maximise
+from mismeasure.estimators.optimise.runaway import Runaway
 from mismeasure.estimators.parallel import generator
 from mismeasure.estimators.variance.pooling import rubin
 from mismeasure.estimators.variance.solution import Solution
-from mismeasure.model.description import Model
+from mismeasure.model.roles import Role
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.study.data.tables import all_columns
 from mismeasure.study.study import Study
@@ -57,10 +58,7 @@ class MI(Method):
         at_least(self.m, 2, "m")
 
     def estimate(self, study: Study, seed: int | None = None) -> Estimate:
-        solutions = []
-        for latents in imputations(study, infer(study.model), self.m, seed):
-            maximum = maximise(_analysis(study, latents))
-            solutions.append(Solution.at(maximum, np.eye(maximum.root.shape[1])))
+        solutions = _analyses(study, infer(study.model), self.m, seed)
         first, rows = solutions[0], int(study.response.seen.sum())
         estimates = np.array([solution.working for solution in solutions])
         within = np.array([solution.influence.T @ solution.influence for solution in solutions])
@@ -68,14 +66,27 @@ class MI(Method):
         covariance = within.mean(0) + (1 + 1 / self.m) * np.cov(estimates.T)
         mean = replace(first, working=pooled.mean, on_bound=np.all([one.on_bound for one in solutions], axis=0))
         figures = {"df": pooled.degrees, "fmi": pooled.missing_information}
-        worst = int(np.argmax(pooled.missing_information))
+        is_shown = ~np.isin(first.names, study.names(Role.SHAPE))
+        worst = int(np.argmax(pooled.missing_information * is_shown))
         note = (
             f"Rubin's rules over {self.m} imputations from the joint posterior. The fraction of missing information is "
             f"largest for {first.names[worst]}, at {pooled.missing_information[worst]:.0%}."
         )
-        details = {"pooling": pd.DataFrame(figures, pd.Index(first.names, dtype=object))}
-        return Estimate(*mean.tables(study.model, covariance, pooled.degrees), rows, (note,), details)
+        details = {"pooling": pd.DataFrame(figures, pd.Index(first.names, dtype=object))[is_shown]}
+        return Estimate.of(mean, study.model, covariance, pooled.degrees, rows, (note,), details)
 
 
-def _analysis(study: Study, latents: dict[str, Array]) -> Model:
-    return study.plain({name: study.variables[name].natural(values) for name, values in latents.items()})
+def _analyses(study: Study, posterior: Posterior, count: int, seed: int | None) -> list[Solution]:
+    """An estimate that runs away in one imputation has no finite mean, so its pivots are held in them all."""
+    runaway = Runaway()
+    while True:
+        solutions = []
+        for latents in imputations(study, posterior, count, seed):
+            model = study.plain({name: study.variables[name].natural(values) for name, values in latents.items()})
+            maximum = maximise(model, runaway.held)
+            runaway |= maximum.runaway
+            if maximum.runaway.held and solutions:
+                break
+            solutions.append(replace(Solution.at(maximum, np.eye(maximum.root.shape[1])), runaway=runaway))
+        else:
+            return solutions

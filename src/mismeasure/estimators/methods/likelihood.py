@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,9 @@ def _estimate(maximum: Maximum, rows: Array, notes: Sequence[str], profiled: Seq
     table = maximum.summary(profiled)
     covariance = pd.DataFrame(maximum.covariance, table.index, table.index)
     details = {"log_likelihood": maximum.log_likelihood, "profile": maximum.profile}
-    return Estimate(table, covariance, int(rows.sum()), tuple(notes), details)
+    return Estimate(
+        table, covariance, int(rows.sum()), tuple(notes), details, partial(maximum.summary, profiled), maximum.runaway
+    )
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class Naive(Method):
         (independent, count), maximum = self.units(study), maximise(model, empty_pieces(model))
         solution = Solution.at(maximum, unit_scores(maximum, independent))
         notes.append(f"Standard errors are by the sandwich over {count:,} independent units.")
-        return Estimate(*solution.tables(model, solution.sandwich(count), count - 1), int(rows.sum()), tuple(notes))
+        return Estimate.of(solution, model, solution.sandwich(count), count - 1, int(rows.sum()), tuple(notes), {})
 
     def _stand_in(self, variable: Variable) -> StandIn:
         observed, readings = variable.observed, variable.observed.readings

@@ -82,7 +82,8 @@ class SIMEX(TwoStage):
         for size in np.sqrt(lambdas[1:]):
             noises = ({name: sign * size * pair[name] for name in pair} for pair in pairs for sign in (1, -1))
             means.append(_mean([noisy.fit(noise) if noise else first for noise in noises]))
-        solution, details = self._extrapolate(lambdas, means)
+        solution, curves = self._extrapolate(lambdas, means)
+        details = {key: table.drop(columns=study.names(Role.SHAPE), errors="ignore") for key, table in curves.items()}
         note = (
             f"Classical error was added {self.simulations} times at each lambda up to {lambdas[-1]:g}, and the "
             f"estimates follow a {self.extrapolant} curve back to -1."

@@ -5,23 +5,24 @@ Priors play no part, except that a number fixes its parameter and a prior's supp
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import cast
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from mismeasure.arrays import Array
+from mismeasure.estimators.optimise.runaway import NO_FALL, Runaway, describe, is_open, pivots_of
 from mismeasure.estimators.optimise.surface import Surface, square_root, surface_of
-from mismeasure.exceptions import ConvergenceError, ModelError, NoModeError, suggest
-from mismeasure.inference import LogPosterior, Mode, find_mode, single_blas_thread
+from mismeasure.exceptions import ConvergenceError, ModelError, NoModeError, linear_algebra_guard, suggest
+from mismeasure.inference import Mode, find_mode, single_blas_thread
 from mismeasure.model.description import Model
-from mismeasure.results.marginals import COLUMNS
+from mismeasure.model.roles import Role
+from mismeasure.results.intervals import USUAL, Interval
 
-Z = float(ndtri(0.975))
-TOLERANCE = 1e-3  # this and the next three are in standard errors
+TOLERANCE = 1e-3  # this and the next four are in standard errors
+STALLED = 0.05  # where the search for a runaway's direction stops, while its curvature can still be measured
 PROBE = 0.05
 ON_BOUND = 0.05
 NEAR_BOUND = 2.0  # nearer than this, a Wald interval on the log or logit scale runs away
@@ -37,7 +38,8 @@ class Maximum:
     """`root @ root.T` is the inverse of the observed information in the surface's coordinates.
 
     A parameter `on_bound`, or too near one for a curvature, has a row of zeros: the others' errors take it as known.
-    `basis` is the optimiser's own square root, which has full rank.
+    `basis` is the optimiser's own square root, which has full rank. The surface holds the pivots of any `runaway`,
+    and `whole` is then the same maximum with none held.
     """
 
     surface: Surface
@@ -46,6 +48,8 @@ class Maximum:
     root: Array
     basis: Array
     on_bound: Array
+    runaway: Runaway = field(default_factory=Runaway)
+    whole: "Maximum | None" = None
 
     @property
     def names(self) -> list[str]:
@@ -81,20 +85,22 @@ class Maximum:
         with np.errstate(over="ignore"):
             return self.surface.target.coordinates.reported(inner)[:, self.surface.columns]
 
-    def summary(self, profiled: Collection[str] = ()) -> pd.DataFrame:
-        """The estimate, its standard error and a 95% interval, in the columns of every other summary.
+    def summary(self, profiled: Collection[str] = (), interval: Interval = USUAL) -> pd.DataFrame:
+        """The estimate, its standard error and an interval, in the columns of every other summary.
 
         Intervals are Wald's, on the log scale for an sd and the logit scale between two bounds. They come from the
         profile likelihood for the names in `profiled`, and for any estimate on or near a bound.
         """
         centre, root = self.unbounded()
-        low, high = self.from_unbounded(centre + np.outer([-Z, Z], np.linalg.norm(root, axis=1)))
+        low, high = self.from_unbounded(centre + np.outer(interval.scores[::2], np.linalg.norm(root, axis=1)))
         is_near = self.surface.to_bound(self.point) < NEAR_BOUND * np.linalg.norm(self.basis, axis=1)
+        coordinates = self.surface.target.coordinates
+        reported = set(compress(coordinates.names, coordinates.is_reported))
         for j, name in enumerate(self.names):
-            if is_near[j] or name in profiled:
-                low[j], high[j] = self.profile(name)
+            if name in reported and (is_near[j] or name in profiled):
+                low[j], high[j] = self.profile(name, interval.level)
         error = np.where(self.on_bound, np.nan, np.sqrt(np.diag(self.covariance)))
-        return tabulate(self.names, self.estimates, error, low, high)
+        return tabulate(self.names, self.estimates, error, low, high, interval)
 
     def profile(self, name: str, level: float = 0.95) -> tuple[float, float]:
         """The values that a likelihood-ratio test does not reject.
@@ -102,25 +108,68 @@ class Maximum:
         A limit is the parameter's bound, perhaps infinite, if the likelihood never falls far enough, and NaN if the
         other parameters have no maximum on the way there.
         """
-        if name not in self.names:
+        maximum = self.whole if self.whole and name in self.runaway.limits else self
+        if name not in maximum.names:
             raise ModelError(f"There is no estimate of {name!r}. {suggest(name, self.names)}")
-        if not 0 < level < 1:
-            raise ModelError(f"`level` must lie between 0 and 1, not {level!r}.")
-        with single_blas_thread():
-            low, high = (_Profile(self, self.names.index(name)).limit(side, ndtri(0.5 + level / 2)) for side in (-1, 1))
+        critical = float(Interval(level).scores[-1])
+        with single_blas_thread(), linear_algebra_guard():
+            profile, limit = partial(_Profile, maximum, maximum.names.index(name)), self.runaway.limits.get(name)
+            low, high = (
+                side * math.inf if limit == side * math.inf else profile().limit(side, critical) for side in (-1, 1)
+            )
         return low, high
 
 
-def tabulate(names: list[str], estimate: Array, error: Array, low: Array, high: Array) -> pd.DataFrame:
+def tabulate(
+    names: list[str], estimate: Array, error: Array, low: Array, high: Array, interval: Interval = USUAL
+) -> pd.DataFrame:
     """The estimate stands under both "mean" and "q50", and its standard error under "sd"."""
     figures = np.column_stack([estimate, error, low, estimate, high])
-    return pd.DataFrame(figures, pd.Index(names, dtype=object), pd.Index(COLUMNS))
+    return interval.table(figures, pd.Index(names, dtype=object))
 
 
 def maximise(model: Model, held: Mapping[str, float] | None = None) -> Maximum:
-    """The maximum over the free parameters that are not `held`. ConvergenceError if it is not finite and unique."""
+    """The maximum over the free parameters that are not `held`. NoModeError if it is not unique, or if
+    none of the outcome's estimates is finite."""
     with single_blas_thread():
-        return climb(*surface_of(model, held or {}))
+        surface, start = surface_of(model, held or {})
+        try:
+            return climb(surface, start)
+        except NoModeError:
+            if maximum := _at_infinity(surface, start):
+                return maximum
+            raise
+
+
+def _at_infinity(surface: Surface, start: tuple[Array, Array]) -> Maximum | None:
+    """The maximum with any runaway's pivots far out. It must be no lower there, and lower with them back where they
+    started: a likelihood that is level both ways does not identify them."""
+
+    def holding(point: Array) -> tuple[Surface, tuple[Array, Array]]:
+        held = surface.holding({surface.names[j]: surface.values(point)[j] for j in pivots})
+        return held, (point[others], square_root(start[1][others]))
+
+    try:
+        mode = _mode(surface, start, STALLED)
+        pivots, far = pivots_of(surface, start, mode)
+        others = ~np.isin(np.arange(len(far)), pivots)
+        if others.all():
+            return None
+        maximum = climb(*holding(far))
+        near = _mode(*holding(np.where(surface.is_positive & ~others, 0.1, 1) * start[0]), STALLED)
+    except NoModeError:
+        return None
+    if maximum.log_likelihood < max(mode.log - NO_FALL, near.log + NO_FALL):
+        return None
+    far[others], root = maximum.point, np.zeros((len(far), maximum.root.shape[1]))
+    root[others] = maximum.root
+    runaway = describe(surface, start, pivots, far, root)
+    free = surface.target.coordinates.free
+    outcome = {free[j].name for j in surface.columns if free[j].role == Role.OUTCOME}
+    if outcome and outcome <= set(runaway.limits):
+        return None
+    whole = Maximum(surface, far, maximum.log_likelihood, root, start[1], ~others)
+    return replace(maximum, runaway=runaway, whole=whole)
 
 
 def climb(surface: Surface, start: tuple[Array, Array], tolerance: float = TOLERANCE) -> Maximum:
@@ -128,22 +177,23 @@ def climb(surface: Surface, start: tuple[Array, Array], tolerance: float = TOLER
     try:
         mode = _mode(surface, start, tolerance)
     except NoModeError as error:
-        raise ConvergenceError(f"The likelihood has no maximum. {error.finding}. {REMEDY}") from error
+        raise NoModeError(f"The likelihood has no maximum. {error.finding}", REMEDY, error.parameter) from error
     errors = np.linalg.norm(mode.basis, axis=1)
     room = surface.to_bound(mode.point) / errors
     on_bound = room < ON_BOUND
     axes = np.zeros((len(errors), np.count_nonzero(~on_bound)))
     axes[~on_bound] = square_root(mode.basis[~on_bound])
     root = _whitened(surface, mode.point, axes, min(PROBE, 0.05 * room[~on_bound].min(initial=np.inf)))
-    if root is None:
-        name = surface.names[int(np.argmax(~on_bound * errors / np.linalg.norm(start[1], axis=1)))]
-        raise ConvergenceError(f"The likelihood has no finite, unique maximum in {name!r}. {REMEDY}")
+    has_soared = on_bound & is_open(surface) & (surface.values(mode.point) > surface.guess[surface.columns])
+    if root is None or has_soared.any():
+        name = surface.names[int(np.argmax((has_soared | ~on_bound) * errors / np.linalg.norm(start[1], axis=1)))]
+        raise NoModeError(f"The likelihood has no finite, unique maximum in {name!r}", REMEDY, name)
     return Maximum(surface, mode.point, float(mode.log), root, mode.basis, on_bound)
 
 
 def _mode(surface: Surface, start: tuple[Array, Array], tolerance: float) -> Mode:
     if surface.names:
-        return find_mode(cast(LogPosterior, surface), start, tolerance)
+        return find_mode(surface, start, tolerance)
     surface.refine(start[0][None], start[1])
     return Mode(start[0], float(surface.evaluate(start[0][None], gradient=False)[0][0]), start[1], 0, 0.0)
 

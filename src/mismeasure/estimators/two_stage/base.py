@@ -77,7 +77,7 @@ class TwoStage(Method):
             how = f"{self.resamples:,} bootstrap resamples of {count:,} units, of which {len(failures)} failed"
             details = details | {"failures": failures}
         notes = (stage.note, f"Standard errors count the estimation of the measurements' parameters, by {how}.")
-        return Estimate(*solution.tables(study.model, covariance, count - 1), stage.rows, notes, details)
+        return Estimate.of(solution, study.model, covariance, count - 1, stage.rows, notes, details)
 
     def _both(
         self, study: Study, independent: IndependentUnits | None, rng: np.random.Generator

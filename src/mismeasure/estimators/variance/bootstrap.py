@@ -11,7 +11,7 @@ from mismeasure.arrays import Array
 from mismeasure.estimators.parallel import generator, in_parallel
 from mismeasure.estimators.variance.sandwich import IndependentUnits
 from mismeasure.estimators.variance.solution import Solution
-from mismeasure.exceptions import ConvergenceError, MismeasureError
+from mismeasure.exceptions import ConvergenceError, MismeasureError, linear_algebra_guard
 from mismeasure.study.data.columns import recode
 from mismeasure.study.data.frames import Source
 from mismeasure.study.data.tables import used_columns
@@ -26,7 +26,10 @@ MOST_FAILED = 0.1
 def bootstrap(
     study: Study, independent: IndependentUnits, solve: Solver, names: list[str], resamples: int, seed: int | None
 ) -> tuple[Array, list[str]]:
-    """The covariance of the named estimates on their working scale, and the reason for each resample that failed."""
+    """The covariance of the named estimates on their working scale, and the reason for each resample that failed.
+
+    An estimate that is infinite in more than a few resamples has an infinite variance.
+    """
     results = in_parallel(partial(_once, Resampler(study, independent), solve, seed), range(resamples))
     failures = [result for result in results if isinstance(result, str)]
     if len(failures) > MOST_FAILED * resamples:
@@ -35,16 +38,19 @@ def bootstrap(
             f"the error. Use se='sandwich' or method='bayes'. The first failure: {failures[0]}"
         )
     table = pd.DataFrame([result for result in results if not isinstance(result, str)], columns=names)
-    return table.cov().to_numpy(), failures
+    is_unbounded = (table.isna().mean() > MOST_FAILED).to_numpy()
+    covariance = np.where(is_unbounded | is_unbounded[:, None], 0.0, table.cov())
+    return covariance + np.diag(np.where(is_unbounded, np.inf, 0.0)), failures
 
 
 def _once(resampler: "Resampler", solve: Solver, seed: int | None, number: int) -> dict[str, float] | str:
     rng = generator(seed, 1, number)
     try:
-        solution = solve(resampler.draw(rng), rng)
+        with linear_algebra_guard():
+            solution = solve(resampler.draw(rng), rng)
     except MismeasureError as error:
         return str(error)
-    return dict(zip(solution.names, solution.working))
+    return {name: value for name, value in zip(solution.names, solution.working) if name not in solution.runaway.limits}
 
 
 class Resampler:

@@ -12,6 +12,7 @@ from mismeasure.arrays import Array
 from mismeasure.estimators.optimise.maximum_likelihood import tabulate
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.options import checked_options
+from mismeasure.results.intervals import Interval
 
 
 class Pooled(NamedTuple):
@@ -38,7 +39,9 @@ def rubin(estimates: Array, variances: Array, complete_degrees: float) -> Pooled
 
 
 @checked_options
-def pool(results: Iterable[Any], errors: Iterable[Any] | None = None, *, df: float = np.inf) -> pd.DataFrame:
+def pool(
+    results: Iterable[Any], errors: Iterable[Any] | None = None, *, df: float = np.inf, level: float = 0.95
+) -> pd.DataFrame:
     """Combine the analyses of several completed data sets by Rubin's rules.
 
     results: fits by statsmodels, lifelines or mismeasure; or, with `errors`, the estimates of each analysis as a
@@ -62,8 +65,9 @@ def pool(results: Iterable[Any], errors: Iterable[Any] | None = None, *, df: flo
         raise DataError(f"Some analysis has no finite estimate and standard error of {estimates.columns[bad][0]!r}.")
     pooled = rubin(values, sds**2, df)
     error = np.sqrt(pooled.variance)
-    reach = stdtrit(pooled.degrees, 0.975) * error
-    table = tabulate(list(estimates.columns), pooled.mean, error, pooled.mean - reach, pooled.mean + reach)
+    interval = Interval(level)
+    reach = stdtrit(pooled.degrees, interval.probabilities[-1]) * error
+    table = tabulate(list(estimates.columns), pooled.mean, error, pooled.mean - reach, pooled.mean + reach, interval)
     return table.assign(df=pooled.degrees, fmi=pooled.missing_information)
 
 

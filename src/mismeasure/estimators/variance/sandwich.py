@@ -83,7 +83,9 @@ def second_stage(
     centre = score(surface_at(nuisance.values)) if moves.any() else 0.0
     for j in np.flatnonzero(moves.any(1)):
         moved = nuisance.reported(nuisance.working + STEP * moves[j])
-        whitened += np.outer(shares[:, j], (score(surface_at(dict(zip(nuisance.names, moved)))) - centre) / STEP)
+        whitened += np.outer(
+            shares[:, j], (score(surface_at(nuisance.values | dict(zip(nuisance.names, moved)))) - centre) / STEP
+        )
     return Solution.at(maximum, whitened)
 
 

@@ -1,6 +1,6 @@
 """Estimates on the scale on which they are close to normal: each sd as a variance, and all else as it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,10 @@ from scipy.special import stdtrit
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.estimators.optimise.maximum_likelihood import Maximum, tabulate
+from mismeasure.estimators.optimise.runaway import Runaway
 from mismeasure.model.description import Model
 from mismeasure.model.parameters import RANGES
+from mismeasure.results.intervals import USUAL, Interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class Solution:
     working: Array
     influence: Array
     on_bound: Array
+    runaway: Runaway = field(default_factory=Runaway)
 
     @classmethod
     def at(cls, maximum: Maximum, whitened: Array | None = None) -> "Solution":
@@ -31,28 +34,38 @@ class Solution:
         is_sd = np.array([free[j].kind == "sd" for j in maximum.surface.columns], bool)
         chain = maximum.surface.stretch(maximum.point) * np.where(is_sd, 2 * values, 1)
         influence = np.zeros((0, len(values))) if whitened is None else whitened @ maximum.root.T * chain
-        return cls(maximum.names, is_sd, np.where(is_sd, values**2, values), influence, maximum.on_bound)
+        return cls(
+            maximum.names, is_sd, np.where(is_sd, values**2, values), influence, maximum.on_bound, maximum.runaway
+        )
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.is_sd, self.working, self.influence, self.on_bound
 
     def only(self, chosen: Array) -> "Solution":
         names = [name for name, is_chosen in zip(self.names, chosen) if is_chosen]
-        return Solution(names, *(a[..., chosen] for a in (self.is_sd, self.working, self.influence, self.on_bound)))
+        is_sd, working, influence, on_bound = (a[..., chosen] for a in self._arrays)
+        return Solution(names, is_sd, working, influence, on_bound, self.runaway)
 
     def joined(self, other: "Solution") -> "Solution":
-        pairs = ((getattr(one, key) for one in (self, other)) for key in ("is_sd", "working", "influence", "on_bound"))
-        return Solution(self.names + other.names, *(np.hstack(list(pair)) for pair in pairs))
+        is_sd, working, influence, on_bound = map(np.hstack, zip(self._arrays, other._arrays))
+        return Solution(self.names + other.names, is_sd, working, influence, on_bound, self.runaway | other.runaway)
 
     def reported(self, working: Array) -> Array:
         return np.where(self.is_sd, np.sqrt(np.maximum(working, 0)), working)
 
     @cached_property
     def values(self) -> dict[str, float]:
-        return dict(zip(self.names, self.reported(self.working).tolist()))
+        """With those of the pivots, at which a later stage holds them too."""
+        return {**self.runaway.held, **dict(zip(self.names, self.reported(self.working).tolist()))}
 
     def sandwich(self, count: int) -> Array:
         """The covariance on the working scale, with the usual allowance for a small `count` of units."""
         return self.influence.T @ self.influence * count / (count - 1)
 
-    def tables(self, model: Model, covariance: Array, degrees: Numeric) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def tables(
+        self, model: Model, covariance: Array, degrees: Numeric, interval: Interval = USUAL
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The summary and the covariance as reported, in the model's order, from the covariance on the working scale.
 
         Intervals are Student's on the working scale, cut to each parameter's range.
@@ -60,12 +73,12 @@ class Solution:
         kinds = {parameter.name: parameter.kind for parameter in model.parameters}
         low, high = np.reshape([RANGES[kinds[name]] for name in self.names], (-1, 2)).T
         values, spread = self.reported(self.working), np.sqrt(np.diag(covariance))
-        reach = stdtrit(degrees, 0.975) * np.where(spread > 0, spread, np.nan)
+        reach = stdtrit(degrees, interval.probabilities[-1]) * np.where(spread > 0, spread, np.nan)
         lower, upper = (np.clip(self.reported(self.working + k * reach), low, high) for k in (-1, 1))
         values = np.where(self.on_bound, np.where(values - low < high - values, low, high), values)
         chain = np.where(self.on_bound, np.nan, 1 / np.where(self.is_sd & (values > 0), 2 * values, 1))
         order = [self.names.index(name) for name in kinds if name in self.names]
         names = [self.names[j] for j in order]
-        table = tabulate(names, *(column[order] for column in (values, spread * chain, lower, upper)))
+        table = tabulate(names, values[order], (spread * chain)[order], lower[order], upper[order], interval)
         scaled = (covariance * np.outer(chain, chain))[np.ix_(order, order)]
         return table, pd.DataFrame(scaled, table.index, table.index)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
-from mismeasure.exceptions import DataError
+from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.parameters import Parameter
 from mismeasure.options import CheckedConstructor
 
@@ -21,6 +21,10 @@ _FOLLOWS_FROM = {
     "gradient": ("log_density", "constant"),
     "is_gaussian": ("log_density", "constant", "prepare"),
 }
+
+
+class IncompleteLikelihoodError(ModelError, NotImplementedError):
+    """A call needs an optional method that the likelihood lacks."""
 
 
 class Likelihood(CheckedConstructor, ABC):
@@ -102,7 +106,10 @@ class Likelihood(CheckedConstructor, ABC):
 
     def inverse_link(self, eta: Array) -> Array:
         """What eta stands for: the mean of one trial, or the multiple of the baseline hazard."""
-        raise NotImplementedError(f"{type(self).__name__} has no inverse link.")
+        raise IncompleteLikelihoodError(
+            f"{type(self).__name__} does not say what its mean is. Give it a method inverse_link(eta), or ask for "
+            "the linear predictor."
+        )
 
     def mean(self, eta: Array, state: State) -> Array:
         """The mean outcome, of one trial. It differs from `inverse_link` where it depends on a hyperparameter."""
@@ -110,7 +117,9 @@ class Likelihood(CheckedConstructor, ABC):
 
     def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
         """A new response for each entry of eta, which has the axes (draw, row)."""
-        raise NotImplementedError(f"{type(self).__name__} cannot be simulated.")
+        raise IncompleteLikelihoodError(
+            f"{type(self).__name__} cannot be simulated. For new outcomes, give it a method simulate(eta, state, rng)."
+        )
 
     def unbounded_below(self, y: Array) -> dict[str, Array]:
         """For a vector of hyperparameters, which entries have their maximum likelihood at minus infinity."""

@@ -23,9 +23,9 @@ def plot_curves(curves: Sequence[tuple[pd.DataFrame, bool]], figure: Figure | No
             canvas.band(one, table.index.sort_values(), table.sort_index())
         measure, reference = table.attrs["measure"], table.attrs["reference"]
         if reference is not None:
-            canvas.guide(one, y=float(measure != "difference"))
+            canvas.guide(one, y=float(table.attrs["scale"] == "ratio"))
             measure += f" against {reference:g}" if isinstance(reference, float) else f" against {reference}"
-        if table.attrs["measure"].endswith("ratio"):
+        if table.attrs["scale"] == "ratio":
             canvas.ratio_scale(one)
         one.set(xlabel=canvas.label(table.index.name), ylabel=canvas.label(measure, 28, 2))
     return figure
