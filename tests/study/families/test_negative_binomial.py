@@ -40,7 +40,8 @@ def test_the_density_is_scipys_and_its_derivatives_are_its_differences(size):
     assert likelihood.log_density(eta, state) + likelihood.constant(state) == pytest.approx(centre, abs=1e-8)
     slope, curvature = likelihood.derivatives(eta, state)
     assert slope == pytest.approx((above - below) / (2 * step), rel=1e-5, abs=1e-4)
-    assert curvature == pytest.approx((above - 2 * centre + below) / step**2, rel=1e-3, abs=1e-3)
+    wide = log_density(eta + 0.03, size) - 2 * centre + log_density(eta - 0.03, size)  # above SciPy's rounding
+    assert curvature == pytest.approx(wide / 0.03**2, rel=1e-3)
     score = likelihood.gradient(slope, likelihood.statistics(eta, state, ("size",)), state)["size"]
     change = log_density(eta, size * (1 + step)) - log_density(eta, size * (1 - step))
     assert size * score[:, 0] == pytest.approx(change.sum(1) / (2 * step), rel=1e-4, abs=1e-5)
