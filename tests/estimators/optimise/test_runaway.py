@@ -40,7 +40,7 @@ def test_each_unbounded_coefficient_has_its_own_side():
         return table["mean"][np.isinf(table["sd"])].to_dict()
 
     assert limits("y ~ x + g", grouped("binomial", [2, 5])) == {"g[T.2]": -np.inf, "g[T.5]": -np.inf}
-    assert limits("y ~ g", grouped("binomial", [0], levels=2)) == {"Intercept": -np.inf, "g[T.1]": np.inf}
+    assert limits("y ~ x + g", grouped("binomial", [0], levels=2)) == {"Intercept": -np.inf, "g[T.1]": np.inf}
     both = limits("y ~ g * z", grouped("binomial", [1], levels=2))
     assert both.pop("g[T.1]") == -np.inf and np.isnan(both.pop("g[T.1]:z")) and not both
 

@@ -80,7 +80,7 @@ def _analyses(study: Study, posterior: Posterior, count: int, seed: int | None) 
     """An estimate that runs away in one imputation has no finite mean, so its pivots are held in them all."""
     runaway = Runaway()
     while True:
-        solutions = []
+        solutions: list[Solution] = []
         for latents in imputations(study, posterior, count, seed):
             model = study.plain({name: study.variables[name].natural(values) for name, values in latents.items()})
             maximum = maximise(model, runaway.held)
