@@ -8,6 +8,7 @@ integration asks.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -166,11 +167,11 @@ class Refinement:
         return cost * parameters > WORTH_A_TANGENT and cost > LEAST_SAVING * integrals.cost_at(rule)
 
     def _next_rules(self, integrals: Integrals, rule: Resolution) -> Iterator[Resolution]:
-        """Each rule that is one step nearer to `resolution`, in a kind that makes a difference."""
+        """For each kind, the next rule on the way to `resolution` that makes a difference."""
         for kind in self._levers:
-            raised = rule._replace(**{kind: min(getattr(rule, kind) + 1, getattr(self.resolution, kind))})
-            if integrals.cost_at(raised) != integrals.cost_at(rule):
-                yield raised
+            levels = range(getattr(rule, kind) + 1, getattr(self.resolution, kind) + 1)
+            raised = (rule._replace(**{kind: level}) for level in levels)
+            yield from islice((one for one in raised if integrals.cost_at(one) != integrals.cost_at(rule)), 1)
 
     def _affordable(self, integrals: Integrals, points: Array, basis: Array) -> Array:
         """The points that are furthest from the anchor, as many as the budget allows."""

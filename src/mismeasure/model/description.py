@@ -41,11 +41,14 @@ class Function:
     """A factor that is not linear: `evaluate(*values, *columns)`, elementwise on arrays that broadcast.
 
     `values` are those of `variables`. `columns` hold one entry for each row of the table, and are subset with it.
+    One column of a basis may give `basis`: a function like `evaluate` that returns all the columns along a new first
+    axis, and its own position there. Columns whose such functions are equal are then evaluated together.
     """
 
     variables: tuple[str, ...]
     evaluate: Callable[..., Numeric]
     columns: tuple[Array, ...] = ()
+    basis: tuple[Callable[..., Array], int] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,8 +40,8 @@ def predictor(equation: BoundEquation, scalars: Array, values: Mapping[str, Nume
     """The equation's predictor as (draw, row), and its likelihood's state."""
     prepared = equation.prepare(scalars)
     eta = prepared.base + np.zeros((len(scalars), len(equation.observed)))
-    for coefficient, term in zip(prepared.coefficients, equation.terms):
-        eta += coefficient * term.multiplier(values)
+    for coefficient, multiplier in zip(prepared.coefficients, equation.multipliers(values)):
+        eta += coefficient * multiplier
     return eta, equation.state_at(prepared, values)
 
 

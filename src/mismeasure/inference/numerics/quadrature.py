@@ -92,16 +92,35 @@ def _degree_five_rule(dimension: int) -> Rule:
     return Rule(nodes, np.log(np.append(2, d * shares) / (d + 2)) + 0.5 * (d * LOG_TWO_PI + (nodes**2).sum(0)))
 
 
+@cache
+def _degree_seven_rule(dimension: int) -> Rule:
+    """In two or three dimensions, points of each kind that has the cube's symmetry: on the axes, the diagonals of the
+    faces and the corners. Only at these radii can the weights match all the normal's moments up to the seventh."""
+    signs, five, fifteen = np.indices([3] * dimension).reshape(dimension, -1) - 1.0, math.sqrt(5), math.sqrt(15)
+    # Each orbit's number of coordinates that are not zero, and their square.
+    orbits = [(1, 6.0), (2, (9 - 3 * five) / 4), (2, (9 + 3 * five) / 4)]
+    if dimension == 3:
+        orbits = [(0, 0.0), (1, (15 + fifteen) / 2), (2, 6 - fifteen), (3, 9 + 2 * fifteen)]
+    points = [math.sqrt(square) * signs[:, (signs != 0).sum(0) == count] for count, square in orbits]
+    moments = {(0, 0): 1, (2, 0): 1, (4, 0): 3, (2, 2): 1, (6, 0): 15, (4, 2): 3}
+    sums = [[(orbit[0] ** i * orbit[1] ** j).sum() for orbit in points] for i, j in moments]
+    weights = np.repeat(np.linalg.lstsq(sums, [*moments.values()])[0], [orbit.shape[1] for orbit in points])
+    nodes = np.hstack(points)
+    return Rule(nodes, np.log(weights) + 0.5 * (dimension * LOG_TWO_PI + (nodes**2).sum(0)))
+
+
 def count_cluster_nodes(dimension: int, level: int) -> int:
     return count_nodes(dimension, level, False) if level > 0 else len(cluster_rule(dimension, level, 1).log_weights)
 
 
 def cluster_rule(dimension: int, level: int, units: int) -> Rule:
-    """`rule`, but levels 0 and -1 are the smallest rules of degree five and three. Every node costs a pass over all a
-    cluster's rows, and the more rows it has, the closer it is to Gaussian."""
-    if level < 0:
-        return gaussian_rule(dimension, True)
-    return _degree_five_rule(dimension) if level == 0 and dimension > 1 else rule(dimension, level, units)
+    """`rule`, but levels -2, -1 and 0 are small rules of degree three, five and, in two or three dimensions, seven.
+    Every node costs a pass over all a cluster's rows, and the more rows it has, the closer it is to Gaussian."""
+    if level > 0 or (level > -2 and dimension == 1):
+        return rule(dimension, max(level, 0), units)
+    if level == 0 and dimension <= 3:
+        return _degree_seven_rule(dimension)
+    return gaussian_rule(dimension, True) if level == -2 else _degree_five_rule(dimension)
 
 
 @cache

@@ -69,13 +69,21 @@ class BoundTerm:
         else:
             gradient[..., self.column] += scores.sum(-1)
 
-    def multiplier(self, values: Mapping[str, Numeric]) -> Numeric:
-        """The weight times the factors, leaving out any plain factor that `values` lacks."""
+    def multiplier(self, values: Mapping[str, Numeric], bases: dict[object, Array] | None = None) -> Numeric:
+        """The weight times the factors, leaving out any plain factor that `values` lacks. `bases` keeps each basis that
+        is evaluated, for other terms at the same values."""
         product: Numeric = 1.0 if self.weight is None else self.weight
         for name in self.plain:
             product = times(product, values.get(name, 1.0))
         for function in self.functions:
-            product = times(product, function.evaluate(*(values[v] for v in function.variables), *function.columns))
+            arguments = *(values[name] for name in function.variables), *function.columns
+            if bases is None or function.basis is None:
+                product = times(product, function.evaluate(*arguments))
+                continue
+            whole, position = function.basis
+            if whole not in bases:
+                bases[whole] = whole(*arguments)
+            product = times(product, bases[whole][position])
         return product
 
     def derivative(self, values: Mapping[str, Numeric], name: str, scale: float) -> Numeric:
@@ -174,6 +182,10 @@ class BoundEquation:
         coefficients, log_sd = ([term.coefficient(scalars) for term in terms] for terms in (self.terms, self.log_sd))
         state = self.columns | {name: scalars[:, columns] for name, columns in self.hyperparameters.items()}
         return Prepared(base, coefficients, self.likelihood.prepare(state), log_sd)
+
+    def multipliers(self, values: Mapping[str, Numeric]) -> list[Numeric]:
+        bases: dict[object, Array] = {}
+        return [term.multiplier(values, bases) for term in self.terms]
 
     def state_at(self, prepared: Prepared, values: Mapping[str, Numeric]) -> State:
         """The likelihood's state, with the terms of `log_sd` taken into its sd."""

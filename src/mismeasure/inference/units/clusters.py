@@ -65,7 +65,7 @@ class UnitChunk:
     def _nodes(self, request: Request) -> int:
         if not self.latents:
             return 1
-        level = -1 if self.is_gaussian and not request.moments else request.resolution.cluster
+        level = -2 if self.is_gaussian and not request.moments else request.resolution.cluster
         return quadrature.count_cluster_nodes(len(self.latents), level)
 
     @cached_property

@@ -36,7 +36,7 @@ class _Linear:
     ) -> None:
         self.equation, self.prepared = equation, prepared
         self.state = equation.state_at(prepared, {**guesses, **values} if guesses else values)
-        self.multipliers = [term.multiplier(values) for term in equation.terms]
+        self.multipliers = equation.multipliers(values)
         self.positions = [next((hidden[v] for v in term.plain if v in hidden), None) for term in equation.terms]
         self.loadings: dict[int, Numeric] = {}
         known = prepared.base

@@ -20,7 +20,7 @@ class Resolution(NamedTuple):
 
 
 LEVELS = ("predictor", "row", "cluster")
-COARSEST = Resolution(predictor=0, row=1, cluster=-1, adapted=0, truncated=0)
+COARSEST = Resolution(predictor=0, row=1, cluster=-2, adapted=0, truncated=0)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ import numpy as np
 from mismeasure.arrays import Array, Numeric
 from mismeasure.study import limits
 
+MOST_CANCELLATION = 1e6  # of truncated powers, which then still leave a spline ten digits
+
 
 class Basis(NamedTuple):
     """Functions by label. If they sum to a constant, the first is dropped beside an intercept."""
@@ -19,13 +21,42 @@ class Basis(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class TruncatedPowers:
+    """All the splines of a basis at once, which a true value needs at every node: with t = x - origin, they are
+    `weights` times 1, t, ..., t^degree and max(t - knot, 0)^degree for each knot."""
+
+    origin: float
+    knots: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, origin: float, first: Array, knots: Array, leading: Array, span: float) -> "TruncatedPowers | None":
+        """From the first piece's series at `origin` as (power, spline), and the later pieces' `leading` coefficients.
+        None where the powers would cancel too much over the `span` of the values."""
+        jumps = np.diff(leading, axis=0, prepend=first[-1:])
+        is_stable = np.abs(jumps).max(initial=0.0) * span ** (len(first) - 1) < MOST_CANCELLATION
+        return cls(origin, knots - origin, np.vstack([first, jumps]).T) if is_stable else None
+
+    def __call__(self, values: Numeric) -> Array:
+        moved, degree = np.ravel(values) - self.origin, self.weights.shape[1] - len(self.knots) - 1
+        powers = np.empty((self.weights.shape[1], len(moved)))
+        powers[0], hinges = 1.0, np.maximum(moved - self.knots[:, None], 0.0)
+        for k in range(degree):
+            np.multiply(powers[k], moved, out=powers[k + 1])
+            np.multiply(powers[degree + 1 :] if k else 1.0, hinges, out=powers[degree + 1 :])
+        return (self.weights @ powers).reshape(len(self.weights), *np.shape(values))
+
+
+@dataclass(frozen=True, eq=False)
 class Curve:
-    """`shape` of a value, continued as a straight line beyond `low` and `high`."""
+    """`shape` of a value, continued as a straight line beyond `low` and `high`. It is at `position` in `basis`."""
 
     shape: Any
     low: float = -np.inf
     high: float = np.inf
     slopes: tuple[float, float] | None = None
+    basis: TruncatedPowers | None = None
+    position: int = 0
 
     def __call__(self, values: Numeric) -> Numeric:
         if self.slopes is None:
@@ -62,10 +93,11 @@ def bs(
     placed = _knots(values, least if df is None and knots is None else df, least, knots, lower_bound, upper_bound)
     padded, size = np.pad(placed, degree, mode="edge"), len(placed) + degree - 1
     first = 0 if include_intercept else 1
-    # A true value's basis is evaluated at every node, where Taylor series at the knots are quicker than B-splines.
     splines = BSpline(padded, np.eye(size), degree)
     series = np.array([splines(placed[:-1], order) / math.factorial(order) for order in range(degree, -1, -1)])
-    return Basis({k: Curve(PPoly(series[..., k], placed)) for k in range(first, size)}, first == 0)
+    whole = TruncatedPowers.of(placed[0], series[::-1, 0, first:], placed[1:-1], series[0, 1:, first:], np.ptp(placed))
+    curves = {k: Curve(PPoly(series[..., k], placed), basis=whole, position=k - first) for k in range(first, size)}
+    return Basis(curves, first == 0)
 
 
 def cr(
@@ -87,7 +119,12 @@ def cr(
         means = _natural(CubicSpline(placed, heights, bc_type="natural"), values)
         heights = np.linalg.qr(means[:, None], mode="complete")[0][:, 1:]
     splines = [CubicSpline(placed, column, bc_type="natural") for column in heights.T]
-    curves = [Curve(spline, placed[0], placed[-1], tuple(spline(placed[[0, -1]], 1))) for spline in splines]
+    series = np.stack([spline.c for spline in splines], -1)
+    line, leading = series[::-1, 0] * [[1], [1], [0], [0]], np.pad(series[0], ((0, 1), (0, 0)))
+    whole, ends = TruncatedPowers.of(placed[0], line, placed, leading, np.ptp(placed)), placed[[0, -1]]
+    curves = [
+        Curve(spline, placed[0], placed[-1], tuple(spline(ends, 1)), whole, k) for k, spline in enumerate(splines)
+    ]
     return Basis(dict(enumerate(curves, 1)), not constraints)
 
 

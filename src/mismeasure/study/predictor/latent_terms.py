@@ -11,6 +11,7 @@ from mismeasure.exceptions import ModelError
 from mismeasure.model.description import Function, Scalar, Term
 from mismeasure.study.formula.expressions import Call, Expression, Predicate, variables
 from mismeasure.study.formula.model_matrix import Column
+from mismeasure.study.formula.splines import Curve
 from mismeasure.study.predictor.builder import TableBuilder
 
 Sum: TypeAlias = dict[str | Function | None, Numeric]  # the weight of each latent factor; None keys the constant
@@ -68,7 +69,8 @@ class _Lowering:
         if (affine := self._affine(expression)) is not None:
             return affine
         names, columns = tuple(self._latents_in(expression)), list[Array]()
-        function = Function(names, CompiledExpression(self._slots(expression, names, columns)), tuple(columns))
+        compiled = CompiledExpression(self._slots(expression, names, columns))
+        function = Function(names, compiled, tuple(columns), compiled.basis())
         if len(names) == 1 and self._is_binary(names[0]):
             zero, one = (function.evaluate(np.float64(value), *columns) for value in (0, 1))
             if not np.isfinite(one - zero).all():
@@ -144,7 +146,7 @@ class _Lowering:
 Slots: TypeAlias = Numeric  # a float is a constant, an int the position of an argument, and a Call holds more of them
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class CompiledExpression:
     """An expression as a function of positional arguments."""
 
@@ -153,6 +155,12 @@ class CompiledExpression:
     def __call__(self, *arguments: Numeric) -> Numeric:
         with np.errstate(all="ignore"):
             return _evaluate(self.slots, arguments)
+
+    def basis(self) -> "tuple[CompiledExpression, int] | None":
+        """If it is one spline of a basis: the whole basis of the same argument, and its position."""
+        if isinstance(self.slots, Call) and isinstance(curve := self.slots.function, Curve) and curve.basis:
+            return CompiledExpression(Call(curve.basis, self.slots.arguments)), curve.position
+        return None
 
 
 def _evaluate(slots: Slots, arguments: tuple[Numeric, ...]) -> Numeric:
