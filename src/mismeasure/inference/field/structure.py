@@ -15,6 +15,9 @@ from mismeasure.model.description import Field, Latent
 from mismeasure.model.priors import LOG_TWO_PI
 from mismeasure.sparse import ConstrainedFactor, Pattern, analyse
 
+# When a dense block pays: BLAS is some ten times quicker for each entry, but gathering its lines has a cost too.
+DENSE_SHARE, LEAST_DENSE, FEWEST_DENSE_LINES = 0.2, 2000, 6
+
 
 def _row_products(matrix: Any, left: Array, right: Array, offset: int) -> tuple[Array, Array, Array, Array]:
     """Each stored entry of row left[k] with each of row right[k]: their two columns, their product, and offset + k."""
@@ -24,6 +27,29 @@ def _row_products(matrix: Any, left: Array, right: Array, offset: int) -> tuple[
     first, second = np.divmod(np.arange(len(pair)) - (np.cumsum(counts) - counts)[pair], lengths[right][pair])
     first, second = matrix.indptr[left][pair] + first, matrix.indptr[right][pair] + second
     return matrix.indices[first], matrix.indices[second], matrix.data[first] * matrix.data[second], offset + pair
+
+
+class _Packed:
+    """A sparse matrix that multiplies the rows of a batch. If its filled rows and columns make a block that is
+    mostly full, as with an exact Matern field, that block is kept dense for BLAS."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix, self._width = matrix, matrix.shape[0]
+        self._rows = np.flatnonzero(np.diff(matrix.indptr))
+        self._columns = np.flatnonzero(np.bincount(matrix.indices, minlength=matrix.shape[1]))
+        is_full = matrix.nnz > max(DENSE_SHARE * len(self._rows) * len(self._columns), LEAST_DENSE)
+        if is_full and min(len(self._rows), len(self._columns)) > FEWEST_DENSE_LINES:
+            self._matrix = matrix[self._rows].toarray()[:, self._columns].T.copy()
+
+    def __call__(self, batch: Array) -> Array:
+        if sparse.issparse(self._matrix):
+            return (self._matrix @ batch.T).T
+        found = (batch if len(self._columns) == batch.shape[1] else batch[:, self._columns]) @ self._matrix
+        if len(self._rows) == self._width:
+            return found
+        whole = np.zeros((len(batch), self._width))
+        whole[:, self._rows] = found
+        return whole
 
 
 class FieldStructure:
@@ -91,9 +117,9 @@ class FieldStructure:
         """The pattern of H = sum_k w_k Q_k + A'WA, and the linear maps to and from its values.
 
         H is linear in its inputs x, which are the weights w followed by the entries of W's blocks: H = sum_m x_m B_m,
-        where B_m is Q_k, or a_i a_j' for two sites of one unit, a_i being a row of A. So `_assembly @ x` gives H's
-        values, and for a symmetric S on the pattern `_contraction @ S` gives every tr(B_m S): the traces of the prior,
-        then the covariances a_i' S a_j. `_variances` does the same for the rows of the basis, whose pairs of nodes
+        where B_m is Q_k, or a_i a_j' for two sites of one unit, a_i being a row of A. The two assemblies give H's
+        values from x. For a symmetric S on the pattern, `traces` gives tr(Q_k S) and `_contraction` the covariances
+        a_i' S a_j. `_variances` does the same for the rows of the basis, whose pairs of nodes
         must therefore be in the pattern too.
         """
         size, units = self.steps.shape
@@ -108,14 +134,18 @@ class FieldStructure:
         rows, columns, values, owner = map(np.concatenate, zip(*terms))
         prior = slice(sum(q.nnz for q, _ in priors))
         stacked = (owner[prior] * self.size + rows[prior], columns[prior])
-        self._stack = sparse.csr_array((values[prior], stacked), (self._structures * self.size, self.size))
+        self._stack = _Packed(sparse.csr_array((values[prior], stacked), (self._structures * self.size, self.size)))
         # The pattern is the lower triangle, so in a trace an entry off the diagonal counts twice.
         rows, columns, values, owner = (part[rows >= columns] for part in (rows, columns, values, owner))
         self.pattern, positions = Pattern.from_entries(self.size, rows, columns)
         entries, in_h = self.pattern.entries, owner < inputs
-        self._assembly = sparse.csr_array((values[in_h], (positions[in_h], owner[in_h])), (entries, inputs))
+        assembly = sparse.csr_array((values[in_h], (positions[in_h], owner[in_h])), (entries, inputs))
+        self._prior_assembly, of_units = _Packed(assembly[:, : len(priors)]), assembly[:, len(priors) :]
+        self._touched = np.flatnonzero(np.diff(of_units.indptr))  # the entries to which the units add
+        self._assembly = of_units[self._touched]
         traces = sparse.csr_array((values * (2 - (rows == columns)), (owner, positions)), (inputs + self.size, entries))
-        self._contraction, self._variances = traces[:inputs], traces[inputs:]
+        self.traces = _Packed(traces[: len(priors)])
+        self._contraction, self._variances = traces[len(priors) : inputs][:, self._touched], traces[inputs:]
 
     def _constrain(self) -> None:
         blocks = [(sparse.csr_array(f.constraints), start) for f, start in self.fields if f.constraints is not None]
@@ -155,20 +185,17 @@ class FieldStructure:
 
     def products(self, field: Array) -> Array:
         """Each structure matrix times each field, as (structure, batch, node)."""
-        return (self._stack @ field.T).reshape(self._structures, self.size, len(field)).transpose(0, 2, 1)
+        return self._stack(field).reshape(len(field), self._structures, self.size).swapaxes(0, 1)
 
     def hessians(self, weights: Array, blocks: Array) -> Array:
-        inputs = np.concatenate([weights.T, blocks.swapaxes(2, 3).reshape(-1, len(weights))])
-        return np.ascontiguousarray((self._assembly @ inputs).T)
-
-    def traces(self, covariance: Array) -> Array:
-        """tr(covariance @ structure) for each structure matrix."""
-        return (self._contraction @ covariance.T)[: self._structures].T
+        values = np.ascontiguousarray(self._prior_assembly(weights))
+        values[:, self._touched] += (self._assembly @ blocks.swapaxes(2, 3).reshape(-1, len(weights))).T
+        return values
 
     def site_covariance(self, covariance: Array) -> Array:
         """Each unit's block of A H^-1 A', as (row, column, batch, unit)."""
         size, units = self.steps.shape
-        blocks = (self._contraction @ covariance.T)[self._structures :].reshape(size, size, units, -1).swapaxes(2, 3)
+        blocks = (self._contraction @ covariance[:, self._touched].T).reshape(size, size, units, -1).swapaxes(2, 3)
         return 0.5 * (blocks + blocks.swapaxes(0, 1))
 
     def prior(self, scalars: Array) -> tuple[Array, Array]:
