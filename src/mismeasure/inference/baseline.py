@@ -55,15 +55,18 @@ class ProfiledBaseline:
     def __init__(self, table: Table, equation: Equation, coordinates: Coordinates) -> None:
         assert isinstance(equation.likelihood, BreslowLikelihood)
         self.table, self.rows, self._size = table.name, table.rows, coordinates.size
-        self.sets = sets = equation.likelihood.risk_sets(np.asarray(equation.response, float))
+        self.sets = sets = equation.likelihood.risk_sets(np.asarray(equation.response, float), table.weights)
+        self.weights = 1.0 if table.weights is None else table.weights
         level = cast(Scalar, equation.hyperparameters["baseline"])
         self.level, self._has_level = coordinates.column(level), isinstance(level, str)
         offset = np.zeros(table.rows) if equation.offset is None else equation.offset
         exposures, counts = sets.over_risk_set(np.array([np.exp(offset - offset.max()), np.ones(table.rows)]))
         self._crude = np.log(sets.events / np.maximum(exposures, 1e-300)) - offset.max()
         self._total = float(sets.events.sum())
-        self._is_averaged = bool(equation.variables) and (
-            (sets.events / counts).sum() > WORTH_AVERAGING * np.sqrt(self._total)
+        self._is_averaged = (
+            bool(equation.variables)
+            and table.weights is None
+            and ((sets.events / counts).sum() > WORTH_AVERAGING * np.sqrt(self._total))
         )
         self.passes = (USUAL_PASSES if equation.variables else 2) * (len(NODES) if self._is_averaged else 1)
         # Strata take the nodes in turn, so that a cluster which spans them finds their jumps uncorrelated.
@@ -90,8 +93,8 @@ class ProfiledBaseline:
 
     def drawn(self, log_jumps: Array, rng: np.random.Generator) -> Array:
         """Given the latent values, each jump has a gamma law whose shape is its number of events."""
-        events = self.sets.events
-        gammas = rng.standard_gamma(events, log_jumps.shape)
+        events, counts = self.sets.events, self.sets.counts
+        gammas = rng.standard_gamma(counts, log_jumps.shape) * (events / counts)
         return log_jumps + np.log(gammas / events / (gammas.sum(1)[:, None] / self._total if self._has_level else 1))
 
     def solve(self, scalars: Array, integrate: Integrate, tolerance: float) -> Solved:

@@ -37,6 +37,12 @@ class LogPosterior:
         self.alone, self.linked, sites = lay_out(self.plan)
         self._refinement, self.evaluations = Refinement(self.alone + self.linked, Resolution()), 0
         self.field: "LaplaceField | None" = None  # noqa: UP037
+        if self.linked and any(table.weights is not None for table in model.tables):
+            raise ModelError(
+                "Sampling weights need rows or clusters that are independent, so they cannot go with structured, "
+                "crossed or doubly nested effects, nor with strategy='laplace'. Leave those out: the design's own "
+                "`clusters` allow for the likeness of their rows."
+            )
         if self.linked:
             from mismeasure.inference.field.laplace import LaplaceField  # these bring in numba
             from mismeasure.inference.field.structure import FieldStructure

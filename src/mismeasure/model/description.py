@@ -114,13 +114,18 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Rows that are independent given the parameters and the linked values."""
+    """Rows that are independent given the parameters and the linked values.
+
+    `weights` are positive sampling weights. Each multiplies the log integral of its row's unit, so rows that are linked
+    must have the same one. Either every table of a model has them, or none does.
+    """
 
     name: str
     rows: int
     equations: tuple[Equation, ...]
     latents: tuple[Latent, ...] = ()
     links: tuple[Link, ...] = ()
+    weights: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -173,13 +173,13 @@ class _Cavities:
 def unit_log_likelihoods(target: LogPosterior, scalars: Array, labels: Mapping[str, Array], count: int) -> Array:
     """The log integrals of a target with no field, as (point, label), summed by `labels[table][row]`.
 
-    All the rows of a cluster must have one label.
+    All the rows of a cluster must have one label. Each integral is multiplied by any sampling weight.
     """
     if not (baseline := target.baseline):
         return _summed_units(target, scalars, labels, count)
     log_jumps = target.log_jumps(scalars, FOR_LIKELIHOOD)
     logs = np.mean([_summed_units(target, at, labels, count) for at in baseline.at_nodes(scalars, log_jumps)], 0)
-    events = baseline.sets.at_events(baseline.event_terms(log_jumps))
+    events = baseline.sets.at_events(baseline.event_terms(log_jumps)) * baseline.weights
     return logs + [np.bincount(labels[baseline.table], one, count) for one in events]
 
 
@@ -191,5 +191,6 @@ def _summed_units(target: LogPosterior, scalars: Array, labels: Mapping[str, Arr
             for part in chunk.parts:
                 table, rows = next(iter(part.pattern.rows.origin.items()))
                 own[part.unit.index] = labels[table][rows]
-            logs[batch] += [np.bincount(own, one, count) for one in log]
+            weighted = log if chunk.weights is None else log * chunk.weights
+            logs[batch] += [np.bincount(own, one, count) for one in weighted]
     return logs

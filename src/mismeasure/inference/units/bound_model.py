@@ -208,6 +208,7 @@ class BoundTable:
     latents: tuple[Latent, ...]
     links: tuple[Link, ...]
     origin: dict[str, Array]
+    weights: Array | None = None
 
     def take(self, rows: Array) -> "BoundTable":
         first = int(rows[0])
@@ -221,7 +222,9 @@ class BoundTable:
         )
         links = tuple(Link(k.name, k.source, _take(k.index, at), _take(k.matrix, at)) for k in self.links)
         origin = {name: positions[at] for name, positions in self.origin.items()}
-        return BoundTable(len(rows), tuple(e.take(at) for e in self.equations), latents, links, origin)
+        return BoundTable(
+            len(rows), tuple(e.take(at) for e in self.equations), latents, links, origin, _take(self.weights, at)
+        )
 
     def renamed(self, names: Mapping[str, str]) -> "BoundTable":
         return replace(self, equations=tuple(equation.renamed(names) for equation in self.equations))
@@ -234,7 +237,7 @@ def bind(table: Table, coordinates: Coordinates) -> BoundTable:
         Link(names[k.name], k.source, k.index, None if k.matrix is None else k.matrix.tocsr()) for k in table.links
     )
     equations = tuple(_bind_equation(equation, table.rows, coordinates) for equation in table.equations)
-    rows = BoundTable(table.rows, equations, table.latents, links, {table.name: np.arange(table.rows)})
+    rows = BoundTable(table.rows, equations, table.latents, links, {table.name: np.arange(table.rows)}, table.weights)
     return rows.renamed(names) if names else rows
 
 

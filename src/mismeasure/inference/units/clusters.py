@@ -54,6 +54,16 @@ class UnitChunk:
     latents: Sequence[Latent] = ()
     is_gaussian: bool = False
 
+    @cached_property
+    def weights(self) -> Array | None:
+        """Each unit's sampling weight, if there are any."""
+        weights = np.empty(self.size)
+        for part in self.parts:
+            if part.pattern.rows.weights is None:
+                return None
+            weights[part.unit.index] = part.pattern.rows.weights
+        return weights
+
     def kinds(self) -> set[str]:
         return set().union(
             *(m.pattern.kinds() for m in self.parts), ["cluster"] if self.latents and not self.is_gaussian else []

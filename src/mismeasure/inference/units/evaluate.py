@@ -52,7 +52,7 @@ def totals(chunks: Sequence[UnitChunk], scalars: Array, sites: Array | None, req
     site_count = sites.shape[-1] if sites is not None and request.sites else 0
     result = Totals(np.zeros(shape), np.zeros((*shape, scalars.shape[1])), np.zeros((*shape, site_count)))
     for batch, chunk, log, outcomes in run(chunks, scalars, sites, request):
-        result.log[..., batch] += log.sum(-1)
+        result.log[..., batch] += log.sum(-1) if chunk.weights is None else log @ chunk.weights
         for part, outcome in zip(chunk.parts, outcomes):
             if request.parameters:
                 part.pattern.add_gradient(outcome, result.gradient[..., batch, :])

@@ -111,7 +111,12 @@ class JointNormal:
     """`equations` are those of `slots.joint_equations`, and `own` the row's latents, of which some are `known`."""
 
     def __init__(
-        self, equations: Sequence[BoundEquation], own: Sequence[Latent], known: Mapping[str, Array], slots: Slots
+        self,
+        equations: Sequence[BoundEquation],
+        own: Sequence[Latent],
+        known: Mapping[str, Array],
+        slots: Slots,
+        weights: Array | None,
     ) -> None:
         found = _Features(equations, {latent.name: latent.classes for latent in own if latent.classes})
         keys = [*map(found.variable, slots.names)]
@@ -139,7 +144,8 @@ class JointNormal:
         centres = values.mean(1)  # taken out, since M would lose the precision of a feature that is far from zero
         self._values = values - centres[:, None]
         self._values[-1] = 1.0
-        self._products = self._values @ self._values.T
+        self._products = (self._values if weights is None else self._values * weights) @ self._values.T
+        self._total = self._size if weights is None else weights.sum()
         self._map_loadings([(k, place[key], *rest) for k, key, *rest in found.entries], centres, len(equations))
         self._map_features()
         self._sigma = SegmentSum(np.array([equation.hyperparameters["sigma"][0] for equation in equations]))
@@ -192,7 +198,7 @@ class JointNormal:
         return Quadratic(self.features, log, [slopes.take(at, 1) for at in self._cells], precision, loadings, sigma)
 
     def add_gradient(self, quadratic: Quadratic, first: Sequence[Array], second: Matrix, gradient: Array) -> None:
-        """From the posterior means of d and of the lower triangle of d d', each with an entry for every row."""
+        """From the posterior means of d and of the lower triangle of d d', each row's times any sampling weight."""
         lead, size = gradient.shape[:-1], self._open
         moves, squares = np.zeros((*lead, size * self._size)), np.zeros((*lead, size * size))
         for i, (cells, pairs) in enumerate(zip(self._cells, self._pairs)):
@@ -209,5 +215,5 @@ class JointNormal:
         sigma, precision = quadratic.sigma, self._weight / quadratic.sigma**2
         scores = (-precision[..., None] * product).reshape(*lead, -1)
         self._columns.add(self._entries.gather(scores) * self._factors, gradient)
-        squared = precision * (product * loadings).sum(-1) + self._size * (self._scatter / sigma**2 - self._count)
+        squared = precision * (product * loadings).sum(-1) + self._total * (self._scatter / sigma**2 - self._count)
         self._sigma.add(squared / sigma, gradient)

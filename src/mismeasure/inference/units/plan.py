@@ -80,6 +80,7 @@ def _merge_all(tables: list[BoundTable]) -> list[BoundTable]:
             first.latents + moved.latents,
             first.links + moved.links,
             first.origin | moved.origin,
+            first.weights,
         )
         tables = [merged if table is first else table for table in tables if table is not second]
         tables = [_resolve_own(_follow(table, second, order, position)) for table in tables]

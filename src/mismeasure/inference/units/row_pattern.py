@@ -17,6 +17,7 @@ from mismeasure.inference.units.joint_normal import JointNormal
 from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.inference.units.routes import Route
 from mismeasure.inference.units.slots import Slots, interchangeable, joint_equations
+from mismeasure.model.likelihoods.base import SAMPLING_WEIGHT
 
 MOST_COMBINATIONS = 1024  # of the classes of one row's discrete values, as of ten binary ones
 MOST_ON_NODES = 12
@@ -56,7 +57,7 @@ class RowPattern:
         own = [latent for latent in rows.latents if latent.name not in supplied]
         named = [latent for latent in own if latent.name not in self.slots.names]
         self.known = {v.name: v.known for v in named if v.known is not None and not np.isnan(v.known[0])}
-        self.joint = JointNormal(gathered, own, self.known, self.slots) if gathered else None
+        self.joint = JointNormal(gathered, own, self.known, self.slots, rows.weights) if gathered else None
         self._responses = [e.response for e in self.equations if e.response and e.response in self.slots.names]
         unknown = [latent for latent in named if latent.name not in self.known] + self.slots.latents
         self.discrete = {latent.name: latent.classes for latent in unknown if latent.classes}
@@ -199,12 +200,15 @@ class RowPattern:
         return conditional.log, means
 
     def add_gradient(self, outcome: PatternMeans, gradient: Array) -> None:
-        """Sum the rows' scores into the gradient in the scalars."""
-        means, shape = outcome.means, (*gradient.shape[:-1], self.size)
+        """Sum the rows' scores, times any sampling weights, into the gradient in the scalars."""
+        means, shape, weights = outcome.means, (*gradient.shape[:-1], self.size), self.rows.weights
 
-        def full(*key: object) -> Array:
+        def plain(*key: object) -> Array:
             mean = means.get(key, 0.0)
             return mean if np.shape(mean) == shape else np.broadcast_to(mean, shape)
+
+        def full(*key: object) -> Array:
+            return plain(*key) if weights is None else plain(*key) * weights
 
         for equation, prepared in outcome.prepared.equations:
             name = equation.name
@@ -215,8 +219,9 @@ class RowPattern:
                     if term.varies:
                         term.add_scores(full(name, part, k), gradient)
             if equation.estimated:
-                statistics = {key[2]: full(*key) for key in means if key[:2] == (name, "statistic")}
-                scores = equation.likelihood.gradient(full(name, "slope"), statistics, prepared.state)
+                statistics = {key[2]: plain(*key) for key in means if key[:2] == (name, "statistic")}
+                state = prepared.state if weights is None else {**prepared.state, SAMPLING_WEIGHT: weights}
+                scores = equation.likelihood.gradient(plain(name, "slope"), statistics, state)
                 for label in equation.estimated:
                     gradient[..., equation.hyperparameters[label]] += scores[label]
         if self.joint and outcome.prepared.joint:

@@ -12,6 +12,7 @@ from mismeasure.model.parameters import Parameter
 from mismeasure.options import CheckedConstructor
 
 State: TypeAlias = Mapping[str, Numeric]
+SAMPLING_WEIGHT = "sampling weight"  # in the state that `gradient` gets, under a survey design
 
 # Each shortcut, and the methods from which it is worked out. Overriding one of those brings back its general form.
 _FOLLOWS_FROM = {
@@ -100,9 +101,9 @@ class Likelihood(CheckedConstructor, ABC):
         return scores
 
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
-        """Each hyperparameter's score, summed over rows (keeping that axis), from posterior means: `slope` is that
+        """Each hyperparameter's score, summed by `over_rows`, from posterior means: `slope` is that
         of the first derivative in eta."""
-        return {name: score.sum(-1, keepdims=True) for name, score in statistics.items()}
+        return {name: over_rows(score, state) for name, score in statistics.items()}
 
     def inverse_link(self, eta: Array) -> Array:
         """What eta stands for: the mean of one trial, or the multiple of the baseline hazard."""
@@ -136,6 +137,15 @@ class Likelihood(CheckedConstructor, ABC):
     def start(self, columns: State, residuals: Array) -> dict[str, Numeric]:
         """First guesses of hyperparameters, given the residuals of the working response."""
         return {}
+
+
+def weighted(scores: Array, state: State) -> Array:
+    return scores * state[SAMPLING_WEIGHT] if SAMPLING_WEIGHT in state else scores
+
+
+def over_rows(scores: Array, state: State) -> Array:
+    """The total of the rows' scores, each times any sampling weight. It keeps its axis."""
+    return weighted(scores, state).sum(-1, keepdims=True)
 
 
 def per_row(values: Numeric, rows: int, name: str) -> Array:

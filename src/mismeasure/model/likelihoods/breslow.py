@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
-from mismeasure.model.likelihoods.base import State, per_row
+from mismeasure.model.likelihoods.base import State, over_rows, per_row, weighted
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.model.likelihoods.risk_sets import RiskSets
 
@@ -25,16 +25,16 @@ class BreslowLikelihood(HazardsLikelihood):
     def columns(self, y: Array) -> dict[str, Array]:
         return super().columns(y) | {"stratum": per_row(self.stratum, len(y), "stratum")}
 
-    def risk_sets(self, y: Array) -> RiskSets:
+    def risk_sets(self, y: Array, weights: Array | None = None) -> RiskSets:
         columns = self.columns(y)
-        return RiskSets(columns["stratum"], columns["entry"], columns["y"], columns["event"])
+        return RiskSets(columns["stratum"], columns["entry"], columns["y"], columns["event"], weights)
 
     def prepare(self, state: State) -> State:
         level = state["baseline"]
         return {**state, "log_hazard": level, "log_cumulative": state.get("follow_up", 0.0) + level}
 
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
-        return {"follow_up": slope - state["event"], "baseline": slope.sum(-1, keepdims=True)}
+        return {"follow_up": weighted(slope - state["event"], state), "baseline": over_rows(slope, state)}
 
     def bound_together(self, rows: int) -> Array:
         """The rows of a small stratum, such as a matched set, are compared only with each other. A stratum is small

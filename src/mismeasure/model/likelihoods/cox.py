@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
-from mismeasure.model.likelihoods.base import State, per_row
+from mismeasure.model.likelihoods.base import State, per_row, weighted
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 
 
@@ -61,7 +61,7 @@ class CoxLikelihood(HazardsLikelihood):
 
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
         """Events in a piece, less its hazard times the time at risk in it weighted by the mean of exp(eta)."""
-        risk, pieces = (state["event"] - slope) / state["cumulative"], len(self._widths)
+        risk, pieces = weighted(state["event"] - slope, state) / state["cumulative"], len(self._widths)
         flat = risk.reshape(-1, risk.shape[-1])
 
         def total(values: Array, piece: Array) -> Array:
@@ -73,7 +73,7 @@ class CoxLikelihood(HazardsLikelihood):
             + total(flat * state[f"{end}_into"], state[f"{end}_piece"])
             for end in ("exit", "entry")
         )
-        events = total(np.broadcast_to(state["event"], (1, flat.shape[1])), state["exit_piece"])[0]
+        events = total(np.broadcast_to(weighted(state["event"], state), (1, flat.shape[1])), state["exit_piece"])[0]
         return {"baseline": events - state["hazard"] * (leave - enter).reshape(*risk.shape[:-1], pieces)}
 
     def cumulative(self, time: float, state: State) -> Array:

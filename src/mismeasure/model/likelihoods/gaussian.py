@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
-from mismeasure.model.likelihoods.base import Likelihood, State, per_row, refuse_rows
+from mismeasure.model.likelihoods.base import Likelihood, State, over_rows, per_row, refuse_rows
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import LOG_TWO_PI, Prior
 
@@ -53,8 +53,9 @@ class GaussianLikelihood(Likelihood):
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
         """`statistics["square"]` is the mean of precision * (y - eta)^2, which the engine has in closed form."""
         square, sigma = statistics["square"], state["sigma"]
-        count, scatter = (state[key].sum() * square.shape[-1] / len(state[key]) for key in ("count", "scatter"))
-        return {"sigma": (square.sum(-1, keepdims=True) + scatter / sigma**2 - count) / sigma}
+        rows = square.shape[-1]
+        count, scatter = (over_rows(np.broadcast_to(state[key], rows), state) for key in ("count", "scatter"))
+        return {"sigma": (over_rows(square, state) + scatter / sigma**2 - count) / sigma}
 
     def inverse_link(self, eta: Array) -> Array:
         return eta

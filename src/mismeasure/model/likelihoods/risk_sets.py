@@ -12,9 +12,10 @@ class RiskSets:
 
     `times`, `strata` and `events` have an entry for each event time. `exit` and `entry` have one for each row: the
     number, from one, of the last event time of its stratum by then, or zero. A row whose `time` is NaN takes no part.
+    With sampling `weights`, `events` are totals of them. `counts` are then the equally precise numbers of events.
     """
 
-    def __init__(self, stratum: Array, entry: Array, time: Array, event: Array) -> None:
+    def __init__(self, stratum: Array, entry: Array, time: Array, event: Array, weights: Array | None = None) -> None:
         seen, stratum = ~np.isnan(time), stratum.astype(np.int64)
         self.failed = seen & (event == 1)
         self._clock = np.unique(time[self.failed])
@@ -22,6 +23,10 @@ class RiskSets:
         self.strata, ticks = np.divmod(self._keys, len(self._clock) + 1)
         self.times, self.events, self.size = self._clock[ticks - 1], counts.astype(float), len(counts)
         self.exit, self.entry = (np.where(seen, self.last_by(stratum, end), 0) for end in (time, entry))
+        self.counts = self.events
+        if weights is not None:
+            self.events, squares = (np.bincount(self.exit[self.failed] - 1, weights[self.failed] ** k) for k in (1, 2))
+            self.counts = self.events**2 / squares
         self._starts = np.full(stratum.max() + 1, np.inf)
         np.minimum.at(self._starts, stratum[seen], entry[seen])
         self._is_delayed = bool(self.entry.any())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
-from mismeasure.model.likelihoods.base import State
+from mismeasure.model.likelihoods.base import State, over_rows
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import LogNormalPrior, Prior
@@ -44,7 +44,7 @@ class WeibullLikelihood(HazardsLikelihood):
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
         event = state["event"]
         score = event * (1 / state["shape"] + state["log_time"]) - (event - slope) * state["growth"]
-        return {"shape": score.sum(-1, keepdims=True)}
+        return {"shape": over_rows(score, state)}
 
     def cumulative(self, time: float, state: State) -> Array:
         return time ** state["shape"]

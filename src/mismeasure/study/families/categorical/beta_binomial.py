@@ -8,7 +8,7 @@ from scipy.special import expit
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.likelihoods import BinomialLikelihood, Likelihood
-from mismeasure.model.likelihoods.base import State
+from mismeasure.model.likelihoods.base import State, over_rows
 from mismeasure.model.likelihoods.rising import log_rising, log_rising_curvature, log_rising_slope
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import BetaPrior, Prior
@@ -70,7 +70,7 @@ class BetaBinomialLikelihood(BinomialLikelihood):
 
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
         score = log_rising_slope(state["total"], state["trials"]) - statistics["overdispersion"] / state["total"]
-        return {"overdispersion": score.sum(-1, keepdims=True) / state["overdispersion"] ** 2}
+        return {"overdispersion": over_rows(score, state) / state["overdispersion"] ** 2}
 
     def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
         total = 1 / state["overdispersion"] - 1

@@ -12,7 +12,7 @@ from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.default_priors import level_prior
 from mismeasure.model.likelihoods import Likelihood
-from mismeasure.model.likelihoods.base import State, refuse_rows
+from mismeasure.model.likelihoods.base import State, refuse_rows, weighted
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import Prior
 from mismeasure.study import limits
@@ -96,7 +96,7 @@ class OrdinalLikelihood(Likelihood):
         """Moving both of a row's cuts is as moving eta back, so their scores sum to minus the slope."""
         upper = statistics["above"] + np.exp(state["lower"] - state["upper"] - state["log_width"])
         rank, cuts = np.broadcast_to(state["rank"], slope.shape[-1])[:, None], np.arange(len(self.names))
-        scores = upper @ (rank == cuts) - (slope + upper) @ (rank == cuts + 1)
+        scores = weighted(upper, state) @ (rank == cuts) - weighted(slope + upper, state) @ (rank == cuts + 1)
         return {name: scores[..., k, None] for k, name in enumerate(self.names)}
 
     def chances(self, eta: Array, state: State) -> Iterator[Array]:

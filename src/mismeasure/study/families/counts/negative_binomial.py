@@ -6,7 +6,7 @@ import numpy as np
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.model.likelihoods import Likelihood, PoissonLikelihood
-from mismeasure.model.likelihoods.base import State
+from mismeasure.model.likelihoods.base import State, over_rows
 from mismeasure.model.likelihoods.rising import log_rising, log_rising_slope
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import LogNormalPrior, Prior
@@ -48,7 +48,7 @@ class NegativeBinomialLikelihood(PoissonLikelihood):
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
         """The score is digamma(y + k) - digamma(k) - log(1 + m / k) - slope / k."""
         score = log_rising_slope(state["size"], state["y"]) - statistics["size"] - slope / state["size"]
-        return {"size": score.sum(-1, keepdims=True)}
+        return {"size": over_rows(score, state)}
 
     def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
         size = np.broadcast_to(state["size"], eta.shape)

@@ -10,7 +10,7 @@ from scipy.special import expit, lambertw, logit
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import ModelError
 from mismeasure.model.likelihoods import Likelihood, PoissonLikelihood
-from mismeasure.model.likelihoods.base import State
+from mismeasure.model.likelihoods.base import State, over_rows
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import BetaPrior, Prior
 from mismeasure.study.families.base import Family, OutcomeModel
@@ -85,7 +85,7 @@ class ZeroInflatedLikelihood(Likelihood):
         if "zero_share" in statistics:
             share, counted = state["zero_share"], statistics["zero_share"]
             score = (1 - counted) / share + (self.marginal * slope - counted) / (1 - share)
-            scores["zero_share"] = score.sum(-1, keepdims=True)
+            scores["zero_share"] = over_rows(score, state)
         return scores
 
     def inverse_link(self, eta: Array) -> Array:
