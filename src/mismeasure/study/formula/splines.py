@@ -1,7 +1,7 @@
 """Polynomial and spline bases. Each learns from values once, and is then a fixed function on the whole line."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ MOST_CANCELLATION = 1e6  # of truncated powers, which then still leave a spline 
 class Basis(NamedTuple):
     """Functions by label. If they sum to a constant, the first is dropped beside an intercept."""
 
-    functions: dict[int, Callable[[Numeric], Numeric]]
+    functions: Mapping[int, Callable[[Numeric], Numeric]]
     spans_intercept: bool = False
 
 
