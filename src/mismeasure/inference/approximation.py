@@ -30,11 +30,17 @@ def unskewed(standard: Array, skew: Array) -> Array:
     return np.log1p(np.maximum(a * (mean + sd * standard), -1 + 1e-15)) / a
 
 
+def continued(at: Array, knots: Array, values: Array) -> Array:
+    """Linear interpolation, continued at each end along the chord of the last three steps."""
+    low, high = ((values[a] - values[b]) / (knots[a] - knots[b]) for a, b in ((0, 3), (-1, -4)))
+    return np.interp(at, knots, values) + low * np.minimum(at - knots[0], 0) + high * np.maximum(at - knots[-1], 0)
+
+
 def through_quantiles(normal: Array, quantiles: Array) -> Array:
     """Rows of normal scores, with the first columns mapped to the laws whose `quantiles` are tabulated at `PROBITS`."""
     values = normal.copy()
     for column, table in enumerate(quantiles):
-        values[:, column] = np.interp(normal[:, column], PROBITS, table)
+        values[:, column] = continued(normal[:, column], PROBITS, table)
     return values
 
 
@@ -89,6 +95,7 @@ class Approximation:
 
     Component g is `means[g] + bases[g] @ normal`, with the normal bent so that each coordinate has its `skew`.
     Its first entries are then mapped to the standardised laws that `component_quantiles` tabulates, if there are any.
+    Each coordinate in `mapped` then has its row of `unmapped_quantiles`, and is carried from those to its `quantiles`.
     Importance samples are components with no spread. For the coordinates in `gridded`, a component stands for a cell
     of the grid, and `cells[g, k]` holds the marginal probabilities at which that cell starts and ends. `quantiles`
     tabulates each marginal at `PROBITS`. `log_evidence` is the log of the posterior's normalising constant.
@@ -103,6 +110,8 @@ class Approximation:
     gridded: Array = field(default_factory=lambda: np.empty(0, int))
     cells: Array = field(default_factory=lambda: np.empty((0, 0, 2)))
     component_quantiles: Array = field(default_factory=lambda: np.empty((0, len(PROBITS))))
+    mapped: Array = field(default_factory=lambda: np.empty(0, int))
+    unmapped_quantiles: Array = field(default_factory=lambda: np.empty((0, len(PROBITS))))
 
     @property
     def is_sample(self) -> bool:
@@ -124,6 +133,8 @@ class Approximation:
             white = normal[rows, :rank]
             bent = white + ((white @ directions.T) ** 2 - 1) * (amounts / 6) @ directions
             points[rows] += through_quantiles(bent, self.component_quantiles) @ self.bases[component].T
+        for column, source in zip(self.mapped, self.unmapped_quantiles):
+            points[:, column] = continued(points[:, column], source, self.quantiles[column])
         if len(self.gridded):
             held, root = self.means[:, self.gridded], np.sqrt(self.weights)[:, None]
             centred, scale = held - self.weights @ held, held.std(0) + 1e-300

@@ -59,6 +59,10 @@ def _with_tail_check(target: LogPosterior, joint: Expansions, shape: Shape, atte
     return Attempt(attempt.rule, attempt.approximation, np.maximum(attempt.strain, below))
 
 
+def _grid_evaluations(target: LogPosterior, axes: int) -> int:
+    return GRID_POINTS[axes - 1] * 2 * target.coordinates.size
+
+
 def _cost_of_sampling(target: LogPosterior) -> float:
     """In evaluations: about what sampling would take, but at least half a second's work and at most all patience."""
     evaluations = max(2 * importance.EFFECTIVE, 100 * target.coordinates.size)
@@ -76,7 +80,7 @@ class _Grids:
         """Add axes until a grid passes, none would help, or the next would take over `affordable` evaluations."""
         target = self.target
         while not self.best.passes and (held := self._next_axes()) is not None:
-            if GRID_POINTS[len(held) - 1] * 2 * target.coordinates.size > affordable:
+            if _grid_evaluations(target, len(held)) > affordable:
                 break
             found = Attempt("grid", *on_fine_grid(target, self.joint, self.shape, held, _cost_of_sampling(target)))
             found = _with_tail_check(target, self.joint, self.shape, found)
@@ -108,9 +112,11 @@ class _Grids:
         return held if np.linalg.cond(unit_rows(basis[held])) <= MOST_CONDITION else None
 
     def _needs_two_axes(self) -> bool:
-        """Whether, among few parameters, two hyperparameters are clearly strained and unrelated."""
+        """Whether two hyperparameters are clearly strained and unrelated. One axis might still do, and is tried all
+        the same unless there are few parameters or it would take more than a moment."""
         strain = np.where(self.target.coordinates.is_hyper, self.strain, 0.0)
-        if not 2 <= len(strain) <= FEW:
+        is_worth_trying = len(strain) > FEW and _grid_evaluations(self.target, 1) * self.target.cost < MOMENT
+        if len(strain) < 2 or is_worth_trying:
             return False
         pair = np.argsort(strain)[-2:]
         first, second = unit_rows(self.joint.basis[0, pair])

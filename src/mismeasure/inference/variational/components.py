@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from mismeasure.arrays import Array
-from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, invert_cdf, skewed, through_quantiles
+from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, continued, invert_cdf, skewed
 
 CONVOLVED = 0.02  # a component that gives a marginal more skewness than this enters it with its whole law
 BINS, BIN_WIDTH = 2048, 0.015  # in standard deviations: fine enough for a wall, and wide enough for an exponential tail
@@ -38,17 +38,6 @@ class IndependentComponents:
         standard = (quantiles - centre[:, None]) / scale[:count, None]
         return IndependentComponents(mean + basis[:, :count] @ centre, basis * scale, standard)
 
-    def _tabulated_derivatives(self) -> tuple[Array, Array]:
-        first = np.maximum(np.gradient(self.quantiles, PROBITS, axis=1), 1e-6)
-        return first, np.gradient(np.log(first), PROBITS, axis=1)
-
-    def derivatives(self, normal: Array) -> tuple[Array, Array]:
-        """g'(w) and (log g')'(w), for rows of w."""
-        first, second = np.ones(normal.shape), np.zeros(normal.shape)
-        for whole, table in zip((first, second), self._tabulated_derivatives()):
-            whole[:, : len(table)] = through_quantiles(normal[:, : len(table)], table)
-        return first, second
-
     def _expectation(self, tabulated: Array) -> Array:
         """For each component, of a function that is one for a Gaussian."""
         return np.r_[tabulated @ PROBIT_WEIGHTS, np.ones(len(self.mean) - len(tabulated))]
@@ -56,12 +45,12 @@ class IndependentComponents:
     @property
     def mean_slope(self) -> Array:
         """E g'(w), which is the correlation of each component with its normal."""
-        return self._expectation(self._tabulated_derivatives()[0])
+        return self._expectation(_tabulated_derivatives(self.quantiles)[0])
 
     @property
     def information(self) -> Array:
         """Each component's Fisher information for a shift."""
-        first, second = self._tabulated_derivatives()
+        first, second = _tabulated_derivatives(self.quantiles)
         return np.maximum(self._expectation(((PROBITS + second) / first) ** 2), 1.0)
 
     def marginals(self) -> Array:
@@ -81,6 +70,20 @@ class IndependentComponents:
         return table
 
 
+def _tabulated_derivatives(quantiles: Array) -> tuple[Array, Array]:
+    first = np.maximum(np.gradient(quantiles, PROBITS, axis=1), 1e-6)
+    return first, np.gradient(np.log(first), PROBITS, axis=1)
+
+
+def derivatives(normal: Array, quantiles: Array) -> tuple[Array, Array]:
+    """g' and (log g')' at rows of normal scores, where g is `through_quantiles`."""
+    first, second = np.ones(normal.shape), np.zeros(normal.shape)
+    for k, (slope, curvature) in enumerate(zip(*_tabulated_derivatives(quantiles))):
+        first[:, k] = np.interp(normal[:, k], PROBITS, slope)
+        second[:, k] = np.interp(normal[:, k], PROBITS, curvature, 0.0, 0.0)
+    return first, second
+
+
 def _quantiles_of_sum(terms: Array) -> Array:
     """From a row of quantiles, rising or falling, for each independent term. The sum has a variance of about one."""
     edges = (np.arange(BINS + 1) - BINS // 2 - 0.5) * BIN_WIDTH
@@ -88,12 +91,6 @@ def _quantiles_of_sum(terms: Array) -> Array:
     transforms = np.fft.rfft(np.fft.ifftshift(np.diff(cdfs), axes=1))
     mass = np.maximum(np.fft.fftshift(np.fft.irfft(transforms.prod(0))), 0.0)
     return invert_cdf(edges[1:], np.cumsum(mass) / mass.sum())
-
-
-def continued(at: Array, knots: Array, values: Array) -> Array:
-    """Linear interpolation, continued at each end along the chord of the last three steps."""
-    low, high = ((values[a] - values[b]) / (knots[a] - knots[b]) for a, b in ((0, 3), (-1, -4)))
-    return np.interp(at, knots, values) + low * np.minimum(at - knots[0], 0) + high * np.maximum(at - knots[-1], 0)
 
 
 def hermite_basis(normal: Array) -> Array:
