@@ -42,6 +42,7 @@ CASES = {
         "family": "binomial",
         "errors": REPLICATES,
     },
+    "uneven_factor": {"formula": "y ~ x + C(g)", "family": "binomial", "errors": REPLICATES},
 }
 
 
