@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
-from references import misses
+from references import LIMITS, misses
 from scipy import integrate, interpolate, special, stats
 
 import mismeasure as mm
@@ -112,6 +112,9 @@ def _figures(values, weights, cdf):
 def _true_value_misses(name, got, values, mass):
     mass = mass.sum(tuple(k for k in range(1, mass.ndim) if values.shape[k] == 1)).reshape(len(mass), -1)
     values, found = np.broadcast_to(values.reshape(len(values), -1), mass.shape), {}
+    if "mean" not in got:  # a factor: the probability of each level is the mean of its indicator
+        assert (np.abs(got - mass) <= LIMITS["mean"] * np.sqrt(mass * (1 - mass).clip(0)) + 1e-9).all(axis=None)
+        return found
     for unit, (row, points, weights) in enumerate(zip(got.to_dict("records"), values, mass, strict=True)):
         want = _figures(points, weights, weights.cumsum() - weights / 2)
         if want["sd"] < 1e-9:

@@ -100,7 +100,6 @@ def test_an_error_that_something_identifies_is_accepted(data, formula, error, op
         ("y ~ C(x)", {"errors": {"x": Classical(TWICE)}}, "factor"),
         ("y ~ x + (1 | site)", {"errors": {"x": Berkson("dose", by="site")}}, "Nothing identifies 'x~berkson_sd'"),
         ("y ~ z", {"errors": {"z": Censored()}}, "Nothing says which values"),
-        ("y ~ g", {"errors": {"g": Missing()}}, "3 levels"),
         ("log(t) ~ z", {"errors": {"t": Classical(sd=0.1)}}, "not on the scale"),
         ("d ~ z", {"family": "binomial", "errors": {"d": Classical(sd=0.1)}}, "only a Gaussian"),
         ("one ~ z", {}, "constant"),

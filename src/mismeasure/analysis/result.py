@@ -11,6 +11,7 @@ import pandas as pd
 from mismeasure.analysis.arguments import generator, whole
 from mismeasure.analysis.assess.checking import bounded_by_defaults, check
 from mismeasure.analysis.assess.loo import Loo, leave_one_out
+from mismeasure.analysis.assess.misclassification import misclassification
 from mismeasure.analysis.export import saving
 from mismeasure.analysis.export.draws import Draws, to_arviz
 from mismeasure.analysis.predict.coefficients import PosteriorCoefficients
@@ -51,17 +52,24 @@ class Fit(RegressionResult, PosteriorResult):
         """The posterior of each row's true value, on the data's index. A row that was dropped holds NaN.
 
         Values are in the units of the data, also under transform="log". Two labels count as 0 and 1, in order.
+        A factor of more levels has a column for the probability of each.
         """
         variables, rows = self.study.variables, self.study.rows
         if name not in variables:
             raise ModelError(f"The fit has no true variable {name!r}. {suggest(name, variables)}")
         variable, interval = variables[name], Interval(level)
         figures = self.posterior.latent(name, "exp" if variable.error.is_log else None, interval)
-        if variable.levels:
+        if variable.levels and not variable.is_factor:
             figures = variable.natural(figures) - variable.natural(np.zeros(1)) * (np.array(COLUMNS) == "sd")
-        table = np.full((rows.source.rows, len(COLUMNS)), np.nan)
+        table = np.full((rows.source.rows, figures.shape[1]), np.nan)
         table[rows.kept] = figures[variable.units.codes]
+        if variable.is_factor:
+            return pd.DataFrame(table, rows.source.labels, list(variable.levels or ()), copy=False)
         return interval.table(table, rows.source.labels)
+
+    def misclassification(self, name: str, level: float = 0.95) -> pd.DataFrame:
+        """The chance of each rating at each true level, in each level of `differential` if there is one."""
+        return misclassification(self.study, self.posterior, name, Interval(level))
 
     def random_effects(self, name: str, level: float = 0.95) -> pd.DataFrame:
         """One row for each level. Names follow those of the sds: "id", "time|id", "x~id" or a key of `effects`."""

@@ -35,6 +35,10 @@ class Latent:
     upper: Array | None = None
     classes: int = 0
 
+    @property
+    def is_factor(self) -> bool:
+        return self.classes > 2
+
 
 @dataclass(frozen=True, eq=False)
 class Function:

@@ -73,16 +73,22 @@ class Posterior:
         return interval.table(table[[coordinates.column(name) for name in names]], pd.Index(names, dtype=object))
 
     def latent(self, name: str, transform: str | None = None, interval: Interval = USUAL) -> Array:
-        """The summary's five columns for each entry of a latent or a field; with "exp", for its exponential."""
+        """The summary's five columns for each entry of a latent or a field; with "exp", for its exponential.
+
+        A latent of more than two classes has a column for the probability of each.
+        """
         names = [v.name for table in self.model.tables for v in table.latents] + [f.name for f in self.model.fields]
         if name not in names:
             raise ModelError(f"The model has no latent {name!r}. {suggest(name, names)}")
         with _working(f"Summarising {name}"):
             curved = is_curved(self.target, name)
-            points = self.approximation.support(256 if self.approximation.is_sample else 48, curved)
+            is_factor = any(v.name == name and v.is_factor for table in self.model.tables for v in table.latents)
+            points = self.approximation.support(256 if self.approximation.is_sample or is_factor else 48, curved)
             if self.approximation.is_sample:  # matching the moments can push a stray point to where nothing is possible
                 points = points[np.isfinite(self.target.evaluate(points, gradient=False)[0])]
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
+            if is_factor:
+                return (moments / moments.sum(0)).T
             table = summarise_moments(centre, moments, transform, interval)
             if curved and has_strong_shape(moments):  # four moments cannot describe a second mode
                 for rows, quantiles in node_quantiles(self.target, name, points, interval.probabilities):

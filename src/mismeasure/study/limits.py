@@ -9,6 +9,7 @@ FACTORS_IN_A_TERM = 8
 COLUMNS = 500
 PARAMETERS = 1_000
 TRUE_VARIABLES = 64
+TRUE_LEVELS = 20  # of a missing or misclassified factor, each of which has a regression of its own
 CORRELATED_EFFECTS = 4
 STRATA = 50  # that have parameters of their own: pieces of a baseline, or coefficients in an exposure model
 BASELINE_PIECES = 100

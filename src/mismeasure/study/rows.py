@@ -10,7 +10,7 @@ from mismeasure.study.covariates.reading import read_samples
 from mismeasure.study.data.frames import Frame, Subset
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.spec.error_models import Missing
-from mismeasure.study.spec.specification import Specification
+from mismeasure.study.spec.specification import Specification, with_factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ def select_rows(specification: Specification, source: Frame) -> tuple[Specificat
     if specification.missing == "model":
         fixed = {*specification.labels, *specification.exposures, *specification.outcomes}
         modelled = {name: Missing() for name in specification.covariates if name in gaps and name not in fixed}
-        specification = replace(specification, errors={**specification.errors, **modelled})
+        specification = with_factors(replace(specification, errors={**specification.errors, **modelled}))
         gaps = {name: empty for name, empty in gaps.items() if name not in modelled}
     if gaps and specification.missing in ("refuse", "model"):
         raise _refusal(gaps, rows.frame, specification.missing)

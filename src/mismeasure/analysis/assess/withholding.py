@@ -9,6 +9,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.model.description import Equation, Latent, Model
 from mismeasure.model.likelihoods import ReplicatesLikelihood
+from mismeasure.model.likelihoods.categorical import InClassLikelihood
 from mismeasure.model.roles import Role
 from mismeasure.study.formula.parser import parse_terms
 from mismeasure.study.outcome import OUTCOME
@@ -42,6 +43,8 @@ def withhold(study: Study, chosen: Array) -> Model:
 
 
 def _unobserved(equation: Equation, chosen: Array) -> Equation:
+    if isinstance(equation.likelihood, InClassLikelihood) and equation.design is not None:
+        return replace(equation, design=equation.design * ~chosen[:, None])  # which counts the ratings
     if isinstance(equation.response, str):
         return equation
     likelihood = equation.likelihood

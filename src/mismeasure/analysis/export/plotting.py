@@ -18,7 +18,7 @@ from mismeasure.options import checked_options
 from mismeasure.presentation.plots.curves import plot_curves, plot_survival
 from mismeasure.presentation.plots.estimates import plot_estimates, plot_marginals
 from mismeasure.presentation.plots.maps import plot_maps
-from mismeasure.presentation.plots.true_values import TruePanel, plot_true_values
+from mismeasure.presentation.plots.true_values import LevelsPanel, TruePanel, plot_true_values
 from mismeasure.results.core import computing
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.study import limits
@@ -103,12 +103,17 @@ def _smoothed(quantiles: Array, scores: Array, width: float) -> tuple[Array, Arr
 
 @checked_options
 def true_values(fit: FitView, names: Any, figure: Figure | None) -> Figure:
-    variables, comparisons = fit.study.variables, []
+    variables, comparisons = fit.study.variables, list[TruePanel | LevelsPanel]()
     for name in _chosen(names, variables, variables, "true variable"):
         variable = variables[name]
         (measured, description), is_log = naive_values(variable), variable.error.is_log
-        truth = pd.DataFrame(fit.posterior.latent(name, "exp" if is_log else None), columns=COLUMNS)
+        figures = fit.posterior.latent(name, "exp" if is_log else None)
         measured = measured[np.unique(variable.units.codes, return_index=True)[1]]
+        if variable.is_factor:
+            recorded = measured[:, None] == variable.natural(np.arange(figures.shape[1]))
+            comparisons.append(LevelsPanel(name, pd.DataFrame(figures, columns=variable.levels), recorded))
+            continue
+        truth = pd.DataFrame(figures, columns=COLUMNS)
         title = f"{name} is {variable.levels[1]}" if variable.levels else name
         comparisons.append(TruePanel(title, truth, measured, description, bool(variable.levels), is_log))
     return plot_true_values(comparisons, figure)

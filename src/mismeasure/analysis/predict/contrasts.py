@@ -12,6 +12,7 @@ from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.results.posterior import Posterior
 from mismeasure.study.data.columns import Cells, Coded, spell
 from mismeasure.study.data.frames import Frame, Subset
+from mismeasure.study.formula.classes import IsLevel
 from mismeasure.study.formula.expressions import Call, Expression, Indicator, degrees, variables
 from mismeasure.study.formula.model_matrix import Column, Design, evaluate_design
 from mismeasure.study.formula.scope import Scope
@@ -112,6 +113,8 @@ class FormulaCovariate:
         """A factor's reference level, or a number's median to three figures of its spread."""
         if self.levels:
             coded = {one.level for one in self._coded}
+            tests = (one.function for one in self._factors if isinstance(one, Call))
+            coded |= {self.levels[test.values.index(test.value)] for test in tests if isinstance(test, IsLevel)}
             return next((level for level in self.levels if level not in coded), self.levels[0])
         median, spread = float(np.median(self.sample)), max(float(self.sample.std()), 1e-300)
         rounded = round(median, 2 - int(np.floor(np.log10(spread)))) + 0.0

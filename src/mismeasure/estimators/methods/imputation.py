@@ -15,6 +15,7 @@ from mismeasure.estimators.variance.pooling import rubin
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.model.roles import Role
 from mismeasure.results.posterior import Posterior, infer
+from mismeasure.study.covariates.factors import as_recorded
 from mismeasure.study.data.tables import all_columns
 from mismeasure.study.study import Study
 
@@ -36,10 +37,7 @@ def impute(study: Study, posterior: Posterior, m: int, seed: int | None) -> list
     table = all_columns(study.rows.source).iloc[study.rows.kept].drop(columns=["<trials>", "<offset>"], errors="ignore")
     completed = []
     for latents in imputations(study, posterior, at_least(m, 1, "m"), seed):
-        columns = {}
-        for name, variable in study.variables.items():
-            levels, values = variable.levels, latents[name]
-            columns[name] = np.array(levels)[values.astype(int)] if levels else variable.natural(values)
+        columns = {name: as_recorded(variable, latents[name]) for name, variable in study.variables.items()}
         completed.append(table.assign(**columns))
     return completed
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ class RC(TwoStage):
             if len(set(true)) > 1:
                 self.refuse(f"{term.coefficient!r} combines true values, whose means do not give its own")
             is_curved = len(true) > 1 or any(not isinstance(factor, str) for factor in term.factors)
-            if is_curved and not _is_normal(study):
+            if is_curved and not study.variables[true[0]].is_factor and not _is_normal(study):
                 self.refuse(f"{term.coefficient!r} is not linear, and {true[0]!r} is not normal given its measurements")
         if self.use == "first" and any(v.error.readings is not None for v in study.variables.values()):
             self.refuse("readings in long form have no main one", "RC(use='all')")
@@ -113,18 +114,29 @@ class _Calibration:
         point = coordinates.internal(np.array([[values[name] for name in coordinates.names]]))
         if refine:
             self.target.refine(point, np.zeros((coordinates.size, 0)))
-        moments = {}
-        for name in self.true:
-            centre, (first, second, *_) = latent_moments(self.target, name, point, np.ones(1))
-            codes = self.study.variables[name].units.codes
-            moments[name] = (centre + first)[codes], np.sqrt(np.maximum(second - first**2, 0))[codes]
-        outcome = parts.substituted(self.study.outcome, self.true, partial(_mean_product, moments))
+        laws = {
+            name: _Law(self.study.variables[name], *latent_moments(self.target, name, point, np.ones(1)))
+            for name in self.true
+        }
+        outcome = parts.substituted(self.study.outcome, self.true, partial(_mean_product, laws))
         return parts.restricted(self.study.model, self.equations | {OUTCOME: outcome})
 
 
-def _mean_product(moments: Mapping[str, tuple[Array, Array]], factors: list[parts.LatentFactor]) -> Array:
+class _Law(NamedTuple):
+    """What `latent_moments` gives of a variable."""
+
+    variable: Variable
+    centre: Array
+    moments: Array
+
+
+def _mean_product(laws: Mapping[str, _Law], factors: list[parts.LatentFactor]) -> Array:
     name = parts.variables_in(factors)[0]
-    mean, sd = moments[name]
+    variable, centre, moments = laws[name]
+    moments = moments[:, variable.units.codes]
+    if variable.is_factor:
+        return (moments * parts.product_at({name: np.indices(moments.shape, dtype=float)[0]}, factors)).sum(0)
+    mean, sd = centre[variable.units.codes] + moments[0], np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
     if factors == [name]:
         return mean
     nodes, weights = np.polynomial.hermite_e.hermegauss(NODES)

@@ -62,7 +62,7 @@ class SIMEX(TwoStage):
         for name, variable in study.variables.items():
             error, observed = variable.error, variable.observed
             if variable.levels and error.measured:
-                self.refuse(f"{name!r} is binary, so normal error cannot be added to it")
+                self.refuse(f"{name!r} is binary or a factor, so normal error cannot be added to it")
             if observed.has_limits:
                 self.refuse(f"a value of {name!r} above or below its limit has no reading to add error to")
             if not (error.measured or error.law.assigned or error.reads_own_column):

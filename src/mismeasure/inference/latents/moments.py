@@ -12,13 +12,16 @@ from mismeasure.inference.units.request import Request, Resolution
 
 
 def latent_moments(target: LogPosterior, name: str, points: Array, weights: Array) -> tuple[Array, Array]:
-    """A centre for each entry of a latent or a field, and four moments about it, averaged over weighted points."""
+    """A centre for each entry of a latent or a field, and four moments about it, averaged over weighted points.
+
+    In place of moments, a latent of more than two classes has the probability of each.
+    """
     scalars = target.scalars(points)
     with np.errstate(all="ignore"):
         for table in target.model.tables:
             for latent in table.latents:
                 if latent.name == name:
-                    moments = np.zeros((4, table.rows))
+                    moments = np.zeros((latent.classes if latent.is_factor else 4, table.rows))
                     _add_unit_moments(target, name, table.name, points, scalars, weights, moments)
                     return latent.guess, moments
         return _field_moments(target, name, points, scalars, weights)

@@ -80,13 +80,13 @@ def add_moments(
     table: str,
     into: Array,
 ) -> None:
-    """Add the weighted moments of one latent of `table` to `into`, of shape (4, rows)."""
+    """Add the weighted moments of one latent of `table` to `into`, of shape (moment, rows)."""
     (name,) = request.moments
     having = [chunk for chunk in chunks if any(table in part.pattern.rows.origin for part in chunk.parts)]
     for batch, _, _, outcomes in run(having, scalars, sites, request):
         own = weights[..., batch]
         for outcome in (outcome for outcome in outcomes if table in outcome.pattern.rows.origin):
             size = outcome.pattern.size
-            for k in range(4):
+            for k in range(len(into)):
                 moment = np.broadcast_to(outcome.means["moment", name, k], (*own.shape, size))
                 into[k, outcome.pattern.rows.origin[table]] += own.ravel() @ moment.reshape(-1, size)

@@ -19,6 +19,7 @@ from mismeasure.inference.units.bound_model import BoundEquation, BoundTerm, Pre
 from mismeasure.inference.units.genz import Bounds
 from mismeasure.inference.units.joint_normal import Quadratic
 from mismeasure.inference.units.propagation import propagate
+from mismeasure.model.likelihoods.categorical import MultinomialLikelihood
 from mismeasure.model.priors import LOG_TWO_PI
 
 Means: TypeAlias = dict[tuple[Any, ...], Numeric]
@@ -62,6 +63,17 @@ class _Linear:
         return total([self.known, self.along(z)])
 
 
+def _complete_multinomials(lines: Sequence[_Linear]) -> None:
+    """The equations of one factor's classes share a denominator."""
+    rivals = defaultdict(list)
+    for line in lines:
+        if isinstance(line.equation.likelihood, MultinomialLikelihood):
+            rivals[line.equation.response].append(line)
+    for group in rivals.values():
+        for line, shared in zip(group, MultinomialLikelihood.complete([line.known for line in group])):
+            line.state = {**line.state, **shared}
+
+
 class PreparedRows(NamedTuple):
     """Some equations at a batch of parameter values, and those that were gathered into one normal."""
 
@@ -91,6 +103,7 @@ class GaussianConditional:
     ) -> None:
         self.values, self.hidden, self.joint = values, hidden, rows.joint
         self.lines = [_Linear(*pair, values, hidden, guesses or {}) for pair in rows.equations]
+        _complete_multinomials(self.lines)
         self._features = self.joint.features if self.joint else ()
         self._positions = [hidden.get(feature.variable or "") for feature in self._features]
         self._given_moves = [

@@ -186,12 +186,12 @@ class RowPattern:
             means |= conditional.information(request.newton)
         for latent in self.rows.latents if request.moments else ():
             if (name := latent.name) in request.moments:
-                in_slots = name in self.slots.names
-                moments = (
-                    self.slots.moments(name, conditional.moments)
-                    if in_slots
-                    else conditional.moments(name, latent.guess)
-                )
+                if latent.is_factor:
+                    moments = [1.0 * (values[name] == k) for k in range(latent.classes)]
+                elif name in self.slots.names:
+                    moments = self.slots.moments(name, conditional.moments)
+                else:
+                    moments = conditional.moments(name, latent.guess)
                 means |= {("moment", name, k): moment for k, moment in enumerate(moments)}
         if request.rng is not None:
             drawn = {**values, **conditional.draw(shape, request.rng)}

@@ -25,15 +25,40 @@ class TruePanel(NamedTuple):
     is_log: bool
 
 
-def plot_true_values(comparisons: Sequence[TruePanel], figure: Figure | None) -> Figure:
+class LevelsPanel(NamedTuple):
+    """A factor's probabilities, a column for each level, and whether each unit was recorded at each level."""
+
+    name: str
+    truth: pd.DataFrame
+    recorded: Array
+
+
+def plot_true_values(comparisons: Sequence[TruePanel | LevelsPanel], figure: Figure | None) -> Figure:
     figure, axes = canvas.panels(len(comparisons), figure, size=(5.5, 3.8) if len(comparisons) == 1 else (4.0, 3.4))
     for one, comparison in zip(axes, comparisons):
+        if isinstance(comparison, LevelsPanel):
+            _shares(one, comparison)
+            continue
         is_unknown = comparison.truth["sd"].to_numpy() > 0
         if comparison.is_binary or (is_unknown.any() and np.isnan(comparison.measured[is_unknown]).all()):
             _histograms(one, comparison, is_unknown)
         else:
             _against_measured(one, comparison)
     return figure
+
+
+def _shares(axes: Axes, panel: LevelsPanel) -> None:
+    """Each level's share as recorded, beside its true share in all units and in the ones with no record."""
+    has_record, positions = panel.recorded.any(1), np.arange(panel.truth.shape[1])
+    groups = {"as recorded": panel.recorded[has_record], "true, in all": panel.truth.to_numpy()}
+    groups |= {"true, where not measured": panel.truth.to_numpy()[~has_record]}
+    for k, ((name, rows), colour) in enumerate(zip(groups.items(), (canvas.CONTRAST, canvas.MAIN, canvas.COLOURS[2]))):
+        if len(rows):
+            axes.bar(positions + 0.27 * (k - 1), rows.mean(0), 0.27, color=colour, label=name)
+    axes.set_xticks(positions, [canvas.label(str(level), 12) for level in panel.truth.columns])
+    axes.set(xlabel=canvas.label(panel.name, 40), ylabel="share")
+    axes.margins(y=0.3)
+    axes.legend(frameon=False, fontsize="small")
 
 
 def _against_measured(axes: Axes, comparison: TruePanel) -> None:

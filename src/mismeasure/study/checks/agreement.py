@@ -36,6 +36,8 @@ class Series(NamedTuple):
 
 
 def check_agreement(identification: Identification, variable: Variable, allowed: Collection[float]) -> None:
+    if variable.is_factor:
+        return
     direct = []
     for sample in variable.samples:
         for level in range(len(variable.suffixes)):

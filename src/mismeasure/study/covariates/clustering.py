@@ -7,6 +7,7 @@ overall, so an exposure model that ignored the groups would correct too little.
 import numpy as np
 from scipy.special import fdtrc
 
+from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.study.covariates.measurements.exact import OwnColumn
 from mismeasure.study.covariates.variable import Variable
@@ -18,7 +19,8 @@ LEAST_COPIED = 5  # fewer groups than this may repeat an uncommon value by chanc
 
 
 def is_clustered(variable: Variable, columns: tuple[str, ...]) -> bool:
-    """By a one-way analysis of variance. Measurements that are only copied down each group's rows are refused."""
+    """By a one-way analysis of variance, for a factor of each level's indicator. Measurements that are only copied down
+    each group's rows are refused."""
     frame, measured = variable.units.frame, variable.observed.is_informed
     if isinstance(frame, Collapsed) and not all(map(frame.is_constant, columns)):
         return False
@@ -29,12 +31,18 @@ def is_clustered(variable: Variable, columns: tuple[str, ...]) -> bool:
         return False
     if (values == values[first][group]).all():
         copied = values[first][sizes > 1]
-        if np.count_nonzero(copied != np.median(copied)) >= LEAST_COPIED and np.isnan(variable.observed.exact).any():
+        usual = np.bincount(copied.astype(np.intp)).argmax() if variable.is_factor else np.median(copied)
+        if np.count_nonzero(copied != usual) >= LEAST_COPIED and np.isnan(variable.observed.exact).any():
             raise _copied(variable, ":".join(columns))
         return False
+    series = [1.0 * (values == level) for level in np.unique(values)] if variable.is_factor else [values]
+    return min(_chance_of_spread(one, group, sizes) for one in series) < CLUSTERED / len(series)
+
+
+def _chance_of_spread(values: Array, group: Array, sizes: Array) -> float:
     within = np.sum((values - (np.bincount(group, values) / sizes)[group]) ** 2)
     between, degrees = len(values) * values.var() - within, (len(sizes) - 1, len(values) - len(sizes))
-    return bool(fdtrc(*degrees, between / degrees[0] / (within / degrees[1])) < CLUSTERED)
+    return float(fdtrc(*degrees, between / degrees[0] / (within / degrees[1]))) if within else 0.0
 
 
 def _copied(variable: Variable, label: str) -> ModelError:

@@ -26,7 +26,7 @@ def exposure_terms(specification: Specification, variables: Mapping[str, Variabl
 
 
 def _order(specification: Specification, variables: Mapping[str, Variable]) -> list[str]:
-    """Binary variables first, then formula order. Before those come the ones that cannot be conditioned on others:
+    """Those with levels first, then formula order. Before those come the ones that cannot be conditioned on others:
     a Berkson value, and one that rows share. What a variable is explicitly `given` always comes before it."""
     ordered: list[str] = []
 
@@ -78,6 +78,8 @@ def _has_many_levels(frame: Frame, stratum: str) -> bool:
 
 def _conditioning_term(variable: Variable) -> Product:
     """A Berkson error is independent of the other covariates, so those depend on the assigned value alone."""
+    if variable.is_factor and variable.levels and not isinstance(variable.levels[0], str):
+        return (TermFactor(f"C({variable.name})", Special("C", (variable.name,))),)
     if (column := variable.error.law.assigned) is None:
         return on_own_scale(variable)
     return (TermFactor(f"log({column})" if variable.error.is_log else column, assigned_name(variable.name)),)

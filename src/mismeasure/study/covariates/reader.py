@@ -14,7 +14,7 @@ from mismeasure.study.data.frames import Frame
 class Coding:
     """How the cells become numbers, as the fit's data settled it.
 
-    `levels` are those of a binary variable, and `strata` those of the column `differential`. `is_exact` says, for each
+    `levels` are the true variable's, if any, and `strata` those of the column `differential`. `is_exact` says, for each
     of those strata, whether the error's sd is fixed at zero. `limit_sd` stands in for the known sd that a reading
     below its limit lacks.
     """
@@ -57,7 +57,8 @@ class Reader:
         if levels == (0, 1):
             return frame.binary(name)
         codes = recode(frame.categories(name), levels)
-        frame.refuse((codes < 0) & ~frame.empty(name), f"Column {name!r} has a third value", f"It has {levels}.")
+        problem = f"Column {name!r} has {'a third value' if len(levels) == 2 else 'an unknown level'}"
+        frame.refuse((codes < 0) & ~frame.empty(name), problem, f"It has {levels}.")
         return np.where(codes < 0, np.nan, codes)
 
     def stratum(self, frame: Frame, needed: Array) -> Array:

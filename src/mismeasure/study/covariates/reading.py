@@ -8,6 +8,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.study import limits
 from mismeasure.study.covariates.error_model import ErrorModel
+from mismeasure.study.covariates.factors import check_factor, learn_starting_levels, with_levels
 from mismeasure.study.covariates.observations import Levels, Observations
 from mismeasure.study.covariates.reader import Coding, Reader
 from mismeasure.study.covariates.starting_values import StartingValues, learn_starting_values
@@ -21,6 +22,7 @@ from mismeasure.study.predictor.units import Units
 def read_variable(builder: Builder, name: str, error: ErrorModel, source: Frame) -> Variable:
     """`source` is the data before any row was dropped."""
     coding, samples = read_samples(builder, name, error, source)
+    error = with_levels(error, coding.levels)
     starting = builder.learn(("starting values", name), lambda: _starting_values(builder, name, error, coding, samples))
     variable = Variable(name, error, coding.levels, _suffixes(error, coding.strata), samples, starting)
     for sample in samples:
@@ -76,6 +78,7 @@ def _coding(builder: Builder, name: str, error: ErrorModel, frames: list[Frame])
     coding = Coding(error.is_log, None, error.differential, strata, is_exact)
     for part in error.parts:
         coding = part.settle(name, coding, main)
+    check_factor(name, error, coding.levels)
     return coding
 
 
@@ -108,6 +111,8 @@ def _starting_values(
         raise DataError(f"{name!r} has no measurement in any row. Remove it from the formula.")
     for part in error.parts:
         part.check_observed(name, main)
+    if coding.levels and len(coding.levels) != 2:
+        return learn_starting_levels(name, coding.levels, main)
     lines = {key: line for part in error.parts for key, line in part.lines(builder, name).items()}
     starting = learn_starting_values([sample.observed for sample in samples], coding.levels is not None, lines)
     if not starting.scale > 0:

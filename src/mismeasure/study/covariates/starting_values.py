@@ -21,6 +21,7 @@ class StartingValues:
     depths: tuple[float, float]
     lines: dict[str | None, tuple[float, float]]
     is_binary: bool
+    shares: tuple[float, ...] = ()  # of a factor's levels
 
     def rough(self, observed: Observations) -> Array:
         """NaN for a unit with no measurement."""

@@ -12,6 +12,7 @@ from mismeasure.exceptions import ModelError
 from mismeasure.study.covariates.observations import Levels, Observations
 from mismeasure.study.covariates.starting_values import StartingValues
 from mismeasure.study.data.frames import Frame
+from mismeasure.study.formula.classes import ByClass, level_values
 from mismeasure.study.formula.expressions import Call, Expression
 from mismeasure.study.predictor.builder import TableBuilder
 from mismeasure.study.predictor.units import Units
@@ -32,7 +33,7 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """`levels` are the two values or labels of a binary variable, whose latent is 1 for the second.
+    """`levels` are the values or labels of a binary variable or a factor, whose latent is the position of its level.
 
     `suffixes` has one for each level of `differential`, to go on the names of the error's parameters.
     """
@@ -57,18 +58,34 @@ class Variable:
         return {sample.latent: self.starting.guess(sample.observed) for sample in self.samples}
 
     @property
+    def is_factor(self) -> bool:
+        """Whether it has more than two levels."""
+        return len(self.levels or ()) > 2
+
+    @cached_property
+    def _codes(self) -> ByClass:
+        """The number that the formula sees for each level of a factor, and then their mean, which is none of them."""
+        values = level_values(self.levels or ())
+        mean = float(np.dot(values, self.starting.shares))
+        return ByClass((*values, np.nextafter(mean, np.inf) if mean in values else mean))
+
+    @property
     def _ends(self) -> tuple[float, float]:
         if self.levels is None or isinstance(self.levels[0], str):
             return 0.0, 1.0
         return float(self.levels[0]), float(self.levels[1])
 
     def natural(self, latent: Array) -> Array:
-        """Values of the latent, on the scale that the formula sees. Labels count as 0 and 1."""
+        """Values of the latent, on the scale that the formula sees. Labels count from 0."""
+        if self.is_factor:
+            return np.where(np.isnan(latent), np.nan, self._codes(np.nan_to_num(latent)))
         low, high = self._ends
         return np.exp(latent) if self.error.is_log else low + (high - low) * latent
 
     def expression(self, latent: str) -> Expression:
         """`natural`, as an expression."""
+        if self.is_factor:
+            return Call(self._codes, (latent,))
         low, high = self._ends
         if self.error.is_log:
             return Call(np.exp, (latent,))
@@ -98,7 +115,9 @@ class Variable:
         table.scope.values[self.name] = self.natural(self.guesses[sample.latent])[index]
         table.scope.informed[self.name] = sample.observed.is_informed[index]
         if self.levels:
-            table.scope.binary[self.name] = self.levels
+            table.scope.levels[self.name] = self.levels
+        if self.is_factor:
+            table.scope.shares[self.name] = self.starting.shares
 
 
 def assigned_name(name: str) -> str:

@@ -13,6 +13,7 @@ from mismeasure.exceptions import DataError, MismeasureError, ModelError, sugges
 from mismeasure.study import limits
 from mismeasure.study.data.columns import spell
 from mismeasure.study.data.frames import refuse_huge
+from mismeasure.study.formula.classes import IsLevel, level_values
 from mismeasure.study.formula.expressions import Call, Expression, Indicator, Special, call, degrees, variables
 from mismeasure.study.formula.parser import Product, TermFactor
 from mismeasure.study.formula.scope import Scope
@@ -98,9 +99,11 @@ def _code(factor: TermFactor, scope: Scope) -> Coding:
     if not isinstance(expression, Special) or expression.name not in ("C", *BASES):
         frozen = freeze(expression, scope)
         return Coding({name: frozen}, degrees(frozen) or {name: 1})
-    source = freeze(expression.arguments[0], scope)
+    source = expression.arguments[0]
     if expression.name == "C":
+        source = source if isinstance(source, str) else freeze(source, scope)
         return _apply(name, _categorical, expression, name, source, scope)
+    source = freeze(source, scope)
     basis = _apply(name, BASES[expression.name], expression, _sample(source, scope))
     full: dict[str, Expression] = {f"{name}[{k}]": Call(curve, (source,)) for k, curve in basis.functions.items()}
     return Coding(full, {name: 1}, dict(list(full.items())[1:]) if basis.spans_intercept else None)
@@ -117,26 +120,32 @@ def _apply(name: str, function: Any, special: Special, *leading: Any) -> Any:
 
 def _has_labels(name: str, scope: Scope) -> bool:
     if name in scope.values:
-        return isinstance(scope.binary.get(name, (0,))[0], str)
+        return isinstance(scope.levels.get(name, (0,))[0], str)
     return scope.frame.is_factor(name)
 
 
 def _levels(source: Expression, scope: Scope) -> tuple[Any, ...]:
-    if isinstance(source, str) and source in scope.binary:
-        return scope.binary[source]
+    if isinstance(source, str) and source in scope.levels:
+        return scope.levels[source]
     for name in variables(source):
         if name in scope.informed:
             raise ModelError(
                 f"The true value {name!r} cannot be made into a factor. Use it as a number or a spline; or, if it "
-                "codes categories and only has empty cells, drop those rows with missing='drop'."
+                f"codes categories, describe it as Missing or Misclassified and write C({name})."
             )
     return scope.categories(source).levels
 
 
 def _indicator(source: Expression, level: Any, levels: tuple[Any, ...], scope: Scope) -> Expression:
-    if isinstance(source, str) and source in scope.binary:
-        low, high = (0.0, 1.0) if _has_labels(source, scope) else map(float, scope.binary[source])
-        other, own = (low, high) if _find(level, scope.binary[source], source) else (high, low)
+    if isinstance(source, str) and source in scope.shares:
+        found = scope.levels[source]
+        for lacking in (one for one in found if spell(one) not in map(spell, levels)):
+            raise DataError(f"{source!r} has the level {lacking!r}, which is not among the `levels` of its term.")
+        position, values = _find(level, found, source), level_values(found)
+        return Call(IsLevel(values[position], values, scope.shares[source][position]), (source,))
+    if isinstance(source, str) and source in scope.levels:
+        low, high = (0.0, 1.0) if _has_labels(source, scope) else map(float, scope.levels[source])
+        other, own = (low, high) if _find(level, scope.levels[source], source) else (high, low)
         return Call(np.divide, (Call(np.subtract, (source, other)), own - other))
     return Indicator(source, level, levels)
 
@@ -162,6 +171,9 @@ def _categorical(name: str, source: Expression, scope: Scope, contrasts: Any = N
 
 def freeze(expression: Expression, scope: Scope) -> Expression:
     """The expression with every `center` and `scale` replaced by arithmetic, and every label checked."""
+    if isinstance(expression, str) and expression in scope.shares and _has_labels(expression, scope):
+        example = f"I({expression} == {scope.levels[expression][0]!r})"
+        raise ModelError(f"{expression!r} has labels, so it cannot be used as a number. Test for one, as in {example}.")
     if isinstance(expression, Call):
         return Call(expression.function, tuple(freeze(argument, scope) for argument in expression.arguments))
     if isinstance(expression, Indicator):

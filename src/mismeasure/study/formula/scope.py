@@ -12,12 +12,16 @@ from mismeasure.study.formula.expressions import Call, Expression, Indicator
 
 
 class Scope:
-    """A frame, with `values` standing in for the true variables. `binary` gives the two labels of each binary one."""
+    """A frame, with `values` standing in for the true variables.
+
+    `levels` are those of each true variable that is binary or a factor, and `shares` a factor's rough prevalences.
+    """
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.values: dict[str, Array] = {}
-        self.binary: dict[str, tuple[Any, ...]] = {}
+        self.levels: dict[str, tuple[Any, ...]] = {}
+        self.shares: dict[str, tuple[float, ...]] = {}
         self.informed: dict[str, Array] = {}  # the rows in which a true value's stand-in rests on a measurement
         self._evaluated: dict[Expression, Numeric] = {}
         self._codes: dict[tuple[Expression, tuple[Any, ...]], Array] = {}

@@ -23,6 +23,7 @@ from mismeasure.study.formula.scope import Scope
 from mismeasure.study.predictor.units import ROWS, Units, combine, levels_of
 
 Learnt = TypeVar("Learnt")
+Names = TypeVar("Names", str, tuple[str, ...])
 
 
 class TableBuilder:
@@ -148,7 +149,7 @@ class Builder:
     def is_zero(self, name: str) -> bool:
         return self.parameters[name].prior == 0
 
-    def derive(self, name: str, inputs: tuple[str, ...], function: Callable[..., Any]) -> str:
+    def derive(self, name: Names, inputs: tuple[str, ...], function: Callable[..., Any]) -> Names:
         self.derived.append(Derived(name, inputs, function))
         return name
 

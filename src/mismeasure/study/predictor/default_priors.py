@@ -2,7 +2,8 @@
 
 Each column is split into its regression on the columns of lower order (x:z on 1, x and z) and a residual. The
 predictor is then a sum of residual columns, which a shift of any variable leaves alone and a change of units only
-rescales. The priors are independent normals on the coefficients of those residual columns.
+rescales. The priors are independent normals on the coefficients of those residual columns. The columns of a true
+factor are also made orthogonal to each other, so that their joint prior is the same whichever level is the reference.
 """
 
 from collections.abc import Mapping
@@ -15,7 +16,9 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
 from mismeasure.model.default_priors import explained_columns, level_prior, slope_prior, square_triangle
 from mismeasure.model.parameters import Parameter
-from mismeasure.study.formula.model_matrix import Design
+from mismeasure.study.formula.classes import IsLevel
+from mismeasure.study.formula.expressions import Call
+from mismeasure.study.formula.model_matrix import Column, Design
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,15 @@ def residualise(design: Design, matrix: Array) -> Residuals:
             weights = _regress(residuals[:, below], triangle[:, own])
             loadings[np.ix_(below, own)] = weights
             residuals[:, own] -= residuals[:, below] @ weights
+        for count in range(1, len(own)) if order and all(_has_true_level(design[k]) for k in own) else ():
+            before, last = own[:count], own[count]
+            loadings[before, last] = _regress(residuals[:, before], residuals[:, [last]])[:, 0]
+            residuals[:, last] -= residuals[:, before] @ loadings[before, last]
     return Residuals(design, triangle, np.sqrt((residuals**2).sum(0)), loadings)
+
+
+def _has_true_level(column: Column) -> bool:
+    return any(isinstance(factor, Call) and isinstance(factor.function, IsLevel) for factor in column.factors)
 
 
 def _regress(columns: Array, targets: Array) -> Array:

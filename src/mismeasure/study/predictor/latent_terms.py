@@ -9,6 +9,7 @@ import numpy as np
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import ModelError
 from mismeasure.model.description import Function, Scalar, Term
+from mismeasure.study.formula.classes import UNMEASURED, ByClass
 from mismeasure.study.formula.expressions import Call, Expression, Predicate, variables
 from mismeasure.study.formula.model_matrix import Column
 from mismeasure.study.formula.splines import Curve
@@ -62,8 +63,8 @@ class _Lowering:
     def _latents_in(self, expression: Expression) -> list[str]:
         return [name for name in variables(expression) if name in self.latents]
 
-    def _is_binary(self, latent: str) -> bool:
-        return self.latents[latent] in self.table.scope.binary
+    def _is_discrete(self, latent: str) -> bool:
+        return self.latents[latent] in self.table.scope.levels
 
     def factor(self, expression: Expression) -> Sum:
         if (affine := self._affine(expression)) is not None:
@@ -71,7 +72,12 @@ class _Lowering:
         names, columns = tuple(self._latents_in(expression)), list[Array]()
         compiled = CompiledExpression(self._slots(expression, names, columns))
         function = Function(names, compiled, tuple(columns), compiled.basis())
-        if len(names) == 1 and self._is_binary(names[0]):
+        if len(names) == 1 and (shares := self.table.scope.shares.get(self.latents[names[0]])):
+            table = function.evaluate(np.array([*range(len(shares)), UNMEASURED])[:, None], *columns)
+            if not np.isfinite(table[:-1]).all():
+                raise ModelError(f"{self.label} is not finite at every level of {self.latents[names[0]]!r}.")
+            return {function if columns else Function(names, ByClass(tuple(table.ravel().tolist()))): 1.0}
+        if len(names) == 1 and self._is_discrete(names[0]):
             zero, one = (function.evaluate(np.float64(value), *columns) for value in (0, 1))
             if not np.isfinite(one - zero).all():
                 raise ModelError(f"{self.label} is not finite at both values of the binary {names[0]!r}.")
@@ -113,12 +119,12 @@ class _Lowering:
 
     def _check(self, expression: Expression) -> None:
         """A continuous true value ranges over the whole line, where the factor must be defined and unbroken."""
-        names = [self.latents[name] for name in self._latents_in(expression) if not self._is_binary(name)]
+        names = [self.latents[name] for name in self._latents_in(expression) if not self._is_discrete(name)]
         if not names or not isinstance(expression, Call):
             return
         function, (first, *others) = expression
         if isinstance(function, Predicate):
-            remedy = "Use a spline, or a hinge such as maximum(x - 140, 0)."
+            remedy = "Use a spline, or a hinge such as maximum(x - 140, 0). If it codes categories, write C(x) too."
             raise ModelError(f"{self.label} jumps as the true value {names[0]!r} changes. {remedy}")
         is_root = function is np.power and not (isinstance(others[0], float) and others[0].is_integer())
         if (is_root or function in (*LOGS, np.log1p, np.sqrt)) and not self._is_nonnegative(first):
@@ -133,7 +139,7 @@ class _Lowering:
         if not self._latents_in(expression):
             return not np.any(self.table.scope.evaluate(expression) < 0)
         if not isinstance(expression, Call):
-            return isinstance(expression, str) and self._is_binary(expression)
+            return isinstance(expression, str) and self._is_discrete(expression)
         function, arguments = expression
         signs, last = [self._is_nonnegative(argument) for argument in arguments], arguments[-1]
         if function is np.power:

@@ -12,6 +12,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
 from mismeasure.model.description import Equation, Term
 from mismeasure.model.likelihoods import Likelihood
+from mismeasure.model.parameters import Parameter
 from mismeasure.study import limits
 from mismeasure.study.data.frames import refuse_huge
 from mismeasure.study.formula.expressions import variables
@@ -115,6 +116,13 @@ class Regression:
             builder.parameter(names[position], partial(residuals.default, position, names, kind, scale), kind)
         if levels and strata is None:
             self._means = residuals.loadings[: len(levels), len(levels) :].T @ np.array(list(levels.values()))
+
+    def defaults(self, scale: Scale, seen: Array, where: str, remedy: str) -> list[Parameter]:
+        """The coefficients with their default priors, for a caller that changes those before it declares them."""
+        learn = partial(self._residuals, self.matrix, seen, {}, where, remedy)
+        residuals = self.builder.learn(("residuals", self.naming), learn)
+        kinds = ("real" if is_true else "coefficient" for is_true in self.is_true)
+        return [residuals.default(position, self.names, kind, scale) for position, kind in enumerate(kinds)]
 
     def _residuals(self, matrix: Array, seen: Array, levels: Mapping[str, Array], where: str, remedy: str) -> Residuals:
         names = [*levels, *self.names]

@@ -16,6 +16,7 @@ from mismeasure.study.covariates.measurements.binary_tests import BinaryTests
 from mismeasure.study.covariates.measurements.censored import CensoredColumn
 from mismeasure.study.covariates.measurements.exact import OwnColumn, Validation
 from mismeasure.study.covariates.measurements.indirect import Instrumental, Surrogate
+from mismeasure.study.covariates.measurements.ratings import Ratings
 from mismeasure.study.covariates.measurements.replicates import Replicates
 from mismeasure.study.covariates.part import Part, Setting
 from mismeasure.study.spec.error_options import Columns, Indirect, checked_error_options
@@ -160,10 +161,14 @@ def Missing(
     surrogates: Indirect = None,
     by: str | None = None,
     transform: str | None = None,
+    categorical: bool = False,
 ) -> ErrorModel:
-    """The variable's own column, numeric or binary, is exact where it is not empty, and missing at random."""
+    """The variable's own column, a number or a factor, is exact where it is not empty, and missing at random.
+
+    Numbers are the codes of a factor if it is `categorical`, or if a formula has it as C(x).
+    """
     options = checked_error_options("Missing", locals())
-    return _compose(Missing, options, _part(RegressionLaw, options), OwnColumn())
+    return _compose(Missing, options, _part(RegressionLaw, options), _part(OwnColumn, options))
 
 
 @checked_options
@@ -173,15 +178,27 @@ def Misclassified(
     validation: str | None = None,
     sensitivity: Setting = None,
     specificity: Setting = None,
+    matrix: Any = None,
+    counts: Any = None,
+    categorical: bool = False,
     given: str | Sequence[str] | None = None,
     differential: str | None = None,
     readings: Any = None,
     by: str | None = None,
     external: Any = None,
 ) -> ErrorModel:
-    """A binary x whose readings have P(w = 1 | x = 1) = sensitivity and P(w = 0 | x = 0) = specificity."""
+    """A binary x whose readings have P(w = 1 | x = 1) = sensitivity and P(w = 0 | x = 0) = specificity, or a factor.
+
+    For any number of levels, `matrix[true][rated]` is the known chance of each rating, or `counts[true][rated]` are
+    those of an earlier validation study, which give the matrix a prior. Each is a dict of dicts, or a DataFrame with a
+    row for each true level. Numbers are the codes of a factor if it is `categorical`, or if a formula has it as C(x).
+    """
     options = checked_error_options("Misclassified", locals())
-    return _compose(Misclassified, options, _part(RegressionLaw, options), _part(BinaryTests, options))
+    is_crossed = [matrix is not None, counts is not None]
+    if sum(is_crossed) + (sensitivity is not None or specificity is not None) > 1:
+        raise ModelError("Misclassified: give one of `matrix`, `counts`, or `sensitivity` and `specificity`.")
+    readings = _part(Ratings if any(is_crossed) else BinaryTests, options)
+    return _compose(Misclassified, options, _part(RegressionLaw, options), readings)
 
 
 @checked_options

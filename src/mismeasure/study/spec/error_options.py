@@ -11,9 +11,11 @@ import pandas as pd
 from mismeasure.exceptions import ModelError
 from mismeasure.model.components import Matern
 from mismeasure.model.priors import Prior
+from mismeasure.study.data.columns import spell
 
 Columns: TypeAlias = str | Iterable[str] | None
 Indirect: TypeAlias = Columns | Mapping[str, str | None]
+ROUNDING = 0.021  # by which a row of published chances, each given to two decimals, may miss a sum of one
 
 
 def _is(value: object, *types: type) -> bool:
@@ -51,9 +53,31 @@ def _terms(value: Any, option: str) -> Any:
     return value.strip().removeprefix("~").strip() if isinstance(value, str) else value
 
 
+def _crossed(value: Any, option: str) -> dict[str, dict[str, float]] | None:
+    """Entries by true level and then by rating. Those of a matrix are each row's chances."""
+    if value is None:
+        return None
+    rows = {true: row.to_dict() for true, row in value.iterrows()} if isinstance(value, pd.DataFrame) else value
+    if not (isinstance(rows, Mapping) and rows and all(isinstance(row, Mapping) for row in rows.values())):
+        raise ModelError(
+            f"`{option}` names its levels, as {{'low': {{'low': 0.9, 'high': 0.1}}, 'high': ...}} or a DataFrame with "
+            f"a row for each true level; not as {type(value).__name__}."
+        )
+    for true, row in rows.items():
+        if not all(_within(entry, 0) for entry in row.values()):
+            raise ModelError(f"The row {true!r} of `{option}` must hold numbers that are zero or more, not {row!r}.")
+        if option == "matrix" and abs(sum(row.values()) - 1) > ROUNDING:
+            raise ModelError(
+                f"The row {true!r} of `matrix` sums to {sum(row.values()):g}, not 1. A row holds the chances of each "
+                "rating at one true level; for the table of a validation study, give `counts`."
+            )
+    return {spell(true): {spell(rated): float(entry) for rated, entry in row.items()} for true, row in rows.items()}
+
+
 FORMS: dict[str, Callable[[Any, str], Any]] = {
     **dict.fromkeys(("measured", "flag", "method", "reader"), _columns),
     **dict.fromkeys(("surrogates", "instruments"), _indirect),
+    **dict.fromkeys(("matrix", "counts"), _crossed),
     "given": _terms,
 }
 RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
@@ -68,7 +92,7 @@ RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     (("sensitivity", "specificity"), lambda v: _is(v, Prior) or _within(v, 0, 1), "a probability or a prior"),
     (("berkson_ratio",), lambda value: _is(value) or _within(value, 0), "zero or more"),
     (("field",), lambda value: _is(value, Matern), 'a Matern field, as in Matern(["x", "y"])'),
-    (("shift",), lambda value: isinstance(value, bool), "True or False"),
+    (("shift", "categorical"), lambda value: isinstance(value, bool), "True or False"),
     (("transform",), lambda value: _is(value, str) and value in (None, "log"), "'log' or None"),
 ]
 

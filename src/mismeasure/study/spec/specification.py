@@ -50,6 +50,12 @@ class Specification:
         return list(dict.fromkeys(name for terms in self.right_sides for name in terms.covariates))
 
     @property
+    def factors(self) -> set[Expression]:
+        """The variables that some equation has as C(x)."""
+        parts = (factor.expression for terms in self.right_sides for term in terms.fixed for factor in term)
+        return {part.arguments[0] for part in parts if isinstance(part, Special) and part.name == "C"}
+
+    @property
     def labels(self) -> list[str]:
         """The columns that must be exact, because they group the rows or set a true value's law."""
         names = [name for terms in self.right_sides for name in terms.labels]
@@ -97,7 +103,15 @@ def specify(
     _check_family(specification)
     _check_roles(specification, frame)
     written = {key: f"<{key}>" if f"<{key}>" in arrays else value for key, value in given.items()}
-    return replace(specification, written={"errors": errors, **written}), frame
+    return with_factors(replace(specification, written={"errors": errors, **written})), frame
+
+
+def with_factors(specification: Specification) -> Specification:
+    """With each error model that can take a factor told of C(x)."""
+    factors, errors = specification.factors, dict(specification.errors)
+    for name in (name for name, error in errors.items() if name in factors and "categorical" in error.options):
+        errors[name] = errors[name].with_options(categorical=True)
+    return replace(specification, errors=errors)
 
 
 def one_of(value: Any, choices: tuple[str, ...], what: str) -> str:

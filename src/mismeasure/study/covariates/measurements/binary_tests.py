@@ -1,22 +1,22 @@
 """Imperfect tests of a binary value."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.special import logit
 
-from mismeasure.arrays import Numeric
+from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.description import Term
 from mismeasure.model.likelihoods import BinomialLikelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import BetaPrior, Prior
 from mismeasure.study.checks.identification import Identification
-from mismeasure.study.covariates.measurements.base import Direct, stacked
-from mismeasure.study.covariates.observations import Observations
-from mismeasure.study.covariates.part import Setting, StandIn
-from mismeasure.study.covariates.reader import Coding, Reader
+from mismeasure.study.covariates.measurements.classifications import Classifications
+from mismeasure.study.covariates.part import Setting
+from mismeasure.study.covariates.reader import Coding
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame
@@ -31,18 +31,21 @@ BEYOND_CHANCE = 4.0  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
-class BinaryTests(Direct):
+class BinaryTests(Classifications):
     """logit P(w = 1 | x) = -logit(specificity) + (logit(sensitivity) + logit(specificity)) x."""
 
     sensitivity: Setting = None
     specificity: Setting = None
 
     def settle(self, name: str, coding: Coding, frame: Frame) -> Coding:
+        """A sensitivity is that of the positive level, so with one the readings must say which that is."""
+        levels = None if self.are_yes_or_no(frame) else self.levels_in(name, frame)
+        if self.sensitivity is None and self.specificity is None:
+            return replace(coding, levels=levels or (0, 1))
+        if len(levels or ()) > 2:
+            remedy = "Give its `matrix` or `counts`; or, if it is binary, code it as 0/1 and leave other cells empty."
+            raise ModelError(f"{name!r} has the levels {levels}, so it has no one sensitivity or specificity. {remedy}")
         return replace(coding, levels=(0, 1))
-
-    def gather(self, reader: Reader, observed: Observations) -> Observations:
-        values = np.reshape([reader.column(reader.source, name) for name in self.measured], (-1, reader.source.rows))
-        return replace(observed, readings=stacked(reader, values, np.array(0), np.array(1.0)))
 
     def write(self, writer: SampleWriter) -> None:
         builder, readings, name = writer.builder, writer.sample.observed.readings, writer.variable.name
@@ -70,7 +73,7 @@ class BinaryTests(Direct):
         for level in range(len(variable.suffixes)):
             names, truth = _names(variable, level), variable.validated_pairs(level)[0]
             for name, value in zip(names, (1, 0)):
-                if identification.is_open(name) and value not in truth and not _is_retested(variable, level):
+                if identification.is_open(name) and value not in truth and not is_retested(variable, level):
                     cause = f"no row has a reading beside a validated {value}, or two readings"
                     remedies = "give `sensitivity` and `specificity`", "add `validation` or `external` data"
                     identification.refuse(name, cause, *remedies)
@@ -84,10 +87,9 @@ class BinaryTests(Direct):
             if len(known := [p.prior for p in parameters if not isinstance(p.prior, Prior)]) == len(parameters):
                 _refuse_contradicted(variable, level, *known)
 
-    def stand_in(self, variable: Variable) -> StandIn:
-        readings, label = variable.observed.readings, ", ".join(self.measured)
-        first = readings[readings.ranks() == 0].means(variable.units.rows)
-        return StandIn(first, f"the first of {label}" if variable.observed.counts.max() > 1 else label)
+    def chances(self, variable: Variable, level: int, draws: Mapping[str, Array]) -> Array:
+        sensitivity, specificity = (draws[name] for name in _names(variable, level))
+        return np.array([[specificity, 1 - specificity], [1 - sensitivity, sensitivity]])
 
     def describe(self, variable: Variable) -> str:
         return f"{variable.name} is binary, and may be misclassified by {listed(self.measured)}"
@@ -112,8 +114,8 @@ def _refuse_contradicted(variable: Variable, level: int, sensitivity: float, spe
         )
 
 
-def _is_retested(variable: Variable, level: int) -> bool:
-    """Two readings and the outcome, or three readings, separate the two classes."""
+def is_retested(variable: Variable, level: int) -> bool:
+    """Two readings and the outcome, or three readings, separate the classes."""
     samples = [sample.observed.readings for sample in variable.samples]
     counts = [np.bincount(readings.unit[readings.level == level], minlength=1) for readings in samples]
     return bool(counts[0].max() >= (3 if variable.error.differential else 2) or counts[-1].max() >= 3)

@@ -12,6 +12,7 @@ from mismeasure.study.covariates.reader import Coding, Reader
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.data.columns import spell
 from mismeasure.study.data.frames import Frame
+from mismeasure.wording import listed
 
 LEAST_TO_BE_BINARY = 10  # fewer cells than this may show two values by chance, unless those are 0 and 1
 
@@ -33,12 +34,14 @@ class Validation(Measurement):
 
 @dataclass(frozen=True, eq=False)
 class OwnColumn(Measurement):
-    """The variable's own column, numeric or binary, which is exact where it is not empty."""
+    """The variable's own column, which is exact where it is not empty. If it is `categorical`, numbers are levels."""
+
+    categorical: bool = False
 
     reads_own_column = True
 
     def settle(self, name: str, coding: Coding, frame: Frame) -> Coding:
-        return coding if coding.is_log else replace(coding, levels=_two_levels(name, frame))
+        return coding if coding.is_log else replace(coding, levels=_levels(name, frame, self.categorical))
 
     def gather(self, reader: Reader, observed: Observations) -> Observations:
         return replace(observed, exact=reader.column(reader.frame, reader.name))
@@ -47,18 +50,16 @@ class OwnColumn(Measurement):
         return StandIn(variable.observed.exact, f"{variable.name} as recorded")
 
     def describe(self, variable: Variable) -> str:
-        return f"{variable.name} is exact where it is not missing"
+        levels = f"has the levels {listed(list(map(spell, variable.levels or ())))}, and " * variable.is_factor
+        return f"{variable.name} {levels}is exact where it is not missing"
 
 
-def _two_levels(name: str, frame: Frame) -> Levels | None:
-    if frame.is_factor(name):
-        levels = frame.categories(name).levels
-        if len(levels) != 2:
-            remedy = "Drop those rows with missing='drop', or merge its levels into two."
-            raise DataError(
-                f"{name!r} has {len(levels)} levels, and only a number or two labels can be Missing. {remedy}"
-            )
-        return tuple(map(spell, levels))
+def _levels(name: str, frame: Frame, is_categorical: bool) -> Levels | None:
+    if is_categorical or frame.is_factor(name):
+        found = frame.categories(name)
+        if len(found.levels) == 1:
+            raise DataError(f"{name!r} is constant wherever it was measured, so its effect cannot be estimated.")
+        return (found.levels if found.origin == "number" else tuple(map(spell, found.levels))) or None
     values = frame.numbers(name)
     values = values[~np.isnan(values)]
     ends = (values.min(), values.max()) if len(values) else (0, 0)
