@@ -29,7 +29,7 @@ FOR_LIKELIHOOD = 1e-5  # standard errors come from differences over a hundredth 
 FOR_LATENTS = 0.1  # the step that is then taken removes most of the rest
 MOST_PASSES, PATIENCE = 80, 4  # passes in all, and passes without progress at the level of the integrals' own noise
 NODES = np.array([2.0, -1.0, -1.0]) / np.sqrt(2)  # of mean zero and variance one, and skewed as a jump's posterior is
-# Maximising moves a slope by up to sum_k (d_k / rows at risk) / sqrt(events) / 3 of its standard deviation.
+# Maximising moves a slope by sum_k (d_k / rows at risk) / sqrt(events) of its sd, times 0.1 to 0.4 as errors grow.
 WORTH_AVERAGING = 0.15
 USUAL_PASSES = 3
 BATCH_ENTRIES, REMEMBERED_ENTRIES = 400_000, 2_000_000

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from mismeasure.analysis.assess.proportionality import proportional_hazards
 from mismeasure.arrays import Array
 from mismeasure.inference import Coordinates, bind_equation, predictor
 from mismeasure.model.description import Equation, Table
@@ -44,6 +45,7 @@ def check(study: Study, posterior: Posterior) -> Checks:
         if not variable.levels and len(pairs) >= LEAST_UNITS:
             findings += _agreement(variable, pairs)
             replicates[name] = pairs[["level", "difference"]]
+    findings += proportional_hazards(study, posterior)
     priors = _prior_influence(posterior)
     return Checks((*findings, *_prior_findings(study, priors)), residuals, replicates, priors)
 

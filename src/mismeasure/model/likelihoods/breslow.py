@@ -7,7 +7,6 @@ import numpy as np
 from mismeasure.arrays import Array, Numeric
 from mismeasure.model.likelihoods.base import State, over_rows, per_row, weighted
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
-from mismeasure.model.likelihoods.risk_sets import RiskSets
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +23,6 @@ class BreslowLikelihood(HazardsLikelihood):
 
     def columns(self, y: Array) -> dict[str, Array]:
         return super().columns(y) | {"stratum": per_row(self.stratum, len(y), "stratum")}
-
-    def risk_sets(self, y: Array, weights: Array | None = None) -> RiskSets:
-        columns = self.columns(y)
-        return RiskSets(columns["stratum"], columns["entry"], columns["y"], columns["event"], weights)
 
     def prepare(self, state: State) -> State:
         level = state["baseline"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.model.likelihoods.base import Likelihood, State, per_row, refuse_rows
+from mismeasure.model.likelihoods.risk_sets import RiskSets
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,11 @@ class HazardsLikelihood(Likelihood):
         refuse_rows(seen & (event != 0) & (event != 1), "The event indicator must be 1 (event) or 0 (censored)")
         refuse_rows(seen & ~((entry >= 0) & (entry < y)), "Entry must be at zero or later, and before the exit time")
         return {"y": y, "event": event, "entry": entry}
+
+    def risk_sets(self, y: Array, weights: Array | None = None) -> RiskSets:
+        columns = self.columns(y)
+        stratum = columns.get("stratum", np.zeros(len(y)))
+        return RiskSets(stratum, columns["entry"], columns["y"], columns["event"], weights)
 
     @abstractmethod
     def prepare(self, state: State) -> State: ...

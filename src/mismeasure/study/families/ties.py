@@ -18,7 +18,11 @@ def tied(entry: Array, time: Array) -> tuple[Array, Array]:
         return entry, time
     gaps, span = np.diff(values), float(np.ptp(values[values > 0]))
     # Times far from their origin, such as seconds since 1970, are judged by their span.
-    is_rounding = gaps <= np.maximum(SINGLE * np.minimum(values[1:], span), DOUBLE * values[1:])
+    relative = gaps / (SINGLE * np.minimum(values[1:], span))
+    is_rounding = gaps <= DOUBLE * values[1:]
+    # Among times that are truly distinct, a gap is nine times as likely to be a little wider as to be so narrow.
+    if 2 * np.count_nonzero(relative <= 1) > np.count_nonzero(relative <= 10):
+        is_rounding |= relative <= 1
     is_rounding |= gaps <= _below_void(gaps, CANCELLED * min(float(np.median(time[seen])), span))
     is_rounding[0] &= values[0] > 0
     ends = np.flatnonzero(np.append(~is_rounding, True))

@@ -151,6 +151,6 @@ class Regression:
         true = [j for j, is_true in enumerate(self.is_true) if is_true]
         terms, matrix = [term for j in true for term in lower(self.design[j], self.names[j], self.table)], self.matrix
         if self._means is not None:
-            terms, matrix = terms + [Term(self.names[j], (), -self._means[j]) for j in true], matrix - self._means
+            terms, matrix = [Term(self.names[j], (), -self._means[j]) for j in true] + terms, matrix - self._means
         design = (matrix[known] if true else matrix).T if known else None
         return Predictor(design, tuple(self.names[j] for j in known), tuple(terms))
