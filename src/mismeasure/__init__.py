@@ -35,6 +35,7 @@ _EXPORTS = {
     "study.families.cox": "Cox",
     "study.families.gaussian": "Gaussian",
     "study.families.weibull": "Weibull",
+    "study.survey.design": "Survey",
     "study.example": "example_data write_example",
     "study.data.files": "read_data read_graph",
     "study.spec.model_file": "read_model",

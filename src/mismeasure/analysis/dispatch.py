@@ -7,6 +7,7 @@ from mismeasure.analysis.estimated import EstimatedFit
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods.registry import BAYES, resolve
+from mismeasure.estimators.variance.survey import design_based
 from mismeasure.exceptions import MismeasureError, ModelError, linear_algebra_guard
 from mismeasure.inference import single_blas_thread
 from mismeasure.options import refuse_unknown
@@ -15,7 +16,18 @@ from mismeasure.study.study import Study, compile_study
 
 AnyFit: TypeAlias = Fit | EstimatedFit
 Methods: TypeAlias = str | Method | Iterable[str | Method] | Mapping[str, str | Method]
-STUDY_OPTIONS = ("family", "errors", "effects", "priors", "trials", "offset", "missing", "pieces", "allow_values")
+STUDY_OPTIONS = (
+    "family",
+    "errors",
+    "effects",
+    "priors",
+    "trials",
+    "offset",
+    "missing",
+    "pieces",
+    "allow_values",
+    "design",
+)
 BAYES_OPTIONS = ("int_strategy", "strategy")
 
 
@@ -42,9 +54,8 @@ def labelled(methods: Methods) -> dict[str, Method | None]:
 @linear_algebra_guard()
 def fit_study(study: Study, method: Method | None, seed: int | None, options: Mapping[str, Any]) -> AnyFit:
     if method is None:
-        return Fit(
-            study, infer(study.model, **{name: options[name] for name in BAYES_OPTIONS if name in options}), seed
-        )
+        posterior = infer(study.model, **{name: options[name] for name in BAYES_OPTIONS if name in options})
+        return Fit(study, design_based(study, posterior), seed)
     with single_blas_thread():
         return EstimatedFit(study, method, method.estimate(study, seed))
 

@@ -89,6 +89,8 @@ class EstimatedFit(RegressionResult):
         if name.startswith("_") or not (name in OWNERS or hasattr(Fit, name) or name == "posterior"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         if name not in self.estimate.details:
+            if self.study.survey and name in ("log_likelihood", "profile"):
+                raise NotOfferedError(f"A survey's weighted likelihood is not a density, so a fit has no `{name}`.")
             owners = OWNERS.get(name, "'bayes'")
             raise NotOfferedError(f"A fit by {self.method.label} has no `{name}`. That needs method={owners}.")
         return self.estimate.details[name]

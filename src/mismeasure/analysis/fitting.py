@@ -12,6 +12,7 @@ from mismeasure.options import checked_options
 from mismeasure.study.covariates.error_model import ErrorModel
 from mismeasure.study.families.base import Family
 from mismeasure.study.study import compile_study
+from mismeasure.study.survey.design import Survey
 
 
 @checked_options
@@ -28,6 +29,7 @@ def fit(
     missing: str | None = None,
     pieces: int | str | None = None,
     allow_values: float | Iterable[float] | None = None,
+    design: Survey | None = None,
     method: str | Method = "bayes",
     seed: int | None = None,
     int_strategy: str = "auto",
@@ -47,6 +49,7 @@ def fit(
     missing: what to do with other empty cells, which are refused by default: "model", "drop" or "complete".
     pieces: for "cox", a baseline hazard of so many constant pieces in each stratum, or "auto", in place of a free one.
     allow_values: numbers such as 999 that are real, though they would be refused as codes for a missing value.
+    design: a `Survey`, with the weights, strata and clusters by which the rows were sampled.
     method: "bayes", "naive", "rc", "simex", "ml", "eee" or "mi", or an object with options, such as RC(use="first").
     seed: for methods that draw random numbers. The Bayesian fit draws none.
     int_strategy, strategy: how the posterior is integrated, as in `inla`.
@@ -64,5 +67,6 @@ def fit(
         missing=missing,
         pieces=pieces,
         allow_values=allow_values,
+        design=design,
     )
     return fit_study(study, chosen, seed, {"int_strategy": int_strategy, "strategy": strategy})

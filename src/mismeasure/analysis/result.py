@@ -20,6 +20,7 @@ from mismeasure.analysis.predict.forecast import Sampled
 from mismeasure.analysis.predict.prediction import predicting
 from mismeasure.analysis.regression import RegressionResult
 from mismeasure.estimators.methods.imputation import impute
+from mismeasure.estimators.variance.survey import design_based
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
 from mismeasure.presentation.checks import Checks
 from mismeasure.presentation.display import notebook
@@ -178,6 +179,13 @@ class Fit(RegressionResult, PosteriorResult):
         """Write a NetCDF file for `mismeasure.load`. It holds the data's index and the columns that the model reads."""
         saving.save(self.study, self.posterior, self.seed, path)
 
+    @property
+    def log_marginal_likelihood(self) -> float:
+        """The log density of the outcome and of every measurement, each on the scale on which it is modelled."""
+        if self.study.survey:
+            raise ModelError("A survey's weighted likelihood is not a density, so it has no marginal likelihood.")
+        return super().log_marginal_likelihood
+
     @cached_property
     def _naive(self) -> pd.DataFrame | str | None:
         """The fit that takes measurements at face value, or why there is none."""
@@ -185,7 +193,7 @@ class Fit(RegressionResult, PosteriorResult):
             return None
         try:
             values = {name: naive_values(variable).values for name, variable in self.study.variables.items()}
-            return infer(self.study.plain(values)).summary()
+            return design_based(self.study, infer(self.study.plain(values))).summary()
         except MismeasureError as error:
             return str(error)
 

@@ -11,11 +11,11 @@ import pandas as pd
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.estimators.optimise.runaway import Runaway
-from mismeasure.estimators.variance.sandwich import IndependentUnits, independent_units
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import ModelError
 from mismeasure.inference import LogPosterior
 from mismeasure.model.description import Model
+from mismeasure.model.independence import IndependentUnits, independent_units
 from mismeasure.options import CheckedConstructor
 from mismeasure.results.intervals import Interval
 from mismeasure.study.checks.identification import UnidentifiedError
@@ -86,6 +86,8 @@ class Method(CheckedConstructor, ABC):
             self.refuse("the rows share the uncertainty of a calibration, so they are not independent")
         if study.model.fields or (len(study.model.tables) > 1 and LogPosterior(study.model).field):
             self.refuse("with structured or crossed effects the rows fall into no independent units")
+        if study.survey:
+            return study.survey.clusters_of(study.model), len(study.survey.stratum)
         independent = independent_units(study.model)
         count = len(np.unique(independent.labels[study.table.name]))
         if count < LEAST_UNITS:

@@ -36,6 +36,7 @@ def opening(study: Study) -> list[Section]:
     return [
         Section(f"{study.family.title}: {specification.formula.text.strip()}", [*_design(study)]),
         Section("Rows", [*_rows(study)]),
+        Section("Survey design", [*study.survey.describe()] if study.survey else []),
         Section("True values", [_describe(study, variable) for variable in study.variables.values()]),
     ]
 

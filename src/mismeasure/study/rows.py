@@ -6,11 +6,13 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError
+from mismeasure.model.description import Model
 from mismeasure.study.covariates.reading import read_samples
 from mismeasure.study.data.frames import Frame, Subset
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.spec.error_models import Missing
 from mismeasure.study.spec.specification import Specification, with_factors
+from mismeasure.study.survey.sample import SurveySample, read_sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +23,14 @@ class KeptRows:
     frame: Frame
     kept: Array
     dropped: dict[str, int]
+    survey: SurveySample | None = None
 
     @classmethod
     def all_of(cls, source: Frame) -> "KeptRows":
         return cls(source, source, np.arange(source.rows), {})
+
+    def weighted(self, model: Model) -> Model:
+        return self.survey.weighted(model) if self.survey else model
 
     def without(self, unwanted: Array, reason: str) -> "KeptRows":
         if not unwanted.any():
@@ -36,10 +42,18 @@ class KeptRows:
 
 
 def select_rows(specification: Specification, source: Frame) -> tuple[Specification, KeptRows]:
-    """Apply `missing`. Under "model", the specification gains a `Missing()` for each incomplete covariate."""
-    rows = KeptRows.all_of(source)
-    if _gaps(specification, source):
-        rows = rows.without(_blank(specification, source), "that are blank")
+    """Apply any survey design, and `missing`. A row that is not kept still has its place in the design."""
+    rows, design = KeptRows.all_of(source), specification.design
+    for unwanted, reason in design.left_out(source) if design else ():
+        rows = rows.without(unwanted[rows.kept], reason)
+    specification, rows = _apply_missing(specification, rows)
+    return specification, replace(rows, survey=read_sample(design, source, rows.kept, rows.frame)) if design else rows
+
+
+def _apply_missing(specification: Specification, rows: KeptRows) -> tuple[Specification, KeptRows]:
+    """Under "model", the specification gains a `Missing()` for each incomplete covariate."""
+    if _gaps(specification, rows.frame):
+        rows = rows.without(_blank(specification, rows.frame), "that are blank")
     gaps = _gaps(specification, rows.frame)
     if specification.missing == "model":
         fixed = {*specification.labels, *specification.exposures, *specification.outcomes}
@@ -52,7 +66,7 @@ def select_rows(specification: Specification, source: Frame) -> tuple[Specificat
         rows = rows.without(np.any(list(gaps.values()), axis=0), f"with an empty cell in {', '.join(gaps)}")
     for name, error in specification.errors.items() if specification.missing == "complete" else ():
         if name not in specification.outcomes:
-            main = read_samples(Builder(rows.frame, specification.priors), name, error, source)[1][0]
+            main = read_samples(Builder(rows.frame, specification.priors), name, error, rows.source)[1][0]
             rows = rows.without(~main.observed.is_informed[main.units.codes], f"with no reading of {name}")
     return specification, rows
 

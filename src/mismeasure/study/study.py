@@ -33,6 +33,7 @@ from mismeasure.study.predictor.random_effects import AT_MEANS
 from mismeasure.study.predictor.units import ROWS, Units, levels_of
 from mismeasure.study.rows import KeptRows, select_rows
 from mismeasure.study.spec.specification import Specification, specify
+from mismeasure.study.survey.sample import SurveySample
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,10 @@ class Study:
     @property
     def family(self) -> Family:
         return self.specification.family
+
+    @property
+    def survey(self) -> SurveySample | None:
+        return self.rows.survey
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -161,7 +166,7 @@ class Study:
         if not (usable & self.response.seen).any():
             raise DataError("No row has both an outcome and a value of every true variable.")
         add_outcome(builder, specification, read_response(builder, specification, usable))
-        return builder.model()
+        return self.rows.weighted(builder.model())
 
 
 def compile_study(formula: str, data: Any, is_checked: bool = True, **options: Any) -> Study:
@@ -194,7 +199,14 @@ def assemble(builder: Builder, specification: Specification, rows: KeptRows, usa
         _add_variable(builder, variables[name], given.get(name), variables)
     ordered = {name: variables[name] for name in [*outcomes, *given]}
     units = {name: table.units for name, table in builder.tables.items()}
-    built = builder.model(), design, builder.rows.scope, builder.effects, frozenset(builder.stated), units
+    built = (
+        rows.weighted(builder.model()),
+        design,
+        builder.rows.scope,
+        builder.effects,
+        frozenset(builder.stated),
+        units,
+    )
     return Study(specification, rows, ordered, given, response, *built, builder.long_tables, builder.learnt)
 
 

@@ -70,6 +70,11 @@ def _error_of_sum(values: Array) -> float:
 
 
 def pointwise_of(study: Study, posterior: Posterior) -> Pointwise:
+    if study.survey:
+        raise ModelError(
+            "Leaving out one row says nothing under a survey design, whose rows are weighted and are not independent. "
+            "Compare models by their design-based intervals, or fit without `design`."
+        )
     resolution = posterior.target.resolution
     if posterior.target.field:  # true values that lay in the field have had no quadrature chosen for them
         target, (mean, root) = LogPosterior(study.model), posterior.approximation.moments()

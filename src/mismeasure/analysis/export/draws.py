@@ -94,8 +94,9 @@ class Draws:
         groups = {"posterior": posterior, "observed_data": {name: (_observed(study)[seen], rows)}}
         if study.family.is_survival:
             groups["constant_data"] = {name: (study.response.event[seen].astype(int), rows)}
-        if pointwise:
+        if pointwise and not study.survey:
             groups["log_likelihood"] = {name: (pointwise_of(study, self.posterior).log_densities(self.points), rows)}
+        if pointwise:
             groups["posterior_predictive"] = {name: (self.replicates(shared).astype(_kind(study), copy=False), rows)}
         return groups
 

@@ -26,6 +26,7 @@ from mismeasure.study.families.registry import BUILT_IN, FAMILIES
 from mismeasure.study.spec.error_models import CONSTRUCTORS
 from mismeasure.study.spec.model_file import EFFECTS, PRIORS
 from mismeasure.study.study import Study, compile_study
+from mismeasure.study.survey.design import Survey
 
 KIND = "fit"
 SAME_DENSITY = 1e-3  # for each row: far above the differences between quadrature rules
@@ -55,6 +56,7 @@ def _arguments(study: Study) -> dict[str, Any]:
         errors[name] = SavedCall(error.constructor.__name__, error.stated | tables)
     family = SavedCall(study.family.name, asdict(study.family)) if type(study.family) in BUILT_IN else study.family
     options = {key: getattr(specification, key) for key in ("effects", "priors", "missing", "allow_values")}
+    options |= {"design": asdict(specification.design)} if specification.design else {}
     formula = specification.formula.text
     return {"formula": formula, "family": family, **options, **specification.written, "errors": errors}
 
@@ -102,6 +104,7 @@ def _compile(data: Columns, arguments: dict[str, Any], version: int) -> Study:
         errors[name] = CONSTRUCTORS[call.constructor](**options)
     if isinstance(family, SavedCall):
         family = FAMILIES[family.constructor](**family.options)
+    arguments = arguments | ({"design": Survey(**arguments["design"])} if "design" in arguments else {})
     return compile_study(
         data=Restored(data, version), is_checked=False, **{**arguments, "errors": errors, "family": family}
     )

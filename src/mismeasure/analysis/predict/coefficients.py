@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, stdtrit
 
 from mismeasure.analysis.predict.contrasts import coefficient_draws
 from mismeasure.analysis.predict.forecast import Sampled
@@ -97,7 +98,8 @@ class PosteriorCoefficients:
 
 @dataclass(frozen=True, eq=False)
 class EstimatedCoefficients:
-    """A multiple of one coefficient keeps that coefficient's own interval. Any other contrast has a normal one."""
+    """A multiple of one coefficient keeps that coefficient's own interval. Any other contrast has a normal one, or
+    Student's under a survey design."""
 
     study: Study
     estimate: Estimate
@@ -107,11 +109,15 @@ class EstimatedCoefficients:
     def _names(self) -> list[str]:
         return [column.name for column in self.study.design]
 
+    def _scores(self, interval: Interval) -> Array:
+        normal, survey = interval.scores[::2, None], self.study.survey
+        return stdtrit(survey.degrees, ndtr(normal)) if survey else normal
+
     def summarise(self, weights: Array, transform: Transform, interval: Interval, effect: Array | None = None) -> Array:
         own = self.summary(interval).reindex(self._names)[interval.ends].to_numpy()
         centre, covariance = self.moments(weights)
         error = np.sqrt(np.maximum(np.diag(covariance), 0))
-        ends = centre + interval.scores[::2, None] * error
+        ends = centre + self._scores(interval) * error
         for row in np.flatnonzero((np.count_nonzero(weights, axis=1) == 1) & (error > 0)):
             (j,) = np.flatnonzero(weights[row])
             ends[:, row] = np.sort(weights[row, j] * own[j])
@@ -134,7 +140,7 @@ class EstimatedCoefficients:
         moved, slope = means(np.tile(centre, (len(values), 1))), (mean(centre + 1e-5) - mean(centre - 1e-5)) / 2e-5
         matching = np.nan_to_num((moved[1:] - moved[0]).T / steps / slope[:, None])
         variance = np.diag(self._moments([*self._names, *own], np.hstack([weights, matching]))[1])
-        return _wald(centre, np.sqrt(variance), centre + interval.scores[::2, None] * np.sqrt(variance), mean)
+        return _wald(centre, np.sqrt(variance), centre + self._scores(interval) * np.sqrt(variance), mean)
 
     def effect(self, name: str) -> Array:
         raise ModelError(f"The levels of {name!r} have a posterior, not estimates. Fit with method='bayes'.")

@@ -7,8 +7,9 @@ import numpy as np
 from mismeasure.estimators.optimise.maximum_likelihood import maximise
 from mismeasure.estimators.two_stage.base import Stage, TwoStage
 from mismeasure.estimators.two_stage.parts import empty_pieces
-from mismeasure.estimators.variance.sandwich import IndependentUnits, second_stage
+from mismeasure.estimators.variance.sandwich import second_stage
 from mismeasure.estimators.variance.solution import Solution
+from mismeasure.model.independence import IndependentUnits
 from mismeasure.study.study import Study
 
 NOTE = "Expected estimating equations: the outcome's score is averaged over the true values, given all the data."

@@ -8,11 +8,13 @@ import pandas as pd
 
 from mismeasure.arrays import Array
 from mismeasure.estimators.method import Estimate, Method, at_least
-from mismeasure.estimators.optimise.maximum_likelihood import maximise
+from mismeasure.estimators.optimise.maximum_likelihood import Maximum, maximise
 from mismeasure.estimators.optimise.runaway import Runaway
 from mismeasure.estimators.parallel import generator
 from mismeasure.estimators.variance.pooling import rubin
+from mismeasure.estimators.variance.sandwich import unit_scores
 from mismeasure.estimators.variance.solution import Solution
+from mismeasure.estimators.variance.survey import design_based
 from mismeasure.model.roles import Role
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.study.covariates.factors import as_recorded
@@ -56,11 +58,12 @@ class MI(Method):
         at_least(self.m, 2, "m")
 
     def estimate(self, study: Study, seed: int | None = None) -> Estimate:
-        solutions = _analyses(study, infer(study.model), self.m, seed)
+        solutions = _analyses(study, design_based(study, infer(study.model)), self.m, seed)
         first, rows = solutions[0], int(study.response.seen.sum())
         estimates = np.array([solution.working for solution in solutions])
         within = np.array([solution.influence.T @ solution.influence for solution in solutions])
-        pooled = rubin(estimates, np.diagonal(within, axis1=1, axis2=2), max(rows - len(first.names), 1))
+        degrees = study.survey.degrees if study.survey else max(rows - len(first.names), 1)
+        pooled = rubin(estimates, np.diagonal(within, axis1=1, axis2=2), degrees)
         covariance = within.mean(0) + (1 + 1 / self.m) * np.cov(estimates.T)
         mean = replace(first, working=pooled.mean, on_bound=np.all([one.on_bound for one in solutions], axis=0))
         figures = {"df": pooled.degrees, "fmi": pooled.missing_information}
@@ -85,6 +88,13 @@ def _analyses(study: Study, posterior: Posterior, count: int, seed: int | None) 
             runaway |= maximum.runaway
             if maximum.runaway.held and solutions:
                 break
-            solutions.append(replace(Solution.at(maximum, np.eye(maximum.root.shape[1])), runaway=runaway))
+            solutions.append(replace(Solution.at(maximum, _spread(study, maximum)), runaway=runaway))
         else:
             return solutions
+
+
+def _spread(study: Study, maximum: Maximum) -> Array:
+    """D such that D'D is the covariance of one analysis, along the columns of `maximum.root`."""
+    if study.survey is None:
+        return np.eye(maximum.root.shape[1])
+    return study.survey.deviations(unit_scores(maximum, study.survey.clusters_of(maximum.surface.target.model)))

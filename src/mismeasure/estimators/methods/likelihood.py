@@ -11,9 +11,10 @@ from mismeasure.arrays import Array
 from mismeasure.estimators.method import Estimate, Method
 from mismeasure.estimators.optimise.maximum_likelihood import Maximum, maximise
 from mismeasure.estimators.two_stage.parts import empty_pieces
-from mismeasure.estimators.variance.sandwich import unit_scores
+from mismeasure.estimators.variance.sandwich import sandwich, unit_scores
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import DataError
+from mismeasure.model.description import Model
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.naive import StandIn, naive_values
 from mismeasure.study.covariates.observations import ABOVE, BELOW
@@ -40,6 +41,14 @@ def _estimate(maximum: Maximum, rows: Array, notes: Sequence[str], profiled: Seq
     )
 
 
+def _by_sandwich(method: Method, study: Study, model: Model, rows: Array, notes: Sequence[str]) -> Estimate:
+    (independent, count), maximum = method.units(study), maximise(model, empty_pieces(model))
+    solution = Solution.at(maximum, unit_scores(maximum, independent))
+    covariance, degrees, units = sandwich(study, solution.influence, count)
+    notes = (*notes, f"Standard errors are by the sandwich over {units}.")
+    return Estimate.of(solution, model, covariance, degrees, int(rows.sum()), notes, {})
+
+
 @dataclass(frozen=True)
 class ML(Method):
     """Maximises the joint likelihood of the outcome and every measurement, with the true values integrated out.
@@ -55,6 +64,10 @@ class ML(Method):
 
     def estimate(self, study: Study, seed: int | None = None) -> Estimate:
         self.require_identified(study)
+        if study.survey:
+            if self.interval == "profile":
+                self.refuse("a survey's weighted likelihood gives no profile interval", "'ml' with Wald's intervals")
+            return _by_sandwich(self, study, study.model, study.response.seen, [])
         maximum, baseline = maximise(study.model), study.names(Role.BASELINE)
         profiled = [name for name in maximum.names if self.interval == "profile" and name not in baseline]
         how = "from the profile likelihood" if profiled else "Wald's, or from the profile likelihood near a bound"
@@ -69,7 +82,8 @@ class Naive(Method):
     use: the "mean" of a unit's readings, or the "first" that it has.
     below: for a value below its limit, the "limit", "zero", "half" the limit or limit / "sqrt2"; or "drop" it. A value
         above its limit is taken at the limit, unless these are dropped.
-    se: from the "model", or by the "sandwich", which allows for the extra scatter that the error leaves.
+    se: from the "model", or by the "sandwich", which allows for the extra scatter that the error leaves. Under a
+        survey design it is always the design's own.
     """
 
     use: str = "mean"
@@ -88,12 +102,9 @@ class Naive(Method):
         read = [*study.specification.outcomes, *study.specification.formula.terms.covariates]
         rows = study.response.seen & ~np.isnan(sum(one.values for name, one in stand_ins.items() if name in read))
         notes = [f"Taken as exact for {name}: {one.description}." for name, one in stand_ins.items()]
-        if self.se == "model":
+        if self.se == "model" and not study.survey:
             return _estimate(maximise(model, empty_pieces(model)), rows, notes)
-        (independent, count), maximum = self.units(study), maximise(model, empty_pieces(model))
-        solution = Solution.at(maximum, unit_scores(maximum, independent))
-        notes.append(f"Standard errors are by the sandwich over {count:,} independent units.")
-        return Estimate.of(solution, model, solution.sandwich(count), count - 1, int(rows.sum()), tuple(notes), {})
+        return _by_sandwich(self, study, model, rows, notes)
 
     def _stand_in(self, variable: Variable) -> StandIn:
         observed, readings = variable.observed, variable.observed.readings

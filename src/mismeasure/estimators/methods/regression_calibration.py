@@ -13,10 +13,11 @@ from mismeasure.estimators.optimise.maximum_likelihood import maximise
 from mismeasure.estimators.optimise.surface import Surface
 from mismeasure.estimators.two_stage import parts
 from mismeasure.estimators.two_stage.base import Stage, TwoStage
-from mismeasure.estimators.variance.sandwich import IndependentUnits, second_stage
+from mismeasure.estimators.variance.sandwich import second_stage
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.inference import LogPosterior, latent_moments
 from mismeasure.model.description import Model
+from mismeasure.model.independence import IndependentUnits
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.data.tables import used_columns
 from mismeasure.study.outcome import OUTCOME

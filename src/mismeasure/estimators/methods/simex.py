@@ -13,11 +13,12 @@ from mismeasure.estimators.optimise.maximum_likelihood import Maximum, climb, ma
 from mismeasure.estimators.optimise.surface import Surface
 from mismeasure.estimators.two_stage import parts
 from mismeasure.estimators.two_stage.base import Stage, TwoStage
-from mismeasure.estimators.variance.sandwich import IndependentUnits, second_stage
+from mismeasure.estimators.variance.sandwich import second_stage
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import ModelError
 from mismeasure.inference import LogPosterior
 from mismeasure.model.description import Model
+from mismeasure.model.independence import IndependentUnits
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.outcome import OUTCOME

@@ -10,8 +10,9 @@ from mismeasure.estimators.method import Estimate, Method, at_least
 from mismeasure.estimators.parallel import generator
 from mismeasure.estimators.two_stage.nuisance import estimate_nuisance, has_open_berkson
 from mismeasure.estimators.variance.bootstrap import bootstrap
-from mismeasure.estimators.variance.sandwich import IndependentUnits
+from mismeasure.estimators.variance.sandwich import sandwich
 from mismeasure.estimators.variance.solution import Solution
+from mismeasure.model.independence import IndependentUnits
 from mismeasure.study.formula.parser import parse_terms
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
@@ -60,7 +61,7 @@ class TwoStage(Method):
                 self.refuse(f"the error of {name!r} depends on the outcome")
             if has_open_berkson(study, variable) and not error.surrogates:
                 self.refuse(f"only the outcome's own scatter tells the size of the Berkson error of {name!r}")
-            if self.se == "bootstrap" and error.readings is not None and error.by is None:
+            if self.se == "bootstrap" and error.readings is not None and error.by is None and not study.survey:
                 reason = f"its bootstrap needs `by` to say whose the readings of {name!r} are"
                 self.refuse(reason, f"{type(self).__name__}(se='sandwich'), or give `by`")
 
@@ -70,14 +71,16 @@ class TwoStage(Method):
         solution, stage = self._both(study, independent if self.se == "sandwich" else None, generator(seed, 0))
         details = stage.details
         if self.se == "sandwich":
-            covariance = solution.sandwich(count)
-            how = f"the sandwich over {count:,} independent units"
+            covariance, degrees, units = sandwich(study, solution.influence, count)
+            how = f"the sandwich over {units}"
         else:
             covariance, failures = bootstrap(study, independent, self._refit, solution.names, self.resamples, seed)
-            how = f"{self.resamples:,} bootstrap resamples of {count:,} units, of which {len(failures)} failed"
+            degrees = study.survey.degrees if study.survey else count - 1
+            kind = "sets of replicate weights" if study.survey else f"bootstrap resamples of {count:,} units"
+            how = f"{self.resamples:,} {kind}, of which {len(failures)} failed"
             details = details | {"failures": failures}
         notes = (stage.note, f"Standard errors count the estimation of the measurements' parameters, by {how}.")
-        return Estimate.of(solution, study.model, covariance, count - 1, stage.rows, notes, details)
+        return Estimate.of(solution, study.model, covariance, degrees, stage.rows, notes, details)
 
     def _both(
         self, study: Study, independent: IndependentUnits | None, rng: np.random.Generator

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.estimators.variance.sandwich import IndependentUnits
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.exceptions import ConvergenceError
+from mismeasure.model.independence import IndependentUnits
 from mismeasure.study.study import Study
 
 LEAST_SHARE = 1e-4  # of a variance, for a part of it whose moment estimate is not positive
@@ -17,10 +17,10 @@ def mixture_moments(
 ) -> Solution | None:
     """The nuisance parameters `wanted`, and a linear model's sigma, from the rows that have every measurement.
 
-    None unless the design is that one, with the same error-free terms in every equation.
+    None unless the design is that one, with the same error-free terms in every equation and no survey weights.
     """
     layout = _layout(study)
-    if layout is None:
+    if layout is None or study.survey:
         return None
     (variable,), design, columns = study.variables.values(), study.outcome.design, layout
     assert design is not None

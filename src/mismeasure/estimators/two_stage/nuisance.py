@@ -7,9 +7,10 @@ import numpy as np
 from mismeasure.estimators.optimise.maximum_likelihood import maximise
 from mismeasure.estimators.two_stage.moments import mixture_moments
 from mismeasure.estimators.two_stage.parts import measurement_equations, restricted
-from mismeasure.estimators.variance.sandwich import IndependentUnits, unit_scores
+from mismeasure.estimators.variance.sandwich import unit_scores
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.model.description import Equation, Model, Term
+from mismeasure.model.independence import IndependentUnits
 from mismeasure.model.likelihoods import GaussianLikelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import GaussianPrior, PCPrecision

@@ -9,9 +9,10 @@ import pandas as pd
 
 from mismeasure.arrays import Array
 from mismeasure.estimators.parallel import generator, in_parallel
-from mismeasure.estimators.variance.sandwich import IndependentUnits
 from mismeasure.estimators.variance.solution import Solution
+from mismeasure.estimators.variance.survey import ReplicateWeights
 from mismeasure.exceptions import ConvergenceError, MismeasureError, linear_algebra_guard
+from mismeasure.model.independence import IndependentUnits
 from mismeasure.study.data.columns import recode
 from mismeasure.study.data.frames import Source
 from mismeasure.study.data.tables import used_columns
@@ -30,7 +31,8 @@ def bootstrap(
 
     An estimate that is infinite in more than a few resamples has an infinite variance.
     """
-    results = in_parallel(partial(_once, Resampler(study, independent), solve, seed), range(resamples))
+    resampler = ReplicateWeights(study, study.survey, independent) if study.survey else Resampler(study, independent)
+    results = in_parallel(partial(_once, resampler, solve, seed), range(resamples))
     failures = [result for result in results if isinstance(result, str)]
     if len(failures) > MOST_FAILED * resamples:
         raise ConvergenceError(
@@ -39,15 +41,18 @@ def bootstrap(
         )
     table = pd.DataFrame([result for result in results if not isinstance(result, str)], columns=names)
     is_unbounded = (table.isna().mean() > MOST_FAILED).to_numpy()
-    covariance = np.where(is_unbounded | is_unbounded[:, None], 0.0, table.cov())
+    covariance = np.where(is_unbounded | is_unbounded[:, None], 0.0, table.cov() / resampler.share**2)
     return covariance + np.diag(np.where(is_unbounded, np.inf, 0.0)), failures
 
 
-def _once(resampler: "Resampler", solve: Solver, seed: int | None, number: int) -> dict[str, float] | str:
+def _once(
+    resampler: "Resampler | ReplicateWeights", solve: Solver, seed: int | None, number: int
+) -> dict[str, float] | str:
     rng = generator(seed, 1, number)
     try:
         with linear_algebra_guard():
-            solution = solve(resampler.draw(rng), rng)
+            # A method's own noise would be scaled up with the small changes of the weights, unless they all share it.
+            solution = solve(resampler.draw(rng), rng if resampler.share == 1 else generator(0))
     except MismeasureError as error:
         return str(error)
     return {name: value for name, value in zip(solution.names, solution.working) if name not in solution.runaway.limits}
@@ -58,6 +63,8 @@ class Resampler:
 
     A resample keeps the study's levels, knots and centres, so that its parameters mean the same.
     """
+
+    share = 1.0  # of the sampling error that a resample has
 
     def __init__(self, study: Study, independent: IndependentUnits) -> None:
         self.specification, self.learnt = study.specification, study.learnt

@@ -1,7 +1,7 @@
 """The influence of each independent unit on a one-stage or a two-stage estimate."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,43 +10,25 @@ from mismeasure.estimators.optimise.maximum_likelihood import Maximum
 from mismeasure.estimators.optimise.surface import Surface
 from mismeasure.estimators.variance.solution import Solution
 from mismeasure.inference import unit_log_likelihoods
-from mismeasure.model.description import Model
+from mismeasure.model.independence import IndependentUnits
+from mismeasure.study.study import Study
 
 STEP = 0.01  # in standard errors
 
 
-@dataclass(frozen=True, eq=False)
-class IndependentUnits:
-    """The independent units of a model: `labels[table][row]` is the one that the row belongs to."""
+class Sandwich(NamedTuple):
+    """A covariance, its degrees of freedom, and the units that it was taken over, in words."""
 
-    count: int
-    labels: Mapping[str, Array]
+    covariance: Array
+    degrees: int
+    units: str
 
 
-def independent_units(model: Model) -> IndependentUnits:
-    """The connected parts of the graph that joins each row to the rows that it is linked or bound to. Fields are not
-    read."""
-    ends = np.cumsum([0, *(table.rows for table in model.tables)])
-    homes = {latent.name: start for table, start in zip(model.tables, ends) for latent in table.latents}
-    edges = [
-        (start + np.arange(table.rows), homes[link.source] + link.index)
-        for table, start in zip(model.tables, ends)
-        for link in table.links
-        if link.source in homes and link.index is not None
-    ]
-    for table, start in zip(model.tables, ends):
-        for sets in (equation.likelihood.bound_together(table.rows) for equation in table.equations):
-            if sets is not None and len(rows := np.flatnonzero(sets >= 0)):
-                _, firsts, own = np.unique(sets[rows], return_index=True, return_inverse=True)
-                edges.append((start + rows, start + rows[firsts[own]]))
-    count, labels = int(ends[-1]), np.arange(ends[-1])
-    if edges:
-        from scipy.sparse import coo_array, csgraph
-
-        pairs = np.hstack(edges)
-        graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
-        count, labels = csgraph.connected_components(graph, directed=False)
-    return IndependentUnits(count, dict(zip((table.name for table in model.tables), np.split(labels, ends[1:-1]))))
+def sandwich(study: Study, influence: Array, count: int) -> Sandwich:
+    """By any survey's design, or else over `count` independent units, with the usual allowance if they are few."""
+    if survey := study.survey:
+        return Sandwich(survey.covariance(influence), survey.degrees, "the survey's design")
+    return Sandwich(influence.T @ influence * count / (count - 1), count - 1, f"{count:,} independent units")
 
 
 def unit_scores(maximum: Maximum, independent: IndependentUnits) -> Array:

@@ -59,10 +59,6 @@ class Solution:
         """With those of the pivots, at which a later stage holds them too."""
         return {**self.runaway.held, **dict(zip(self.names, self.reported(self.working).tolist()))}
 
-    def sandwich(self, count: int) -> Array:
-        """The covariance on the working scale, with the usual allowance for a small `count` of units."""
-        return self.influence.T @ self.influence * count / (count - 1)
-
     def tables(
         self, model: Model, covariance: Array, degrees: Numeric, interval: Interval = USUAL
     ) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -16,6 +16,7 @@ from mismeasure.options import checked_options
 from mismeasure.study.data.files.reading import PathLike, read_data, read_graph
 from mismeasure.study.families.registry import FAMILIES
 from mismeasure.study.spec import error_models
+from mismeasure.study.survey.design import Survey
 
 LARGEST_FILE = 1_000_000
 DEEPEST = 6
@@ -66,6 +67,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "method": TEXT,
     "pieces": ((int, str), "a whole number or 'auto'"),
     "allow_values": NUMBERS,
+    "design": TABLE,
     "seed": WHOLE,
     "int_strategy": TEXT,
     "strategy": TEXT,
@@ -80,6 +82,9 @@ def read_model(path: PathLike) -> dict[str, Any]:
         model = read_settings(path, KEYS)
         if "formula" not in model:
             raise ModelError('it needs a formula, such as formula = "y ~ x + z".')
+        if "design" in model:
+            with within("[design]"):
+                model["design"] = _construct({"kind": "survey"} | model["design"], {"survey": Survey}, path.parent)
         if isinstance(model.get("family"), dict):
             with within("`family`"):
                 model["family"] = _construct(model["family"], FAMILIES, path.parent)

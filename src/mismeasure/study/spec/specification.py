@@ -16,6 +16,7 @@ from mismeasure.study.families.registry import choices, resolve_family
 from mismeasure.study.formula.expressions import Expression, Special, parse_expression, variables
 from mismeasure.study.formula.parser import Formula, Terms, parse_formula, parse_terms
 from mismeasure.study.spec.error_models import Misclassified
+from mismeasure.study.survey.design import Survey
 
 MISSING = ("refuse", "model", "drop", "complete")
 
@@ -32,6 +33,7 @@ class Specification:
     missing: str
     allow_values: tuple[float, ...]
     written: Mapping[str, Any] = field(default_factory=dict)  # `errors`, `trials` and `offset`, to specify it again
+    design: Survey | None = None
 
     @property
     def outcomes(self) -> list[str]:
@@ -83,6 +85,7 @@ def specify(
     missing: str | None = None,
     pieces: int | str | None = None,
     allow_values: Any = None,
+    design: Survey | None = None,
 ) -> tuple[Specification, Frame]:
     parsed, given = parse_formula(formula), {"trials": trials, "offset": offset}
     arrays = {f"<{key}>": value for key, value in given.items() if not isinstance(value, str | Real | None)}
@@ -103,7 +106,9 @@ def specify(
     _check_family(specification)
     _check_roles(specification, frame)
     written = {key: f"<{key}>" if f"<{key}>" in arrays else value for key, value in given.items()}
-    return with_factors(replace(specification, written={"errors": errors, **written})), frame
+    if not isinstance(design, Survey | None):
+        raise ModelError(f"`design` takes a Survey, as in Survey(weights='w'), not {type(design).__name__}.")
+    return with_factors(replace(specification, written={"errors": errors, **written}, design=design)), frame
 
 
 def with_factors(specification: Specification) -> Specification:
