@@ -36,6 +36,11 @@ class Latent:
     classes: int = 0
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it ranges over the whole line."""
+        return not self.classes and self.lower is None and self.upper is None
+
+    @property
     def is_factor(self) -> bool:
         return self.classes > 2
 
@@ -107,7 +112,7 @@ class Equation:
 class Link:
     """The variable `name` in this table: `source[index]`, or else `matrix @ source` for a sparse matrix.
 
-    `source` names a continuous, unbounded latent of another table, or a field.
+    `source` names a latent of another table, or a field. One that is not plain must be read by nested rows alone.
     """
 
     name: str

@@ -82,7 +82,7 @@ def repeated_draws(
     with np.errstate(all="ignore"):
         if any(field.name == name for field in target.model.fields):
             return _of_field(target, points, repeats, name)
-        if any(latent.name == name for chunk in target.alone for latent in chunk.latents):
+        if not target.plan.not_plain and any(v.name == name for chunk in target.alone for v in chunk.latents):
             return _of_clusters(target, points, repeats, name, uniform_of)
     return None
 

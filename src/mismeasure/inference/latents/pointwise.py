@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
-from mismeasure.exceptions import ConvergenceError
+from mismeasure.exceptions import ConvergenceError, ModelError
 from mismeasure.inference.baseline import BATCH_ENTRIES, FOR_LIKELIHOOD
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.latents.rowwise import groups_of
@@ -25,6 +25,7 @@ from mismeasure.model.description import Field, Latent, Model
 from mismeasure.model.priors import LOG_TWO_PI
 
 SMALL_UNIT = 12  # rows; a larger cluster's values are close to Gaussian, and one pass for each row would be slow
+MOST_PASSES = 100  # rows of a cluster that no Gaussian can stand for
 STEP = 0.01  # in posterior standard deviations
 
 
@@ -65,7 +66,12 @@ class LeftOutRows:
     def _fill(self) -> Callable[[Array, Array, Array], None]:
         target = self._target
         ranks = None if target.field else self._ranks(target)
-        if ranks is None or ranks.max() >= SMALL_UNIT:
+        if ranks is None or ranks.max() >= (MOST_PASSES if target.plan.not_plain else SMALL_UNIT):
+            for name in target.plan.not_plain:
+                raise ModelError(
+                    f"Rows share {name!r}, which is binary, a factor or censored. One can then be left out only if "
+                    f"at most {MOST_PASSES} share a value, and no random effect joins those of different values."
+                )
             return _Cavities(self).fill
         passes = [ranks == rank for rank in range(ranks.max() + 1)]
         return partial(self._exactly, target, [(LogPosterior(self.withheld(chosen)), chosen) for chosen in passes])

@@ -20,6 +20,7 @@ from mismeasure.inference.units.cluster_modes import (
     spread,
     stencil,
 )
+from mismeasure.inference.units.cluster_values import is_bounded, within_bounds
 from mismeasure.inference.units.gaussian_conditioning import PreparedRows
 from mismeasure.inference.units.request import LEVELS, Request, Resolution
 from mismeasure.inference.units.row_pattern import PatternMeans, RowPattern
@@ -32,21 +33,24 @@ NEWTON_STEPS = 3  # that a search for the clusters' modes usually takes
 @dataclass(frozen=True, eq=False)
 class ChunkPart:
     """The rows of one pattern within a chunk. `unit` says whose each row is, `shared` maps its variables to
-    the cluster's, and `sites` maps its other outside variables to the values that the field supplies."""
+    the cluster's, and `sites` maps its other outside variables to the values that the field supplies.
+    `held` has the rows' values of those of the cluster's variables that are not integrated over."""
 
     pattern: RowPattern
     unit: SegmentSum
     shared: Mapping[str, int] = field(default_factory=dict)
     sites: dict[str, SegmentSum] = field(default_factory=dict)
+    held: Mapping[str, Array] = field(default_factory=dict)
 
-    def from_field(self, sites: Array | None) -> dict[str, Array]:
-        return {name: segments.gather(sites) for name, segments in self.sites.items()} if sites is not None else {}
+    def outside(self, sites: Array | None) -> dict[str, Array]:
+        read = {name: segments.gather(sites) for name, segments in self.sites.items()} if sites is not None else {}
+        return {**self.held, **read}
 
 
 @dataclass(frozen=True, eq=False)
 class UnitChunk:
-    """`size` independent units. With no `latents`, the units are the rows of the one part. Otherwise each is a
-    cluster whose parts' rows share these values, which adaptive quadrature integrates out. If the cluster
+    """`size` independent units. With one part, the units are its rows. Otherwise each is a
+    cluster whose parts' rows share any `latents`, which adaptive quadrature integrates out. If the cluster
     `is_gaussian` in them, one Newton step and a few nodes are exact."""
 
     size: int
@@ -75,8 +79,14 @@ class UnitChunk:
     def _nodes(self, request: Request) -> int:
         if not self.latents:
             return 1
+        if self._bounded:
+            return quadrature.count_nodes(len(self.latents), _bounded_level(request), self._bounded > 1)
         level = -2 if self.is_gaussian and not request.moments else request.resolution.cluster
         return quadrature.count_cluster_nodes(len(self.latents), level)
+
+    @cached_property
+    def _bounded(self) -> int:
+        return sum(bool(is_bounded(latent).any()) for latent in self.latents)
 
     @cached_property
     def _is_linear(self) -> bool:
@@ -85,7 +95,7 @@ class UnitChunk:
     def width(self, request: Request) -> float:
         """Roughly the entries in the largest array, for each parameter point."""
         if not self.latents:
-            return self.parts[0].pattern.width(request)
+            return sum(part.pattern.width(request) for part in self.parts)
         nodes = max(self._nodes(request), 0 if request.rng is None else self._draw_nodes(request))
         return nodes * sum(part.pattern.width(request.value_only) for part in self.parts)
 
@@ -107,11 +117,13 @@ class UnitChunk:
         """Each unit's log integral, and the parts' posterior means. `sites` may have an axis before the batch."""
         shape = (len(scalars), self.size) if sites is None else (*sites.shape[:-1], self.size)
         prepared = [part.pattern.prepare(scalars) for part in self.parts]
-        if not self.latents:
+        if len(self.parts) == 1 and not self.latents:
             (part,) = self.parts
-            log, means = part.pattern.integrate(prepared[0], part.from_field(sites), shape, request)
+            log, means = part.pattern.integrate(prepared[0], part.outside(sites), shape, request)
             return log, [PatternMeans(part.pattern, prepared[0], means)]
         given = _GivenClusters(self.latents, self.parts, prepared, sites)
+        if not self.latents:
+            return given.integrate(np.empty((0, *shape)), request)
         searched = (1, *shape[1:]) if request.small_shifts and not self.is_gaussian else shape
         found = self._find_modes(given, scalars, searched, request.resolution)
         return self._over_clusters(
@@ -161,14 +173,19 @@ class UnitChunk:
         shape, size, level = centre.shape[:-1], len(self.latents), request.resolution.cluster
         if self.is_gaussian and request.rng is None and not request.moments:
             rule = quadrature.gaussian_rule(size, bool(request.order)).aligned(len(shape))
+        elif request.rng is None and self._bounded:
+            rule = quadrature.rule(size, _bounded_level(request), self.size, self._bounded > 1).aligned(len(shape))
         elif request.rng is None:
             rule = quadrature.cluster_rule(size, level, self.size).aligned(len(shape))
         else:
             rule = quadrature.random_rule(size, self._draw_nodes(request), shape, request.rng)
-        nodes = spread(centre, root, rule.nodes)
+        if self._bounded:
+            (nodes, log_weights), log_volume = within_bounds(rule, centre, root, self.latents), np.zeros(())
+        else:
+            nodes, log_weights, log_volume = spread(centre, root, rule.nodes), rule.log_weights, _log_determinant(root)
         log, outcomes = given.integrate(nodes, request if request.rng is None else request.value_only)
-        log, shares = quadrature.normalise(log + rule.log_weights)
-        log += _log_determinant(root)
+        log, shares = quadrature.normalise(log + log_weights)
+        log += log_volume
         if request.picks is not None:
             values = given.fill_known(np.array(quadrature.pick_at(shares, list(nodes), request.picks)))[1]
             outcomes[0].means.update({("picked", v.name): value for v, value in zip(self.latents, values)})
@@ -179,6 +196,11 @@ class UnitChunk:
             own = part.unit.gather(shares) if outcome.means else shares
             outcome.means.update({key: quadrature.average(own, mean) for key, mean in outcome.means.items()})
         return log, outcomes
+
+
+def _bounded_level(request: Request) -> int:
+    """A normal that is cut is not Gaussian, however many rows there are, so the smallest rules do not serve."""
+    return max(request.resolution.cluster + 1, 0)
 
 
 def _log_determinant(root: Array) -> Array:
@@ -220,7 +242,7 @@ class _GivenClusters:
         log, values = self.fill_known(nodes)
         outcomes = []
         for part, ready in zip(self.parts, self.prepared):
-            supplied = part.from_field(None if self.sites is None else self.sites[: nodes.shape[-3]])
+            supplied = part.outside(None if self.sites is None else self.sites[: nodes.shape[-3]])
             supplied |= {name: part.unit.gather(values[j]) for name, j in part.shared.items()}
             if newton:
                 request = replace(request, newton={name: self.latents[j].scale for name, j in part.shared.items()})

@@ -1,6 +1,6 @@
 """Cuts a plan into chunks, and numbers the sites at which they read the sparse field."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,6 +9,8 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.units.bound_model import BoundTable
+from mismeasure.inference.units.cluster_classes import SummedChunk
+from mismeasure.inference.units.cluster_values import is_bounded, is_known, kinds_of
 from mismeasure.inference.units.clusters import ChunkPart, UnitChunk
 from mismeasure.inference.units.plan import Nest, Plan, is_gaussian
 from mismeasure.inference.units.row_pattern import RowPattern
@@ -84,7 +86,7 @@ def _chunks(
 ) -> Iterator[tuple[UnitChunk, list[dict[str, Array]]]]:
     """Each chunk, with the addresses that each of its parts reads."""
 
-    def group(table: BoundTable, rows: Array, shared: Mapping[str, int]) -> tuple[RowPattern, dict[str, Array]]:
+    def group(table: BoundTable, rows: Array, shared: Mapping[str, str]) -> tuple[RowPattern, dict[str, Array]]:
         scales = {name: scale for name, (_, scale) in addresses[table].items()}
         wanted = {name: at[rows] for name, (at, _) in addresses[table].items()}
         return RowPattern(table.take(rows), frozenset([*scales, *shared]), scales), wanted
@@ -96,22 +98,38 @@ def _chunks(
                 made, wanted = group(parent, rows, {})
                 yield UnitChunk(len(rows), [ChunkPart(made, SegmentSum(np.arange(len(rows))))]), [wanted]
         return
-    position = {latent.name: j for j, latent in enumerate(nest.latents)}
-    runs = []
+    names, kinds = {latent.name for latent in nest.latents}, kinds_of(nest.latents, parent.size)
+    order = np.argsort(kinds, kind="stable")
+    rank, runs = np.argsort(order), []
     for table, index in ((parent, np.arange(parent.size)), *nest.children):
-        shared = {k.name: position[k.source] for k in table.links if k.source in position} or position
-        for pattern in patterns(table, frozenset([*addresses[table], *shared])):
-            rows = pattern[np.argsort(index[pattern], kind="stable")]
-            runs.append((table, shared, rows, index[rows]))
-    load = np.cumsum(sum(np.bincount(index, minlength=parent.size) for _, index in nest.children) + 1)
-    edges = [0, *(np.flatnonzero(np.diff(load // (CHUNK_ROWS // 2))) + 1), parent.size]
+        sources = {k.name: k.source for k in table.links if k.source in names} or {name: name for name in names}
+        for pattern in patterns(table, frozenset([*addresses[table], *sources])):
+            rows = pattern[np.argsort(rank[index[pattern]], kind="stable")]
+            runs.append((table, sources, rows, rank[index[rows]]))
+    load = np.cumsum(sum(np.bincount(rank[index], minlength=parent.size) for _, index in nest.children) + 1)
+    edges = [0, *(np.flatnonzero(np.diff(load // (CHUNK_ROWS // 2)) | np.diff(kinds[order])) + 1), parent.size]
+    is_exact = all(is_gaussian(table) for table, *_ in runs)
     for first, last in pairwise(edges):
-        parts, reads = [], []
-        for table, shared, rows, clusters in runs:
+        own = [latent for latent in parent.take(order[first:last]).latents if latent.name in names]
+        known = {v.name: v.known for v in own if v.known is not None and not v.is_plain and is_known(v).all()}
+        discrete = [v for v in own if v.classes and v.name not in known]
+        latents = [v for v in own if not v.classes and v.name not in known]
+        latents.sort(key=lambda latent: not is_bounded(latent).any())
+        parts, reads, readers = [], [], []
+        for table, sources, rows, clusters in runs:
             within = slice(*np.searchsorted(clusters, [first, last]))
             if within.stop > within.start:
-                made, wanted = group(table, rows[within], shared)
-                parts.append(ChunkPart(made, SegmentSum(clusters[within] - first), shared))
+                (made, wanted), unit = group(table, rows[within], sources), clusters[within] - first
+                held = {name: known[source][unit] for name, source in sources.items() if source in known}
+                parts.append(ChunkPart(made, SegmentSum(unit), _positions(sources, latents), held=held))
                 reads.append(wanted)
-        latents = [v for v in parent.take(np.arange(first, last)).latents if v.name in position]
-        yield UnitChunk(last - first, parts, latents, all(is_gaussian(table) for table, *_ in runs)), reads
+                readers.append(_positions(sources, discrete))
+        if discrete:
+            yield SummedChunk(last - first, parts, latents, is_exact, discrete, readers), reads
+        else:
+            yield UnitChunk(last - first, parts, latents, is_exact), reads
+
+
+def _positions(sources: Mapping[str, str], latents: Sequence[Latent]) -> dict[str, int]:
+    """Of those of a table's variables whose sources are among the latents."""
+    return {name: j for j, latent in enumerate(latents) for name, source in sources.items() if source == latent.name}

@@ -35,6 +35,11 @@ class Plan:
     nests: list[Nest]
     sources: list[Latent | Field]  # the blocks of the sparse field
 
+    @property
+    def not_plain(self) -> list[str]:
+        """The values with classes or bounds that rows share. No Gaussian can stand for their posterior."""
+        return [latent.name for nest in self.nests for latent in nest.latents if not latent.is_plain]
+
 
 def make_plan(model: Model, coordinates: Coordinates, strategy: str) -> Plan:
     tables = _merge_all([bind(table, coordinates) for table in model.tables if table.rows])
@@ -43,10 +48,13 @@ def make_plan(model: Model, coordinates: Coordinates, strategy: str) -> Plan:
     linked = {link.source for table in tables for link in table.links}
     sources: list[Latent | Field] = [*model.fields]
     for latent in (latent for table in tables for latent in table.latents):
-        is_plain = not latent.classes and latent.lower is None and latent.upper is None
-        if latent.name in linked and not is_plain:
-            raise ModelError(f"{latent.name!r} is binary or bounded, so it cannot be shared between rows.")
-        if latent.name in linked - nested or (strategy == "laplace" and is_plain):
+        if latent.name in linked - nested and not latent.is_plain:
+            raise ModelError(
+                f"{latent.name!r} is binary, a factor or censored, so the rows that share it are integrated together. "
+                f"They cannot share such values by two groupings, or more than {MOST_CLUSTER_VALUES} continuous ones, "
+                f"or touch more than {MOST_SITES} levels of other random effects."
+            )
+        if latent.name in linked - nested or (strategy == "laplace" and latent.is_plain):
             sources.append(latent)
     placed = [table for nest in nests for table in (nest.parent, *(child for child, _ in nest.children))]
     return Plan(tables, nests + [Nest(table) for table in tables if table not in placed], sources)
@@ -106,10 +114,16 @@ def _resolve_own(table: BoundTable) -> BoundTable:
 
 
 def _choose_nests(tables: list[BoundTable], fields: Sequence[Field]) -> list[Nest]:
-    """The table with the most rows first: it has the smallest clusters, where Laplace's method is at its worst."""
+    """First a table whose shared values the field cannot hold. Then that with the most rows: it has the smallest
+    clusters, where Laplace's method is at its worst."""
+    linked = {link.source for table in tables for link in table.links}
+
+    def rank(table: BoundTable) -> tuple[bool, int, list[str]]:
+        return all(v.is_plain for v in table.latents if v.name in linked), -table.size, sorted(table.origin)
+
     nests: list[Nest] = []
     taken: list[BoundTable] = []
-    for parent in sorted(tables, key=lambda table: (-table.size, sorted(table.origin))):
+    for parent in sorted(tables, key=rank):
         nest = _nest_under(parent, tables)
         members = [parent, *(child for child, _ in nest.children)] if nest else []
         if nest and not any(table in taken for table in members):
@@ -139,6 +153,7 @@ def _nest_under(parent: BoundTable, tables: list[BoundTable]) -> Nest | None:
             for other in (link for link in table.links if link not in links):
                 node = np.arange(table.size) if other.index is None else other.index
                 sites += np.bincount(np.unique(node * parent.size + index) % parent.size, minlength=parent.size)
-    if not children or len(names) > MOST_CLUSTER_VALUES or sites.max() > MOST_SITES:
+    latents = tuple(latent for latent in parent.latents if latent.name in names)
+    if not children or sum(not v.classes for v in latents) > MOST_CLUSTER_VALUES or sites.max() > MOST_SITES:
         return None
-    return Nest(parent, tuple(latent for latent in parent.latents if latent.name in names), tuple(children))
+    return Nest(parent, latents, tuple(children))

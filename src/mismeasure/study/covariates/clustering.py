@@ -50,9 +50,6 @@ def _copied(variable: Variable, label: str) -> ModelError:
     is_missing = variable.error.find(OwnColumn) is not None
     if not is_missing:
         remedy = f"Give its error model by={label!r}"
-    if variable.levels or variable.observed.is_bounded.any():
-        remedy = f"A binary or censored value cannot be shared, so fit one row for each level of {label!r}"
-        remedy += ", or use missing='drop'" * is_missing
     return ModelError(
         f"The measurements of {variable.name!r} are the same in every row of each level of {label!r}, but each row "
         f"would have a true value of its own, which biases the fit. {remedy}. If the rows do differ, state `given`."

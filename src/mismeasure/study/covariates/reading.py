@@ -27,8 +27,6 @@ def read_variable(builder: Builder, name: str, error: ErrorModel, source: Frame)
     variable = Variable(name, error, coding.levels, _suffixes(error, coding.strata), samples, starting)
     for sample in samples:
         variable.place(builder.table(sample.units), sample)
-    if variable.units.groups is not None and (variable.levels or variable.observed.is_bounded.any()):
-        raise ModelError(f"{name!r} is binary or censored, and such a value cannot be shared by several rows (`by`).")
     return variable
 
 
