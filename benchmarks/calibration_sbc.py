@@ -4,7 +4,7 @@
 
 Parameters are drawn from PRIORS, data from the model, and the fit is given the same priors. If the posterior is
 exact, each parameter's rank among its draws is uniform and its 95% interval holds it 95% of the time. Coverage is also
-checked for the first row's true value, unless that is binary or known. A refusal depends only on the data, so leaving
+checked for the first row's true value, unless that has levels or is known. A refusal depends only on the data, so leaving
 those sets out biases nothing; they are counted all the same.
 
 Cox regression is the one inexact case: its data have a Weibull hazard, and its baseline keeps the default priors.
@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from simulated_studies import ALL_FAMILIES, BINARY, EFFECTS, KINDS, Plan, Simulation
+from simulated_studies import ALL_FAMILIES, ALL_KINDS, BINARY, EFFECTS, FACTORS, Plan, Simulation
 
 import mismeasure as mm
 
@@ -61,6 +61,10 @@ PRIORS: dict[str, Any] = {
     "x~berkson_sd": mm.LogNormalPrior(-0.7, 0.3),
     "x~sensitivity": mm.BetaPrior(17, 3),
     "x~specificity": mm.BetaPrior(17, 3),
+    **{f"x[T.{level}]": mm.GaussianPrior(0, 0.6) for level in "bc"},
+    **{f"x[{level}]~{term}": mm.GaussianPrior(0, 0.4) for level in "bc" for term in ("Intercept", "z")},
+    **{f"x~sensitivity[{level}]": mm.BetaPrior(17, 3) for level in "abc"},
+    **{f"x~error_share[{pair}]": mm.BetaPrior(2, 2) for pair in ("a as b", "b as a", "c as a")},
     "q~Intercept": mm.GaussianPrior(0, 1),
     "q~x": mm.GaussianPrior(0.8, 0.25),
     "q~z": mm.GaussianPrior(0, 0.4),
@@ -83,14 +87,14 @@ def one_data_set(plan: Plan, seed: int) -> dict[str, Any]:
             warnings.simplefilter("error")
             fit = mm.fit(**study.arguments, priors={name: PRIORS[name] for name in truth})
             table, draws = fit.summary(), fit.posterior.draws(DRAWS, rng)
-            first = None if plan.kind in BINARY else fit.true_values("x").iloc[0]
+            first = None if plan.kind in BINARY + FACTORS else fit.true_values("x").iloc[0]
     except (mm.DataError, mm.ModelError) as error:
         return {"seed": seed, "outcome": "refused", "message": str(error)}
     except Exception as error:
         return {"seed": seed, "outcome": "failed", "message": repr(error)}
     ranks = {name: ((draws[name] < value).sum() + rng.random()) / (DRAWS + 1) for name, value in truth.items()}
     low, high = table["q2.5"], table["q97.5"]
-    covered = {name: bool(low[name] <= value <= high[name]) for name, value in truth.items()}
+    covered = {name: bool(low[name] <= value <= high[name]) for name, value in truth.items() if name in table.index}
     if first is not None and first["sd"] > 0:
         covered["true value"] = bool(first["q2.5"] <= study.x[0] <= first["q97.5"])
     return {"seed": seed, "outcome": "fitted", "ranks": ranks, "covered": covered}
@@ -122,8 +126,12 @@ def report(cells: list[dict[str, Any]]) -> None:
         for name, share in cell["coverage"].items()
     ]
     table = pd.DataFrame(rows, columns=["kind", "family", "name", "count", "coverage", "uniformity"])
-    print("\nCoverage of the slope of x, in percent")
-    print((100 * table[table["name"] == "x"].pivot(index="kind", columns="family", values="coverage")).round(1))
+    print("\nCoverage of the slope of x, or of its last level, in percent")
+    print(
+        (
+            100 * table[table["name"].isin(["x", "x[T.c]"])].pivot(index="kind", columns="family", values="coverage")
+        ).round(1)
+    )
     count, hits = table["count"], (table["count"] * table["coverage"]).round()
     least, most, law = np.ceil(0.93 * count - 1e-9), np.floor(0.97 * count + 1e-9), stats.binom(count, 0.95)
     table["exactness"] = np.minimum(2 * np.minimum(law.cdf(hits), law.sf(hits - 1)), 1)
@@ -143,7 +151,7 @@ def report(cells: list[dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=500)
-    parser.add_argument("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS))
+    parser.add_argument("--kinds", nargs="+", choices=list(ALL_KINDS), default=list(ALL_KINDS))
     parser.add_argument("--families", nargs="+", choices=ALL_FAMILIES, default=ALL_FAMILIES)
     parser.add_argument("--rows", type=int, default=ROWS)
     parser.add_argument("--grouped", action="store_true", help=f"add a random intercept with {GROUPS} levels")

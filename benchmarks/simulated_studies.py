@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import mismeasure as mm
 
 FAMILIES = ("gaussian", "binomial", "poisson", "weibull", "cox")
 BETA_TRIALS = 10
+LEVELS = np.array(["a", "b", "c"], dtype=object)
 TERMS = {"x:z": lambda x, z: x * z, "I(x ** 2)": lambda x, _: x**2}
 Columns = dict[str, np.ndarray]
 Measured = tuple[np.ndarray, Columns, Any]  # the true values, what is recorded of them, and the entry of `errors`
@@ -44,8 +45,10 @@ class Simulation:
         self.truth: dict[str, float] = {}
         self.z = rng.normal(size=plan.rows)
         self.chosen = np.arange(plan.rows) >= plan.rows * (1 - plan.share)
-        self.x, columns, error = KINDS[plan.kind](self)
-        formula, predictor = "x + z", self["x"] * self.x + self["z"] * self.z
+        self.x, columns, error = ALL_KINDS[plan.kind](self)
+        is_factor = plan.kind in FACTORS
+        effect = np.array([0, self["x[T.b]"], self["x[T.c]"]])[self.x] if is_factor else self["x"] * self.x
+        formula, predictor = "x + z", effect + self["z"] * self.z
         if plan.term:
             formula += f" + {plan.term}"
             predictor = predictor + self[plan.term] * TERMS[plan.term](self.x, self.z)
@@ -107,6 +110,21 @@ class Simulation:
 
     def binary(self) -> np.ndarray:
         return self.rng.binomial(1, expit(self["x~Intercept"] + self["x~z"] * self.z)).astype(float)
+
+    def choose(self, chances: np.ndarray) -> np.ndarray:
+        return self.rng.multinomial(1, chances).argmax(1)
+
+    def factor(self) -> np.ndarray:
+        odds = [self[f"x[{level}]~Intercept"] + self[f"x[{level}]~z"] * self.z for level in "bc"]
+        return self.choose(softmax(np.column_stack([0 * self.z, *odds]), axis=1))
+
+    def rating(self, x: np.ndarray) -> np.ndarray:
+        matrix = np.empty((3, 3))
+        for true, level in enumerate(LEVELS):
+            first, second = (k for k in range(3) if k != true)
+            right, share = self[f"x~sensitivity[{level}]"], self[f"x~error_share[{level} as {LEVELS[first]}]"]
+            matrix[true, [true, first, second]] = right, (1 - right) * share, (1 - right) * (1 - share)
+        return LEVELS[self.choose(matrix[x])]
 
     def reading(self, x: np.ndarray) -> np.ndarray:
         return self.rng.normal(x, self["x~error_sd"])
@@ -219,10 +237,55 @@ def misclassified(s: Simulation) -> Measured:
     return x, {"w": test, "gold": s.partly(x)}, mm.Misclassified("w", validation="gold")
 
 
+def two_limits(s: Simulation) -> Measured:
+    x = s.continuous()
+    cells = np.where(x < s.plan.limit, f"<{s.plan.limit}", np.where(x > 1, ">1", x.astype(str)))
+    return x, {"x": cells}, mm.Censored()
+
+
+def missing_factor(s: Simulation) -> Measured:
+    x = s.factor()
+    return x, {"x": np.where(s.chosen, LEVELS[x], None)}, mm.Missing()
+
+
+def validated_factor(s: Simulation) -> Measured:
+    x = s.factor()
+    return x, {"w": s.rating(x), "gold": np.where(s.chosen, LEVELS[x], None)}, mm.Misclassified("w", validation="gold")
+
+
+def rated_factor(s: Simulation) -> Measured:
+    x = s.factor()
+    return x, {"w1": s.rating(x), "w2": s.rating(x)}, mm.Misclassified(["w1", "w2"])
+
+
+def shared_binary(s: Simulation) -> Measured:
+    site = np.arange(s.plan.rows) // 4
+    x = s.rng.binomial(1, expit(s["x~Intercept"]), site[-1] + 1)
+    test = s.rng.binomial(1, np.where(x == 1, s["x~sensitivity"], 1 - s["x~specificity"]))
+    columns = {"site": site, "w": test[site], "gold": s.partly(x[site])}
+    return x[site], columns, mm.Misclassified("w", validation="gold", by="site", given="")
+
+
+def shared_factor(s: Simulation) -> Measured:
+    site, chances = np.arange(s.plan.rows) // 4, softmax([0, s["x[b]~Intercept"], s["x[c]~Intercept"]])
+    x = s.rng.choice(3, site[-1] + 1, p=chances)[site]
+    return x, {"site": site, "x": np.where(s.chosen, LEVELS[x], None)}, mm.Missing("", by="site")
+
+
+def shared_censored(s: Simulation) -> Measured:
+    site = np.arange(s.plan.rows) // 4
+    x = s.rng.normal(s["x~Intercept"], s["x~sigma"], site[-1] + 1)[site]
+    columns = {"site": site, "x": np.maximum(x, s.plan.limit), "below": x < s.plan.limit}
+    return x, columns, mm.Censored(s.plan.limit, flag="below", by="site", given="")
+
+
 CLASSICAL = (replicates, known_error, validation, surrogate, shared)
 OTHERS = (berkson, known_berkson, mixture, instrumented, censored, missing, missing_binary, misclassified)
 KINDS = {kind.__name__: kind for kind in CLASSICAL + OTHERS}
-BINARY = ("missing_binary", "misclassified")
+FURTHER = (two_limits, missing_factor, validated_factor, rated_factor, shared_binary, shared_factor, shared_censored)
+ALL_KINDS = KINDS | {kind.__name__: kind for kind in FURTHER}
+FACTORS = ("missing_factor", "validated_factor", "rated_factor", "shared_factor")
+BINARY = ("missing_binary", "misclassified", "shared_binary")
 
 
 def intrinsic(differences: np.ndarray) -> np.ndarray:

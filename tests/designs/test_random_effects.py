@@ -118,7 +118,7 @@ def test_a_baseline_covariate_in_long_form_needs_by(rng):
     data["x"] = data["truth"].where(data["id"] % 3 > 0)
     with pytest.raises(ModelError, match="by='id'"):
         mm.fit("y ~ x + (1 | id)", data, missing="model")
-    with pytest.raises(ModelError, match="cannot be shared"):
+    with pytest.raises(ModelError, match="by='id'"):
         mm.fit("y ~ x + (1 | id)", data.assign(x=np.sign(data["x"])), missing="model")
     slope = mm.fit("y ~ x + (1 | id)", data, errors={"x": mm.Missing(by="id")}).summary().loc["x"]
     assert abs(slope["mean"] - 1) < 2.5 * slope["sd"]
