@@ -75,3 +75,15 @@ def test_a_point_takes_few_passes_whatever_the_size(rng, monkeypatch, rows):
     )
     fit = mm.fit("Surv(entry, t, d) ~ x + z", cohort(rng, rows), family="cox", errors=READ)
     assert sum(counts) < 4 * fit.record["evaluations"]
+
+
+@pytest.mark.parametrize("name", ["rows", "spline", "frailty"])
+def test_one_pass_gives_nearly_the_same_as_many(rng, monkeypatch, name):
+    target = LogPosterior(model_of(name, cohort(rng, 3000)))
+    mode = find_mode(target)
+    earlier, points = mode.point + rng.normal(size=(2, 40, len(mode.point))) @ mode.basis.T
+    target.evaluate(earlier)
+    log, slopes = target.fork().evaluate(points)
+    monkeypatch.setattr(baseline, "ALONG_PLANE", 0.0)
+    exact_log, exact_slopes = target.fork().evaluate(points)
+    assert np.abs(log - exact_log).max() < 0.01 and np.abs((slopes - exact_slopes) @ mode.basis).max() < 0.015

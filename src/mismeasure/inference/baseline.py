@@ -20,6 +20,7 @@ from mismeasure.arrays import Array
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.numerics.anderson import Anderson
 from mismeasure.inference.numerics.batching import batches
+from mismeasure.inference.numerics.warm_starts import Guess, WarmStarts
 from mismeasure.model.description import Equation, Model, Scalar, Table
 from mismeasure.model.likelihoods import BreslowLikelihood
 
@@ -27,13 +28,16 @@ from mismeasure.model.likelihoods import BreslowLikelihood
 FOR_POSTERIOR = 2e-3  # a gradient is then as close, in posterior standard deviations
 FOR_LIKELIHOOD = 1e-5  # standard errors come from differences over a hundredth of one
 FOR_LATENTS = 0.1  # the step that is then taken removes most of the rest
+ALONG_PLANE, LEAST_WITNESSES = (
+    5e-3,
+    8,
+)  # the error allowed in a gradient from one pass, and the points that must show it
 MOST_PASSES, PATIENCE = 80, 4  # passes in all, and passes without progress at the level of the integrals' own noise
 NODES = np.array([2.0, -1.0, -1.0]) / np.sqrt(2)  # of mean zero and variance one, and skewed as a jump's posterior is
 # Maximising moves a slope by sum_k (d_k / rows at risk) / sqrt(events) of its sd, times 0.1 to 0.4 as errors grow.
 WORTH_AVERAGING = 0.15
-USUAL_PASSES = 3
-BATCH_ENTRIES, REMEMBERED_ENTRIES = 400_000, 2_000_000
-FURTHEST = 30.0  # the largest sum of absolute weights with which remembered solutions are extrapolated
+USUAL_PASSES = 2
+BATCH_ENTRIES = 400_000
 
 Integrate: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]  # F and its gradient, from positions and scalars
 
@@ -68,11 +72,11 @@ class ProfiledBaseline:
             and table.weights is None
             and ((sets.events / counts).sum() > WORTH_AVERAGING * np.sqrt(self._total))
         )
-        self.passes = (USUAL_PASSES if equation.variables else 2) * (len(NODES) if self._is_averaged else 1)
+        self.passes = USUAL_PASSES * (len(NODES) if self._is_averaged else 1)
         # Strata take the nodes in turn, so that a cluster which spans them finds their jumps uncorrelated.
         turn = np.append(0, np.repeat(np.arange(len(sets.firsts)), sets.lengths))[sets.exit]
         self._nodes = NODES[(turn + np.arange(len(NODES))[:, None]) % len(NODES)]
-        self._seen, self._solutions = np.empty((0, self._size)), np.empty((0, sets.size))
+        self._memory = WarmStarts(self._crude, np.empty((0, self._size)), np.empty((0, sets.size)))
 
     def fork(self) -> "ProfiledBaseline":
         """A twin that shares the remembered solutions, which are never overwritten."""
@@ -106,31 +110,48 @@ class ProfiledBaseline:
             at = np.arange(len(scalars))[batch]
             self._iterate(at, scalars, integrate, tolerance, solved)
             found = at[np.isfinite(solved.log[at])]
-            self._remember(scalars[found, : self._size], solved.log_jumps[found])
+            self._memory = self._memory.adding(scalars[found, : self._size], solved.log_jumps[found])
         return solved
 
     def _iterate(self, at: Array, scalars: Array, integrate: Integrate, tolerance: float, into: Solved) -> None:
-        events, trial = self.sets.events, self._guess(scalars[at, : self._size])
-        mixer, least, idle = Anderson(events), np.full(len(at), np.inf), np.zeros(len(at), int)
-        was_lost = np.zeros(len(at), bool)
-        for _ in range(MOST_PASSES):
+        events, guess = self.sets.events, self._memory.guess(scalars[at, : self._size])
+        trial, mixer = guess.solutions, Anderson(events)
+        least, idle, was_lost = np.full(len(at), np.inf), np.zeros(len(at), int), np.zeros(len(at), bool)
+        for count in range(MOST_PASSES):
             log, gradient, step = self._pass(at, scalars[at], trial, integrate)
             distance = np.nan_to_num(np.sqrt(step**2 @ events) + 0 * log, nan=np.inf, posinf=np.inf)
+            is_close = distance < tolerance
+            if not count and tolerance >= FOR_POSTERIOR:
+                is_close |= self._follow_plane(guess, step, distance, gradient)
             is_nearer = distance < least
             idle, least = np.where(distance < 0.9 * least, 0, idle + 1), np.minimum(least, distance)
             into.log_jumps[at[is_nearer]] = (trial + step)[is_nearer]
-            good = is_nearer & (distance < max(tolerance, FOR_LATENTS))
+            good = is_close | (is_nearer & (distance < FOR_LATENTS))
             into.log[at[good]], into.gradient[at[good]] = log[good] + 0.5 * distance[good] ** 2, gradient[good]
             # A trial that is far worse than the best gives way to a plain step from that.
             is_lost = np.isinf(distance) | ((distance > 10 * least) & ~was_lost)
             trial[is_lost], step[is_lost] = into.log_jumps[at[is_lost]], 0.0
-            is_stuck = (is_lost & was_lost) | ((idle >= PATIENCE) & (least < FOR_LATENTS))
-            going = (least > tolerance) & ~is_stuck
+            going = ~(is_close | (is_lost & was_lost) | ((idle >= PATIENCE) & (least < FOR_LATENTS)))
             if not going.any():
                 return
             mixer.keep(going)
             trial = mixer.next(trial[going], step[going], (is_lost | was_lost)[going])
             at, least, idle, was_lost = at[going], least[going], idle[going], is_lost[going]
+
+    def _follow_plane(self, guess: Guess, step: Array, distance: Array, gradient: Array) -> Array:
+        """Which points need no second pass, once their `gradient` is taken along the plane of the guesses.
+
+        That gradient's error is the jumps' distance from their maximum times the relative error of the plane's slope,
+        which shows in how much of these points' moves the plane missed.
+        """
+        is_near = distance < 2 * FOR_LATENTS
+        if guess.slopes is None or np.count_nonzero(is_near) < LEAST_WITNESSES:
+            return np.zeros(len(step), bool)
+        events = self.sets.events
+        missed = np.sqrt((distance[is_near] ** 2).sum() / (guess.moves[is_near] ** 2 @ events).sum())
+        is_close = is_near & (missed < 0.5) & (distance * missed < ALONG_PLANE)
+        gradient[is_close, : self._size] -= (events * np.expm1(-step[is_close])) @ guess.slopes.T
+        return is_close
 
     def _moments(self, jumps: Array) -> tuple[Array, Array]:
         """Each row's H, and its standard deviation apart from what a common level accounts for."""
@@ -162,23 +183,6 @@ class ProfiledBaseline:
         if self._has_level:
             step -= (step @ sets.events)[:, None] / self._total
         return log.mean(0) + self.event_terms(log_jumps) @ sets.events, gradient[..., :width].mean(0), step
-
-    def _guess(self, values: Array) -> Array:
-        """The solution at the nearest point seen lately, moved along the plane that fits them all."""
-        if not len(self._seen):
-            return np.tile(self._crude, (len(values), 1))
-        centre, scale = self._seen.mean(0), self._seen.std(0) + 1e-9 * np.abs(self._seen).max(0) + 1e-100
-        seen, new = (self._seen - centre) / scale, (values - centre) / scale
-        nearest = np.nan_to_num((seen**2).sum(1) - 2 * new @ seen.T).argmin(1)
-        weights = np.nan_to_num((new - seen[nearest]) @ np.linalg.pinv(seen, 1e-6))
-        weights -= weights.mean(1, keepdims=True)
-        weights *= FURTHEST / np.maximum(np.abs(weights).sum(1, keepdims=True), FURTHEST)
-        return self._solutions[nearest] + weights @ self._solutions
-
-    def _remember(self, values: Array, solutions: Array) -> None:
-        kept = max(min(4 * self._size + 16, REMEMBERED_ENTRIES // self.sets.size), 2)
-        self._seen = np.concatenate([self._seen, values[-kept:]])[-kept:]
-        self._solutions = np.concatenate([self._solutions, solutions[-kept:]])[-kept:]
 
 
 def _with_logs(scalars: Array, cumulative: Array) -> Array:

@@ -1,0 +1,48 @@
+"""First guesses of a solution that moves smoothly with a point, from its values at the latest points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mismeasure.arrays import Array
+
+ENTRIES = 2_000_000  # in all the solutions that are kept
+FURTHEST = 30.0  # the largest sum of absolute weights with which they are extrapolated
+FLAT = 1e-6  # a direction in which the points spread this much less than in another has no slope
+
+
+class Guess(NamedTuple):
+    """`solutions` lie `moves` from the nearest known ones. `slopes`, as (coordinate, entry), are those of the plane,
+    if the known points fix it."""
+
+    solutions: Array
+    moves: Array
+    slopes: Array | None
+
+
+class WarmStarts(NamedTuple):
+    """The `solutions` at some `points`, and a `cold` start for when there are none."""
+
+    cold: Array
+    points: Array
+    solutions: Array
+
+    def adding(self, points: Array, solutions: Array) -> "WarmStarts":
+        kept = max(min(4 * points.shape[1] + 16, ENTRIES // len(self.cold)), 2)
+        pairs = (self.points, points), (self.solutions, solutions)
+        return WarmStarts(self.cold, *(np.concatenate([old, new[-kept:]])[-kept:] for old, new in pairs))
+
+    def guess(self, points: Array) -> Guess:
+        """The solution at the nearest point, moved along the plane that fits them all."""
+        if not len(self.points):
+            return Guess(np.tile(self.cold, (len(points), 1)), np.zeros((len(points), len(self.cold))), None)
+        centre, scale = self.points.mean(0), self.points.std(0) + 1e-9 * np.abs(self.points).max(0) + 1e-100
+        known, new = (self.points - centre) / scale, (points - centre) / scale
+        nearest = np.nan_to_num((known**2).sum(1) - 2 * new @ known.T).argmin(1)
+        inverse = np.linalg.pinv(known, FLAT)
+        inverse -= inverse.mean(1, keepdims=True)
+        weights = np.nan_to_num((new - known[nearest]) @ inverse)
+        moves = weights * (FURTHEST / np.maximum(np.abs(weights).sum(1, keepdims=True), FURTHEST)) @ self.solutions
+        is_fixed = np.trace(inverse @ known) > len(centre) - 0.5
+        slopes = (inverse / scale[:, None]) @ self.solutions if is_fixed else None
+        return Guess(self.solutions[nearest] + moves, moves, slopes)
