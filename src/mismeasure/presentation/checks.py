@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 OK, NOTE, WARNING = "ok", "note", "warning"
+SIGNIFICANT = 0.005  # a warning needs size as well as this evidence: in a large study every departure is significant
 
 
 class Finding(NamedTuple):

@@ -6,20 +6,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from mismeasure.analysis.assess.differential import differential_misclassification
 from mismeasure.analysis.assess.proportionality import proportional_hazards
 from mismeasure.arrays import Array
 from mismeasure.inference import Coordinates, bind_equation, predictor
 from mismeasure.model.description import Equation, Table
 from mismeasure.model.priors import Prior
 from mismeasure.model.roles import Role
-from mismeasure.presentation.checks import NOTE, OK, WARNING, Checks, Finding
+from mismeasure.presentation.checks import NOTE, OK, SIGNIFICANT, WARNING, Checks, Finding
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import affordable, even_points, joint_latents
 from mismeasure.study.covariates.variable import Sample, Variable
 from mismeasure.study.study import Study
 
-# A warning needs both evidence and size: in a large study every small departure is significant.
-SIGNIFICANT = 0.005
 LARGE_SKEW, LARGE_KURTOSIS, LARGE_CORRELATION, LARGE_SHIFT = 0.4, 1.0, 0.1, 0.1
 LARGE_SHARE, LARGE_PULL = 0.25, 0.5
 BOUNDING_SHARE = 0.4  # under separation the share is about one, however many rows there are
@@ -45,6 +44,7 @@ def check(study: Study, posterior: Posterior) -> Checks:
         if not variable.levels and len(pairs) >= LEAST_UNITS:
             findings += _agreement(variable, pairs)
             replicates[name] = pairs[["level", "difference"]]
+    findings += differential_misclassification(study, posterior)
     findings += proportional_hazards(study, posterior)
     priors = _prior_influence(posterior)
     return Checks((*findings, *_prior_findings(study, priors)), residuals, replicates, priors)

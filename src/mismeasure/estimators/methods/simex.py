@@ -1,7 +1,7 @@
 """Simulation and extrapolation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -41,8 +41,7 @@ class SIMEX(TwoStage):
     extrapolant: str = "quadratic"
     lambdas: Sequence[float] = (0.0, 0.5, 1.0, 1.5, 2.0)
     simulations: int = 20
-    se: str = field(default="bootstrap", kw_only=True)
-    resamples: int = field(default=50, kw_only=True)
+    usual_resamples = 50
     name, title = "simex", "SIMEX"
 
     def __post_init__(self) -> None:
