@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
+from mismeasure.analysis.adaptation import widened_for, widened_posterior
 from mismeasure.analysis.estimated import EstimatedFit
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
@@ -27,12 +28,13 @@ STUDY_OPTIONS = (
     "pieces",
     "allow_values",
     "design",
+    "correlated_errors",
 )
 BAYES_OPTIONS = ("int_strategy", "strategy")
 
 
 def check_options(caller: str, options: Mapping[str, Any], own: tuple[str, ...]) -> None:
-    refuse_unknown(caller, options, (*STUDY_OPTIONS, *BAYES_OPTIONS, *own))
+    refuse_unknown(caller, options, (*STUDY_OPTIONS, *BAYES_OPTIONS, "adapt", *own))
 
 
 def compiled(formula: str, data: Any, options: Mapping[str, Any]) -> Study:
@@ -53,10 +55,16 @@ def labelled(methods: Methods) -> dict[str, Method | None]:
 
 @linear_algebra_guard()
 def fit_study(study: Study, method: Method | None, seed: int | None, options: Mapping[str, Any]) -> AnyFit:
+    adapt, integration = options.get("adapt", True), {name: options[name] for name in BAYES_OPTIONS if name in options}
+    if not isinstance(adapt, bool):
+        raise ModelError(f"`adapt` is True or False, not {adapt!r}.")
     if method is None:
-        posterior = infer(study.model, **{name: options[name] for name in BAYES_OPTIONS if name in options})
+        study, posterior = (
+            widened_posterior(study, **integration) if adapt else (study, infer(study.model, **integration))
+        )
         return Fit(study, design_based(study, posterior), seed)
     with single_blas_thread():
+        study = widened_for(method, study) if adapt else study
         return EstimatedFit(study, method, method.estimate(study, seed))
 
 

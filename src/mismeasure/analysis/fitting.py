@@ -11,6 +11,7 @@ from mismeasure.model.priors import Prior
 from mismeasure.options import checked_options
 from mismeasure.study.covariates.error_model import ErrorModel
 from mismeasure.study.families.base import Family
+from mismeasure.study.residuals.correlation import Correlations
 from mismeasure.study.study import compile_study
 from mismeasure.study.survey.design import Survey
 
@@ -30,6 +31,8 @@ def fit(
     pieces: int | str | None = None,
     allow_values: float | Iterable[float] | None = None,
     design: Survey | None = None,
+    correlated_errors: Correlations | None = None,
+    adapt: bool = True,
     method: str | Method = "bayes",
     seed: int | None = None,
     int_strategy: str = "auto",
@@ -50,6 +53,8 @@ def fit(
     pieces: for "cox", a baseline hazard of so many constant pieces in each stratum, or "auto", in place of a free one.
     allow_values: numbers such as 999 that are real, though they would be refused as codes for a missing value.
     design: a `Survey`, with the weights, strata and clusters by which the rows were sampled.
+    correlated_errors: for pairs of variables, their errors' correlation: a number, a column, a prior or None.
+    adapt: whether the data may widen the model where they contradict it. False fits exactly what is written.
     method: "bayes", "naive", "rc", "simex", "ml", "eee" or "mi", or an object with options, such as RC(use="first").
     seed: for methods that draw random numbers. The Bayesian fit draws none.
     int_strategy, strategy: how the posterior is integrated, as in `inla`.
@@ -68,5 +73,6 @@ def fit(
         pieces=pieces,
         allow_values=allow_values,
         design=design,
+        correlated_errors=correlated_errors,
     )
-    return fit_study(study, chosen, seed, {"int_strategy": int_strategy, "strategy": strategy})
+    return fit_study(study, chosen, seed, {"adapt": adapt, "int_strategy": int_strategy, "strategy": strategy})

@@ -14,6 +14,7 @@ from mismeasure.inference import (
     PROBIT_WEIGHTS,
     Approximation,
     LogPosterior,
+    Mode,
     Record,
     draw_latents,
     integrate,
@@ -123,6 +124,10 @@ class Posterior:
 
 
 def infer(model: Model, int_strategy: str = "auto", strategy: str = "units") -> Posterior:
+    return posterior_of(LogPosterior(model, strategy), int_strategy)
+
+
+def posterior_of(target: LogPosterior, int_strategy: str = "auto", mode: Mode | None = None) -> Posterior:
+    """`mode` is the target's, if that has been found already."""
     with _working("Fitting"):
-        target = LogPosterior(model, strategy)
-        return Posterior(target, *integrate(target, int_strategy))
+        return Posterior(target, *integrate(target, int_strategy, mode))

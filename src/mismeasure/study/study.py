@@ -14,7 +14,9 @@ from mismeasure.model.parameters import Parameter
 from mismeasure.model.roles import Role
 from mismeasure.study import limits
 from mismeasure.study.checks.agreement import check_agreement
+from mismeasure.study.checks.copied import refuse_copied
 from mismeasure.study.checks.identification import Identification
+from mismeasure.study.covariates.contrasts import paired_errors
 from mismeasure.study.covariates.laws.base import OutcomeLaw
 from mismeasure.study.covariates.ordering import exposure_terms
 from mismeasure.study.covariates.reading import read_variable
@@ -31,6 +33,7 @@ from mismeasure.study.outcome import OUTCOME, add_outcome, read_response
 from mismeasure.study.predictor.builder import Builder, RandomEffect
 from mismeasure.study.predictor.random_effects import AT_MEANS
 from mismeasure.study.predictor.units import ROWS, Units, levels_of
+from mismeasure.study.residuals.correlation import Occasion, correlate, correlation_name
 from mismeasure.study.rows import KeptRows, select_rows
 from mismeasure.study.spec.specification import Specification, specify
 from mismeasure.study.survey.sample import SurveySample
@@ -42,7 +45,7 @@ class Study:
 
     `design` has the outcome's columns that have a coefficient, and `scope` evaluates them at rough true values.
     `stated` names the parameters whose prior or value the caller gave. `units` has those of every table, and
-    `long_tables` each true variable's `readings`.
+    `long_tables` each true variable's `readings`. `widenings` say how the data widened the model that was written.
     """
 
     specification: Specification
@@ -58,6 +61,7 @@ class Study:
     units: Mapping[str, Units]
     long_tables: Mapping[str, Frame]
     learnt: Mapping[Hashable, Any]
+    widenings: tuple[str, ...] = ()
 
     @property
     def family(self) -> Family:
@@ -109,7 +113,7 @@ class Study:
             allowed = self.specification.allow_values
             refuse_codes(frame, name, frame.numeric[name], allowed, is_reading and not fitted, known.get(name))
 
-    def check_identified(self, stated: Collection[str]) -> None:
+    def check_identified(self, stated: Collection[str], with_agreement: bool = True) -> None:
         """Refuse data that contradict the design, and a parameter that neither it nor what is `stated` decides."""
         specification, terms = self.specification, self.specification.formula.terms
         known_noise = self.family.has_known_noise(self.response, stated)
@@ -122,9 +126,18 @@ class Study:
                 cause = "its levels have one outcome each, or are those of another random effect"
                 check.refuse(name, cause, "remove the term")
         for variable in self.variables.values():
-            check_agreement(check, variable, specification.allow_values)
+            if with_agreement:
+                check_agreement(check, variable, specification.allow_values)
+                refuse_copied(variable, terms.groups if variable.name in self.given else (), specification.priors)
             for part in sorted(variable.error.parts, key=lambda part: part.role != Role.INDIRECT):
                 part.check(check, variable)
+        for pair in filter(lambda pair: check.is_open(correlation_name(pair)), specification.correlated_errors):
+            if (
+                not set(pair) <= set(self.variables)
+                or len(paired_errors(*map(self.variables.__getitem__, pair))[0]) < 3
+            ):
+                cause = "fewer than 3 rows have replicates or exact values of both"
+                check.refuse(correlation_name(pair), cause, "give it as a number or a column")
 
     def with_parameters(self, parameters: Sequence[Parameter]) -> "Study":
         """With these in place of its own of the same names, in this order, here and in any replay."""
@@ -195,9 +208,14 @@ def assemble(builder: Builder, specification: Specification, rows: KeptRows, usa
         usable = usable & variables[name].observed.is_informed
     response = read_response(builder, specification, usable)
     design = add_outcome(builder, specification, response)
-    for name in [*outcomes, *given]:
-        _add_variable(builder, variables[name], given.get(name), variables)
     ordered = {name: variables[name] for name in [*outcomes, *given]}
+    correlated = {name for pair in specification.correlated_errors for name in pair}
+    occasions = [Occasion(name, 0, builder.rows.equations[-1]) for name in correlated - set(variables)]
+    for name, variable in ordered.items():
+        own = occasions if name in correlated else None
+        _add_variable(builder, specification, variable, given.get(name), variables, own)
+    if correlated:
+        correlate(builder, specification.correlated_errors, occasions)
     units = {name: table.units for name, table in builder.tables.items()}
     built = (
         rows.weighted(builder.model()),
@@ -210,11 +228,21 @@ def assemble(builder: Builder, specification: Specification, rows: KeptRows, usa
     return Study(specification, rows, ordered, given, response, *built, builder.long_tables, builder.learnt)
 
 
-def _add_variable(builder: Builder, variable: Variable, given: Terms | None, variables: Mapping[str, Variable]) -> None:
+def _add_variable(
+    builder: Builder,
+    specification: Specification,
+    variable: Variable,
+    given: Terms | None,
+    variables: Mapping[str, Variable],
+    occasions: list[Occasion] | None,
+) -> None:
     """An outcome has no `given` terms, as the formula is its law. An external study of it has only a level."""
+    if occasions is not None and variable.units.groups is not None:
+        raise ModelError(f"Rows share each value of {variable.name!r}, so its errors cannot be correlated with others.")
     law, *measurements = variable.error.parts
     for sample in variable.samples:
-        writer = SampleWriter(builder, variable, sample, given or Terms(((),)), variables)
+        own = occasions if sample is variable.samples[0] else None
+        writer = SampleWriter(builder, variable, sample, given or Terms(((),)), variables, specification.effects, own)
         for part in (OutcomeLaw() if given is None and writer.is_main else law, *measurements):
             with builder.writing(part.role, variable.name):
                 part.write(writer)

@@ -4,7 +4,7 @@ Loading compiles the study again, so that the file needs no code, and checks tha
 """
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ def save(study: Study, posterior: Posterior, seed: int | None, path: PathLike) -
         "record": posterior.record,
         "log_density": _log_density(posterior),
         "seed": seed,
+        "widenings": study.widenings,
         "strategy": _strategy(posterior.target),
     }
     netcdf.write(path, KIND, KINDS[KIND][0], content)
@@ -55,7 +56,10 @@ def _arguments(study: Study) -> dict[str, Any]:
         tables |= {} if error.external is None else {"external": used_cells(study.variables[name].samples[1].source)}
         errors[name] = SavedCall(error.constructor.__name__, error.stated | tables)
     family = SavedCall(study.family.name, asdict(study.family)) if type(study.family) in BUILT_IN else study.family
-    options = {key: getattr(specification, key) for key in ("effects", "priors", "missing", "allow_values")}
+    options = {
+        key: getattr(specification, key)
+        for key in ("effects", "priors", "missing", "allow_values", "correlated_errors")
+    }
     options |= {"design": asdict(specification.design)} if specification.design else {}
     formula = specification.formula.text
     return {"formula": formula, "family": family, **options, **specification.written, "errors": errors}
@@ -87,7 +91,7 @@ def restore(stored: netcdf.Stored, classes: Iterable[type]) -> tuple[Study, Post
     )
     if {parameter.name for parameter in parameters} != set(study.parameters):
         raise changed
-    study = study.with_parameters(parameters)
+    study = replace(study.with_parameters(parameters), widenings=content.get("widenings", ()))
     target = LogPosterior(study.model, content["strategy"])
     target.resolution = Resolution(**content["resolution"])
     posterior = Posterior(target, Approximation(**content["posterior"]), content["record"])

@@ -67,6 +67,12 @@ class SIMEX(TwoStage):
                 self.refuse(f"a value of {name!r} above or below its limit has no reading to add error to")
             if not (error.measured or error.law.assigned or error.reads_own_column):
                 self.refuse(f"{name!r} has no unbiased reading to add error to", "'rc', 'ml' or 'bayes'")
+            if wider := [
+                option for option in ("lognormal", "wild", "unequal", "error_spread") if error.options.get(option)
+            ]:
+                self.refuse(f"it adds normal error of one size, and {name!r} has `{wider[0]}`")
+            if any(name in pair for pair in study.specification.correlated_errors):
+                self.refuse(f"it adds independent errors, and that of {name!r} is correlated")
             if error.differential:
                 self.refuse(f"the error of {name!r} depends on {error.differential!r}")
         if study.variables and all(variable.error.reads_own_column for variable in study.variables.values()):

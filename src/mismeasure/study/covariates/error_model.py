@@ -62,7 +62,12 @@ class ErrorModel:
     @property
     def is_log(self) -> bool:
         """Whether the law and the measurements are those of the logarithm."""
-        return self.options.get("transform") == "log"
+        return self.options.get("transform") == "log" or self.is_lognormal
+
+    @property
+    def is_lognormal(self) -> bool:
+        """Whether that is so, and yet the parameters are on the scale of the data."""
+        return bool(self.options.get("lognormal"))
 
     @cached_property
     def direct(self) -> Direct | None:
@@ -80,11 +85,11 @@ class ErrorModel:
     @property
     def sd(self) -> Setting | str:
         """That of the classical error, as it was given."""
-        return self.replicates.sd if self.replicates else None
+        return self.replicates.error.sd if self.replicates else None
 
     @property
     def shift(self) -> bool:
-        return bool(self.replicates and self.replicates.shift)
+        return bool(self.replicates and self.replicates.error.shift)
 
     @property
     def is_mixture(self) -> bool:

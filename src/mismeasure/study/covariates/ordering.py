@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 from mismeasure.exceptions import ModelError
 from mismeasure.study import limits
-from mismeasure.study.covariates.clustering import is_clustered
 from mismeasure.study.covariates.variable import Variable, assigned_name
 from mismeasure.study.data.frames import Collapsed, Frame
-from mismeasure.study.formula.expressions import FUNCTIONS, Call, Special
-from mismeasure.study.formula.parser import Grouped, Product, TermFactor, Terms, names_in, parse_terms
+from mismeasure.study.formula.expressions import FUNCTIONS, Call, Special, quoted
+from mismeasure.study.formula.parser import Grouped, Product, TermFactor, Terms, names_in
 from mismeasure.study.spec.specification import Specification
 
 
@@ -16,12 +15,12 @@ def exposure_terms(specification: Specification, variables: Mapping[str, Variabl
     """In the order of conditioning. An outcome among the variables has the formula as its model, and is left out."""
     terms: dict[str, Terms] = {}
     for name in _order(specification, variables):
-        error = variables[name].error
-        if error.law.terms is not None:
-            terms[name] = parse_terms(error.law.terms or "1")
-        else:
-            usual = _default(variables[name], [variables[other] for other in terms], specification)
-            terms[name] = error.law.default_terms(usual, variables[name])
+        law, earlier = variables[name].error.law, [variables[other] for other in terms]
+        terms[name] = law.stated_terms
+        if law.takes_default:
+            default = law.default_terms(_default(variables[name], earlier, specification), variables[name])
+            fixed = dict.fromkeys(sorted([*default.fixed, *terms[name].fixed], key=len))
+            terms[name] = Terms(tuple(fixed), terms[name].groups)
     return terms
 
 
@@ -35,7 +34,7 @@ def _order(specification: Specification, variables: Mapping[str, Variable]) -> l
             cycle = " given ".join(map(repr, (*path[path.index(name) :], name)))
             raise ModelError(f"The exposure models form a cycle: {cycle}. Leave one of them out of a `given`.")
         if name in variables and name not in ordered:
-            for other in parse_terms(variables[name].error.law.terms or "1").covariates:
+            for other in variables[name].error.law.stated_terms.covariates:
                 visit(other, (*path, name))
             ordered.append(name)
 
@@ -54,24 +53,17 @@ def _default(variable: Variable, earlier: list[Variable], specification: Specifi
     exact = [term for term in terms.fixed if term and not any(name in specification.errors for name in names_in(term))]
     main_effects = names_in(*(term for term in exact if len(term) == 1))
     strata = [name for name in terms.strata if name not in main_effects]
-    many = [name for name in strata if _has_many_levels(units.frame, name)]
+    many = [name for name in strata if has_many_levels(units.frame, name)]
     exact += [(TermFactor(f"C({name})", Special("C", (name,))),) for name in strata if name not in many]
     if isinstance(frame := units.frame, Collapsed):
         exact = [term for term in exact if all(map(frame.is_constant, names_in(term)))]
     true = [_conditioning_term(other) for other in earlier if units.index_into(other.units) is not None]
     true = [term for term in true if term[0].name not in {one[0].name for one in exact if len(one) == 1}]
-    # A stated x~sigma is the whole spread about the fixed terms, and leaves none for a random effect.
-    groups = (
-        ()
-        if f"{variable.name}~sigma" in specification.priors
-        else (*terms.groups, *(Grouped(((),), (name,)) for name in many))
-    )
-    shared = dict.fromkeys(group.columns for group in groups if is_clustered(variable, group.columns))
-    return Terms(((), *sorted([*exact, *true], key=len)), tuple(Grouped(((),), columns) for columns in shared))
+    return Terms(((), *sorted([*exact, *true], key=len)))
 
 
-def _has_many_levels(frame: Frame, stratum: str) -> bool:
-    """Such strata, as matched sets are, get a random intercept in place of a coefficient each."""
+def has_many_levels(frame: Frame, stratum: str) -> bool:
+    """Such strata, as matched sets are, can have a random intercept, but not a coefficient each."""
     is_constant = not isinstance(frame, Collapsed) or frame.is_constant(stratum)
     return is_constant and len(frame.categories(stratum).levels) > limits.STRATA
 
@@ -87,9 +79,6 @@ def _conditioning_term(variable: Variable) -> Product:
 
 def spell_terms(terms: Terms) -> str:
     """As text that `given` takes."""
-
-    def quoted(name: str) -> str:
-        return name if name.isidentifier() else f"`{name}`"
 
     def product(term: Product) -> str:
         return ":".join(quoted(f.name) if f.name == f.expression else f.name for f in term) or "1"

@@ -112,7 +112,9 @@ def _starting_values(
     if coding.levels and len(coding.levels) != 2:
         return learn_starting_levels(name, coding.levels, main)
     lines = {key: line for part in error.parts for key, line in part.lines(builder, name).items()}
-    starting = learn_starting_values([sample.observed for sample in samples], coding.levels is not None, lines)
+    starting = learn_starting_values(
+        [sample.observed for sample in samples], coding.levels is not None, error.is_lognormal, lines
+    )
     if not starting.scale > 0:
         raise DataError(f"{name!r} is constant wherever it was measured, so its effect cannot be estimated.")
     return starting

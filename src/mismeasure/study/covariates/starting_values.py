@@ -14,7 +14,8 @@ DOUBT = 0.4  # how far a binary reading is pulled towards one half
 @dataclass(frozen=True)
 class StartingValues:
     """`lines` turn each indirect measurement into a true value. `depths` say how far a censored value is put under a
-    lower limit, and over an upper one."""
+    lower limit, and over an upper one. A lognormal variable has the mean and sd of its rough values on the scale of the
+    data as `natural_moments`, and its readings are averaged on that scale."""
 
     centre: float
     scale: float
@@ -22,10 +23,17 @@ class StartingValues:
     lines: dict[str | None, tuple[float, float]]
     is_binary: bool
     shares: tuple[float, ...] = ()  # of a factor's levels
+    is_lognormal: bool = False
+    natural_moments: tuple[float, float] = (np.nan, np.nan)
+
+    def means(self, readings: Readings, units: int) -> Array:
+        if self.is_lognormal:
+            return np.log(replace(readings, value=np.exp(readings.value)).means(units))
+        return readings.means(units)
 
     def rough(self, observed: Observations) -> Array:
         """NaN for a unit with no measurement."""
-        values = _direct(observed, self.depths, self.is_binary)
+        values = _direct(observed, self)
         if self.lines:
             hints = np.array([a + b * _hint(observed, name) for name, (a, b) in self.lines.items()])
             counts = (~np.isnan(hints)).sum(0)
@@ -37,17 +45,20 @@ class StartingValues:
 
 
 def learn_starting_values(
-    samples: list[Observations], is_binary: bool, stated: dict[str | None, tuple[float, float]]
+    samples: list[Observations], is_binary: bool, is_lognormal: bool, stated: dict[str | None, tuple[float, float]]
 ) -> StartingValues:
     """From the main study and any substudy. `stated` are the lines to use where the data give none."""
     depths = _depth(samples[0], BELOW), _depth(samples[0], ABOVE)
-    direct = np.concatenate([_direct(sample, depths, is_binary) for sample in samples]) if stated else np.zeros(0)
+    starting = StartingValues(0.0, 1.0, depths, {}, is_binary, is_lognormal=is_lognormal)
+    direct = np.concatenate([_direct(sample, starting) for sample in samples]) if stated else np.zeros(0)
     lines = {
         name: _line(np.concatenate([_hint(sample, name) for sample in samples]), direct) or fallback
         for name, fallback in stated.items()
     }
-    starting = StartingValues(0.0, 1.0, depths, lines, is_binary)
+    starting = replace(starting, lines=lines)
     values = starting.rough(samples[0])[samples[0].is_informed]
+    if is_lognormal:
+        starting = replace(starting, natural_moments=(float(np.exp(values).mean()), float(np.exp(values).std())))
     is_constant = values.min() == values.max()
     return replace(starting, centre=float(values.mean()), scale=0.0 if is_constant else float(values.std()))
 
@@ -60,15 +71,15 @@ def _hint(observed: Observations, name: str | None) -> Array:
     return observed.assigned if name is None else observed.indirect[name]
 
 
-def _direct(observed: Observations, depths: tuple[float, float], is_binary: bool) -> Array:
-    values, readings = _first(observed.exact, observed.read_exactly), observed.readings
+def _direct(observed: Observations, starting: StartingValues) -> Array:
+    values, readings, depths = _first(observed.exact, observed.read_exactly), observed.readings, starting.depths
     if any(depths):
         values = _first(values, np.fmax(observed.limit - depths[0], (observed.limit + observed.floor) / 2))
         values = _first(values, observed.floor + depths[1])
         readings = replace(readings, value=beyond_limits(readings, depths))
     if len(readings):
-        means = readings.means(len(values))
-        values = _first(values, means + DOUBT * (0.5 - means) if is_binary else means)
+        means = starting.means(readings, len(values))
+        values = _first(values, means + DOUBT * (0.5 - means) if starting.is_binary else means)
     return values
 
 

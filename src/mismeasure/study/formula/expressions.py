@@ -206,3 +206,21 @@ def degrees(expression: Expression) -> dict[Expression, int]:
         combine: Any = sum if function is np.multiply else max
         return {atom: combine(part.get(atom, 0) for part in parts) for part in parts for atom in part}
     return {expression: 1}
+
+
+def quoted(name: str) -> str:
+    """A variable's name as a formula spells it."""
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+
+
+def spell_expression(expression: Expression) -> str | None:
+    """The text of an expression that holds only columns, numbers, arithmetic and listed functions."""
+    if isinstance(expression, float | str):
+        return quoted(expression) if isinstance(expression, str) else repr(expression)
+    if not isinstance(expression, Call) or None in (parts := list(map(spell_expression, expression.arguments))):
+        return None
+    signs = {np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.negative: "0 -"}
+    names = {function: name for name, function in FUNCTIONS.items()}
+    if sign := signs.get(expression.function):  # type: ignore[call-overload]
+        return f"({' '.join(map(str, [*parts[:-1], sign, parts[-1]]))})"
+    return f"{names[expression.function]}({', '.join(map(str, parts))})" if expression.function in names else None

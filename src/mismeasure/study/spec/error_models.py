@@ -17,14 +17,19 @@ from mismeasure.study.covariates.measurements.censored import CensoredColumn
 from mismeasure.study.covariates.measurements.exact import OwnColumn, Validation
 from mismeasure.study.covariates.measurements.indirect import Instrumental, Surrogate
 from mismeasure.study.covariates.measurements.ratings import Ratings
+from mismeasure.study.covariates.measurements.reading_equations import ReadingError
 from mismeasure.study.covariates.measurements.replicates import Replicates
 from mismeasure.study.covariates.part import Part, Setting
 from mismeasure.study.spec.error_options import Columns, Indirect, checked_error_options
 
 
-def _part(kind: type[Part], options: Mapping[str, Any]) -> Part:
+def _part(kind: type[Any], options: Mapping[str, Any]) -> Any:
     """A part, from those of the options that are its fields."""
     return kind(**{entry.name: options[entry.name] for entry in fields(kind) if entry.name in options})
+
+
+def _replicates(options: Mapping[str, Any]) -> Part:
+    return _part(Replicates, {**options, "error": _part(ReadingError, options)})
 
 
 def _compose(constructor: Callable[..., ErrorModel], options: Mapping[str, Any], *own: Part) -> ErrorModel:
@@ -44,7 +49,7 @@ def Classical(
     measured: Columns = None,
     *,
     sd: Setting | str = None,
-    shift: bool = False,
+    shift: bool | None = None,
     validation: str | None = None,
     surrogates: Indirect = None,
     given: str | Sequence[str] | None = None,
@@ -58,6 +63,14 @@ def Classical(
     readings: Any = None,
     external: Any = None,
     field: Component | None = None,
+    effects: Columns = None,
+    classes: int | None = None,
+    spread: str | Sequence[str] | None = None,
+    lognormal: bool | None = None,
+    positive: bool | None = None,
+    error_spread: str | Sequence[str] | None = None,
+    unequal: bool | None = None,
+    wild: bool | None = None,
 ) -> ErrorModel:
     """Each column of `measured` is an unbiased reading, w = x + error.
 
@@ -68,10 +81,12 @@ def Classical(
     elsewhere, as by monitors, and the data's own rows need none.
     """
     options = checked_error_options("Classical", locals())
-    for name in ("surrogates", "differential") if field else ():
+    for name in (
+        ("surrogates", "differential", "classes", "spread", "lognormal", "positive", "effects") if field else ()
+    ):
         if options[name]:
             raise ModelError(f"Classical: `field` cannot be combined with `{name}`.")
-    readings = [_part(Replicates, options)] * bool(options["measured"])
+    readings = [_replicates(options)] * bool(options["measured"])
     return _compose(Classical, options, _part(FieldLaw if field else RegressionLaw, options), *readings)
 
 
@@ -108,7 +123,7 @@ def Mixture(
     sd: Setting | str = None,
     berkson_sd: Setting | str = None,
     berkson_ratio: float | None = None,
-    shift: bool = False,
+    shift: bool | None = None,
     validation: str | None = None,
     given: str | Sequence[str] | None = None,
     by: str | None = None,
@@ -117,6 +132,12 @@ def Mixture(
     differential: str | None = None,
     readings: Any = None,
     external: Any = None,
+    effects: Columns = None,
+    classes: int | None = None,
+    spread: str | Sequence[str] | None = None,
+    error_spread: str | Sequence[str] | None = None,
+    unequal: bool | None = None,
+    wild: bool | None = None,
 ) -> ErrorModel:
     """Both kinds of error about a latent L: x = L + Berkson error, and w = L + classical error.
 
@@ -129,7 +150,7 @@ def Mixture(
     if not options["measured"]:
         raise ModelError("Mixture: `measured` must name at least one column of readings.")
     scatter = BerksonScatter(berkson_sd, berkson_ratio)
-    return _compose(Mixture, options, _part(RegressionLaw, options), _part(Replicates, options), scatter)
+    return _compose(Mixture, options, _part(RegressionLaw, options), _replicates(options), scatter)
 
 
 @checked_options
@@ -143,6 +164,11 @@ def Censored(
     given: str | Sequence[str] | None = None,
     by: str | None = None,
     transform: str | None = None,
+    effects: Columns = None,
+    classes: int | None = None,
+    spread: str | Sequence[str] | None = None,
+    lognormal: bool | None = None,
+    positive: bool | None = None,
 ) -> ErrorModel:
     """The variable's own column is exact, except where it is known only to lie below `limit` (and above `lower`), or
     beyond the upper limit `above`.
@@ -162,6 +188,11 @@ def Missing(
     by: str | None = None,
     transform: str | None = None,
     categorical: bool = False,
+    effects: Columns = None,
+    classes: int | None = None,
+    spread: str | Sequence[str] | None = None,
+    lognormal: bool | None = None,
+    positive: bool | None = None,
 ) -> ErrorModel:
     """The variable's own column, a number or a factor, is exact where it is not empty, and missing at random.
 
@@ -186,6 +217,7 @@ def Misclassified(
     readings: Any = None,
     by: str | None = None,
     external: Any = None,
+    effects: Columns = None,
 ) -> ErrorModel:
     """A binary x whose readings have P(w = 1 | x = 1) = sensitivity and P(w = 0 | x = 0) = specificity, or a factor.
 
@@ -213,6 +245,9 @@ def Calibrated(
     by: str | None = None,
     transform: str | None = None,
     readings: Any = None,
+    effects: Columns = None,
+    classes: int | None = None,
+    spread: str | Sequence[str] | None = None,
 ) -> ErrorModel:
     """Each column of `measured` holds raw readings by methods that `calibrate` has put on the reference's scale.
 

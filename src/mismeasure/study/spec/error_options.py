@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from mismeasure.exceptions import ModelError
 from mismeasure.model.components import Matern
 from mismeasure.model.priors import Prior
+from mismeasure.study import limits
 from mismeasure.study.data.columns import spell
 
 Columns: TypeAlias = str | Iterable[str] | None
@@ -74,17 +75,20 @@ def _crossed(value: Any, option: str) -> dict[str, dict[str, float]] | None:
     return {spell(true): {spell(rated): float(entry) for rated, entry in row.items()} for true, row in rows.items()}
 
 
+# These state something on one scale, where `lognormal` has its equations on one and its parameters on the other.
+NOT_LOGNORMAL = ("transform", "sd", "surrogates", "precision_weights", "differential")
 FORMS: dict[str, Callable[[Any, str], Any]] = {
     **dict.fromkeys(("measured", "flag", "method", "reader"), _columns),
     **dict.fromkeys(("surrogates", "instruments"), _indirect),
+    **dict.fromkeys(("given", "spread", "error_spread"), _terms),
+    "effects": lambda value, option: None if value is None else _columns(value, option),
     **dict.fromkeys(("matrix", "counts"), _crossed),
-    "given": _terms,
 }
 RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     (
-        ("validation", "given", "by", "precision_weights", "differential"),
+        ("validation", "given", "spread", "error_spread", "by", "precision_weights", "differential"),
         lambda value: _is(value, str),
-        "text: a column's name, or terms for `given`",
+        "text: a column's name, or terms",
     ),
     (("sd", "berkson_sd"), lambda v: _is(v, str, Prior) or _within(v, 0), "zero or more, a column or a prior"),
     (("limit", "lower", "above"), lambda value: _is(value, str) or _within(value), "a number or a column"),
@@ -92,7 +96,9 @@ RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     (("sensitivity", "specificity"), lambda v: _is(v, Prior) or _within(v, 0, 1), "a probability or a prior"),
     (("berkson_ratio",), lambda value: _is(value) or _within(value, 0), "zero or more"),
     (("field",), lambda value: _is(value, Matern), 'a Matern field, as in Matern(["x", "y"])'),
-    (("shift", "categorical"), lambda value: isinstance(value, bool), "True or False"),
+    (("categorical",), lambda value: isinstance(value, bool), "True or False"),
+    (("shift", "unequal", "wild", "lognormal", "positive"), lambda value: _is(value, bool), "True or False"),
+    (("classes",), lambda value: _is(value) or is_class_count(value), f"a whole number from 1 to {limits.CLASSES}"),
     (("transform",), lambda value: _is(value, str) and value in (None, "log"), "'log' or None"),
 ]
 
@@ -107,4 +113,11 @@ def checked_error_options(constructor: str, given: Mapping[str, Any]) -> dict[st
             if isinstance(options[name], pd.Series | np.ndarray):
                 fault = f"{type(options[name]).__name__} values. A column is given by its name in the data."
             raise ModelError(f"{constructor}: `{name}` must be {wanted}, not {fault}")
+    for name in NOT_LOGNORMAL if options.get("lognormal") else ():
+        if options.get(name) not in (None, {}) and not (name == "sd" and isinstance(options[name], Prior)):
+            raise ModelError(f"{constructor}: `lognormal` cannot go with `{name}`. Use transform='log' alone.")
     return options
+
+
+def is_class_count(value: Any) -> bool:
+    return isinstance(value, Integral) and _within(value, 1, limits.CLASSES)

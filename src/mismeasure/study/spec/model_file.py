@@ -65,6 +65,8 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "offset": COLUMN,
     "missing": TEXT,
     "method": TEXT,
+    "adapt": ((bool,), "true or false"),
+    "correlated_errors": TABLE,
     "pieces": ((int, str), "a whole number or 'auto'"),
     "allow_values": NUMBERS,
     "design": TABLE,
@@ -92,7 +94,18 @@ def read_model(path: PathLike) -> dict[str, Any]:
             for name, options in model.get(section, {}).items():
                 with within(f"[{section}.{name}]"):
                     model[section][name] = _construct(options, kinds, path.parent)
+        if "correlated_errors" in model:
+            with within("[correlated_errors]"):
+                model["correlated_errors"] = dict(map(_correlation, model["correlated_errors"].items()))
     return model
+
+
+def _correlation(entry: tuple[str, Any]) -> tuple[tuple[str, ...], Any]:
+    """The key is two names with a comma between. An empty table asks for the default prior."""
+    key, value = entry
+    return tuple(name.strip() for name in key.split(",")), value if isinstance(value, str) else _prior(
+        value
+    ) if value != {} else None
 
 
 def read_settings(path: PathLike, keys: Mapping[str, tuple[tuple[type, ...], str]]) -> dict[str, Any]:

@@ -15,9 +15,12 @@ from mismeasure.study.families.base import Family
 from mismeasure.study.families.registry import choices, resolve_family
 from mismeasure.study.formula.expressions import Expression, Special, parse_expression, variables
 from mismeasure.study.formula.parser import Formula, Terms, parse_formula, parse_terms
+from mismeasure.study.residuals.correlation import Correlations
+from mismeasure.study.spec.correlations import check_correlated, read_correlations
 from mismeasure.study.spec.error_models import Misclassified
 from mismeasure.study.survey.design import Survey
 
+SPREADS = ("spread", "error_spread")
 MISSING = ("refuse", "model", "drop", "complete")
 
 
@@ -32,6 +35,7 @@ class Specification:
     offsets: tuple[Expression, ...]
     missing: str
     allow_values: tuple[float, ...]
+    correlated_errors: Correlations
     written: Mapping[str, Any] = field(default_factory=dict)  # `errors`, `trials` and `offset`, to specify it again
     design: Survey | None = None
 
@@ -41,10 +45,22 @@ class Specification:
         return variables(self.formula.response.expression)
 
     @property
+    def entry(self) -> Expression | None:
+        """The time at which follow-up starts, if the outcome has one. It is known before the outcome is."""
+        left = self.formula.response.expression
+        return (
+            left.arguments[0]
+            if isinstance(left, Special) and left.name == "Surv" and len(left.arguments) == 3
+            else None
+        )
+
+    @property
     def right_sides(self) -> list[Terms]:
         """The formula's, and those written out in `errors`."""
-        texts = [text for error in self.errors.values() for text in (error.law.terms, *error.indirect.values())]
-        return [self.formula.terms, *(parse_terms(text) for text in texts if text)]
+        errors = self.errors.values()
+        texts = [text for error in errors for text in (*error.indirect.values(), *map(error.options.get, SPREADS))]
+        laws = [error.law.stated_terms for error in errors]
+        return [self.formula.terms, *laws, *(parse_terms(text) for text in texts if text)]
 
     @property
     def covariates(self) -> list[str]:
@@ -86,6 +102,7 @@ def specify(
     pieces: int | str | None = None,
     allow_values: Any = None,
     design: Survey | None = None,
+    correlated_errors: Any = None,
 ) -> tuple[Specification, Frame]:
     parsed, given = parse_formula(formula), {"trials": trials, "offset": offset}
     arrays = {f"<{key}>": value for key, value in given.items() if not isinstance(value, str | Real | None)}
@@ -102,9 +119,11 @@ def specify(
         (*parsed.terms.offsets, *([] if offset is None else [offset])),
         one_of("refuse" if missing is None else missing, MISSING, "`missing` option"),
         allowed_values(allow_values),
+        read_correlations(correlated_errors),
     )
     _check_family(specification)
     _check_roles(specification, frame)
+    check_correlated(specification.correlated_errors, specification.errors, specification.family, parsed.response)
     written = {key: f"<{key}>" if f"<{key}>" in arrays else value for key, value in given.items()}
     if not isinstance(design, Survey | None):
         raise ModelError(f"`design` takes a Survey, as in Survey(weights='w'), not {type(design).__name__}.")
@@ -179,9 +198,12 @@ def _check_family(specification: Specification) -> None:
 def _check_roles(specification: Specification, frame: Frame) -> None:
     """No column may play two parts that contradict each other."""
     errors, outcomes, covariates = specification.errors, specification.outcomes, specification.covariates
-    conditions = [parse_terms(error.law.terms) for error in errors.values() if error.law.terms]
+    conditions = [error.law.stated_terms for error in errors.values()]
+    entries = variables(specification.entry or 0.0)
     for name in outcomes:
-        if any(name in terms.covariates for terms in (specification.formula.terms, *conditions)):
+        if any(
+            name in terms.covariates for terms in (specification.formula.terms, *conditions * (name not in entries))
+        ):
             raise ModelError(f"{name!r} is the outcome, so it cannot also be a covariate or be in `given`.")
     taken = dict.fromkeys(covariates, "a covariate") | dict.fromkeys(outcomes, "the outcome")
     for name, error in errors.items():

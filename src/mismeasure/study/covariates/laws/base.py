@@ -1,12 +1,15 @@
 """What every law shares."""
 
+import re
 from dataclasses import dataclass
 
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.part import Part
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.covariates.writer import SampleWriter
-from mismeasure.study.formula.parser import Terms
+from mismeasure.study.formula.parser import Terms, parse_terms
+
+DEFAULT_TERMS = re.compile(r"^\.(?=\s*(\+|$))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,15 @@ class Law(Part):
     def terms(self) -> str | None:
         """Those of its regression, or None for the default."""
         return "1"
+
+    @property
+    def takes_default(self) -> bool:
+        """Whether it has the default terms, for which a leading "." stands."""
+        return self.terms is None or bool(DEFAULT_TERMS.match(self.terms))
+
+    @property
+    def stated_terms(self) -> Terms:
+        return parse_terms(DEFAULT_TERMS.sub("1", self.terms or "1"))
 
     @property
     def assigned(self) -> str | None:

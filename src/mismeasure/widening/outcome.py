@@ -1,0 +1,107 @@
+"""The outcome at a snapshot, with what its screens have in common."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from mismeasure.arrays import Array
+from mismeasure.exceptions import MismeasureError
+from mismeasure.model.description import Equation
+from mismeasure.model.likelihoods.base import State
+from mismeasure.model.roles import Role
+from mismeasure.study.study import Study
+from mismeasure.widening.snapshot import Snapshot
+from mismeasure.widening.statistics import score_test
+
+# One draw of the true values has taken up much of any misfit. Where nothing else measures them, more are averaged.
+DRAWS = 6
+LEAST_SHARE = 0.1  # of a variance, below which a difference of two is lost in the error of the modes
+
+
+@dataclass(frozen=True, eq=False)
+class OutcomeScores:
+    """By Fisher's identity, a row's score is the mean over its true values of its score given them."""
+
+    snapshot: Snapshot
+
+    @property
+    def study(self) -> Study:
+        return self.snapshot.study
+
+    @cached_property
+    def drawn(self) -> dict[str, Array]:
+        return self.snapshot.draw if self._read else self.snapshot.draws(DRAWS)
+
+    @cached_property
+    def _read(self) -> list[str]:
+        """The continuous variables whose own measurements say how much they vary, and leave them uncertain."""
+        variables = (self.study.variables[name] for name in self.study.given)
+        return [v.name for v in variables if not v.levels and v.observed.counts.any() and not v.error.law.assigned]
+
+    @cached_property
+    def conflict(self) -> float:
+        """The chance that the outcome would pull some sd so far from where its measurements alone put it.
+
+        A joint model absorbs a fault of the outcome into the spread of the true values or of their errors, and then
+        looks right row by row. The two estimates' difference has the difference of their variances (Hausman's test).
+        """
+        joint, scores = self.snapshot, [0.0]
+        for name in self._read:
+            alone = Snapshot.of_variable(self.study, name, joint.drawn_for(self.study), joint.values)
+            with suppress(MismeasureError):
+                for own in (p.name for p in alone.target.coordinates.free if p.kind == "sd" and p.owner == name):
+                    (with_outcome, variance), (without, larger) = joint.estimate(own), alone.estimate(own)
+                    scores.append(abs(with_outcome - without) / np.sqrt(max(larger - variance, LEAST_SHARE * larger)))
+        return float(2 * ndtr(-max(scores)) * max(len(self._read), 1))
+
+    @cached_property
+    def predictor(self) -> tuple[Array, State]:
+        return self.snapshot.predictor(self.study.table, self.study.outcome, self.drawn)
+
+    @cached_property
+    def derivatives(self) -> tuple[Array, Array]:
+        """Of the log density in the predictor, as (draw, row)."""
+        return self.study.outcome.likelihood.derivatives(*self.predictor)
+
+    def test(self, scores: Array) -> tuple[float, float]:
+        """`score_test`, for scores as (parameter, draw, row)."""
+        seen = self.study.response.seen
+        return score_test(scores.mean(1)[:, seen], self._fitted[:, seen])
+
+    @cached_property
+    def _fitted(self) -> Array:
+        """The scores of the fitted parameters, or enough of them to take up what those could have absorbed."""
+        (eta, state), slope, outcome = self.predictor, self.derivatives[0], self.study.outcome
+        likelihood, columns = outcome.likelihood, () if outcome.design is None else outcome.design.T
+        scores = [slope.mean(0) * column for column in (1.0, *columns)] + [(slope * eta).mean(0)]
+        scores += [(slope * self.true(name)).mean(0) for name in self.study.given if name in outcome.variables]
+        for name in (name for name, value in outcome.hyperparameters.items() if isinstance(value, str)):
+            step = 1e-4 * state[name]
+            moved = [likelihood.prepare({**state, name: state[name] + k * step}) for k in (-1, 1)]
+            below, above = (likelihood.log_density(eta, at) + likelihood.constant(at) for at in moved)
+            scores.append((above - below).mean(0))
+        for equation in self.study.table.equations:
+            scores += (
+                self._of_gaussian(equation) if equation.role in (Role.EXPOSURE, Role.READING, Role.BERKSON) else []
+            )
+        return np.nan_to_num(np.array(scores))
+
+    def true(self, name: str) -> Array:
+        """A true variable's latent in each row."""
+        return self.drawn[name][:, self.study.variables[name].units.codes]
+
+    def _of_gaussian(self, equation: Equation) -> list[Array]:
+        if not equation.likelihood.is_gaussian:
+            return []
+        eta, state = self.snapshot.predictor(self.study.table, equation, self.drawn)
+        response = self.drawn[equation.response] if isinstance(equation.response, str) else equation.response
+        pull = np.nan_to_num(state["precision"] * (response - eta))
+        spread = np.nan_to_num(pull * (response - eta)) + state["scatter"] / state["sigma"] ** 2 - state["count"]
+        sigma = equation.hyperparameters["sigma"]
+        is_known = not isinstance(sigma, str) or (
+            sigma in self.study.parameters and not self.study.parameters[sigma].is_free
+        )
+        return [spread.mean(0)] * (not is_known) + [pull.mean(0)] * bool(equation.coefficients)

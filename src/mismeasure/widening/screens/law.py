@@ -1,0 +1,125 @@
+"""True values that are not normal: skewed, two-humped, positive, or with a spread that differs between rows."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from mismeasure.arrays import Array
+from mismeasure.model.roles import Role
+from mismeasure.study.spec.error_options import NOT_LOGNORMAL
+from mismeasure.study.study import Study
+from mismeasure.widening.statistics import (
+    LEAST_ROWS,
+    association,
+    kurtosis,
+    skewness,
+    unexplained,
+)
+from mismeasure.widening.step import DIRECT, INDIRECT, Widening
+from mismeasure.widening.subject import Subject
+
+MOST_CLASSES = 6
+MOST_COMBINATIONS = 18  # of the classes of all a row's variables, by which the work of a fit is multiplied
+FURTHER_CLASS = 9.0  # twice the gain that three more parameters bring by chance three times in a hundred
+RIGHT_SKEW = 2.0  # exposures are skewed to the right far more often than otherwise, so that side gets more chances
+NEGATIVES = 0.002  # expected in one set of imputed values, which is one in 25 runs of twenty sets
+HARMLESS_BOUND = -6.0  # twice the loss in log likelihood, beyond which the data do want negative values
+
+
+def combinations_left(study: Study, name: str) -> int:
+    """How many classes the variable may have, beside those of all the others."""
+    own = {
+        equation.response
+        for equation in study.table_of(study.variables[name].units).equations
+        if equation.owner == name and equation.role == Role.SHAPE
+    }
+    shaped = {e.response for table in study.model.tables for e in table.equations if e.role == Role.SHAPE}
+    others = [v.classes for table in study.model.tables for v in table.latents if v.name in shaped - own]
+    return MOST_COMBINATIONS // math.prod(others)
+
+
+def _classes(subject: Subject, count: int, figures: str) -> Widening | None:
+    wild = (len(subject.readings[0]) + 2) if subject.option("wild") else 1
+    if count > min(MOST_CLASSES, combinations_left(subject.study, subject.name) // wild):
+        return None
+    of = f"log({subject.name})" if subject.variable.error.is_log else subject.name
+    return Widening(
+        f"{of} is not normal ({figures}), so its law is a mixture of {count} normal classes",
+        leverage=subject.shape_leverage,
+        least=FURTHER_CLASS,
+        variable=subject.name,
+        options={"classes": count},
+        then=_classes(subject, count + 1, figures),
+    )
+
+
+def shape(subject: Subject) -> Iterator[Widening]:
+    """A third or fourth moment proposes two classes, or the log scale. More are tried for as long as they pay."""
+    (skew, right), (excess, heavy) = skewness(subject.residuals.standard), kurtosis(subject.residuals.standard)
+    chance = min(right / RIGHT_SKEW, 4 * (1 - right), 4 * heavy, 4 * (1 - heavy))
+    allowed, figures = DIRECT if subject.is_curved else INDIRECT, f"skewness {skew:.2f}, excess kurtosis {excess:.2f}"
+    if subject.is_open("classes") and (step := _classes(subject, 2, figures)):
+        yield replace(step, chance=chance, allowed=allowed, least=Widening.least)
+    if step := lognormal(subject, f"{subject.name} is positive and skewed ({figures})"):
+        yield replace(step, chance=right / RIGHT_SKEW, allowed=allowed, leverage=subject.shape_leverage)
+
+
+def _recorded(subject: Subject) -> Array:
+    """Every value and limit, in the main study and any other."""
+    observed = [sample.observed for sample in subject.variable.samples]
+    values = np.concatenate([part for one in observed for part in (one.known, one.limit, one.readings.value)])
+    return values[~np.isnan(values)]
+
+
+def lognormal(subject: Subject, why: str) -> Widening | None:
+    error = subject.variable.error
+    is_stated = any(error.options.get(option) not in (None, {}) for option in (*NOT_LOGNORMAL, "positive", "shift"))
+    is_stated |= bool(subject.study.specification.correlated_errors) or error.options.get("positive") is False
+    if is_stated or not subject.is_open("lognormal") or not _recorded(subject).min() > 0:
+        return None
+    finding = f"{why}, so it is lognormal" + ", with errors in proportion to it" * bool(error.measured)
+    return Widening(finding, variable=subject.name, options={"lognormal": True})
+
+
+def positivity(subject: Subject) -> Iterator[Widening]:
+    """Values that are never recorded as negative must not be imputed so, unless the likelihood says that some are."""
+    variable = subject.variable
+    if variable.error.is_log or not subject.is_open("positive") or not _recorded(subject).min(initial=np.inf) >= 0:
+        return
+    if _expected_negatives(subject) > NEGATIVES:
+        why = f"{subject.name} is never negative, as a normal law would have some of it"
+        if step := lognormal(subject, why):
+            yield replace(step, least=0.0)
+        finding = f"{why}, so it is bounded at zero"
+        yield Widening(finding, least=HARMLESS_BOUND, variable=subject.name, options={"positive": True})
+
+
+def _expected_negatives(subject: Subject) -> float:
+    """Taking each unknown value to be normal, about a line through the rough values and with the scatter of a draw."""
+    observed, rough = subject.variable.observed, subject.variable.guesses[subject.name]
+    drawn, total = subject.snapshot.draw[subject.name][0], 0.0
+    is_unknown = np.isnan(observed.known) & ~(observed.floor >= 0)
+    if (chosen := is_unknown & (observed.counts > 0)).sum() >= LEAST_ROWS:
+        left = unexplained(drawn[chosen], rough[None, chosen])
+        total += ndtr((left - drawn[chosen]) / left.std()).sum()
+    mean, sd = drawn.mean(), drawn.std()
+    below = ndtr((np.fmin(observed.limit, np.inf) - mean) / sd)[is_unknown & (observed.counts == 0)]
+    return float(total + (ndtr(-mean / sd) / np.maximum(below, 1e-300)).sum())
+
+
+def spread(subject: Subject) -> Iterator[Widening]:
+    """A spread that differs along a term changes how far the readings are shrunk there, which looks like an
+    interaction."""
+    units, _, residuals = subject.residuals
+    for text, (columns, interacts) in subject.terms.items() if subject.is_open("spread") else ():
+        yield Widening(
+            f"The spread of {subject.name} differs with {text}, so its sd has a log-linear model",
+            association(residuals**2, columns[:, units]),
+            DIRECT / 2 if interacts else INDIRECT / len(subject.terms),
+            subject.doubt if interacts else subject.shape_leverage,
+            variable=subject.name,
+            options={"spread": text},
+        )

@@ -1,0 +1,168 @@
+"""The one mechanism: screen at the mode, try what is flagged, keep the best that the likelihood confirms, and repeat.
+
+The true variables come first, each on its own equations. Then come the correlations of their errors, and last the
+outcome, whose screens would otherwise see the faults of the others.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from mismeasure.exceptions import MismeasureError
+from mismeasure.study.covariates.laws.regression import RegressionLaw
+from mismeasure.study.study import Study
+from mismeasure.widening.outcome import OutcomeScores
+from mismeasure.widening.screens import dispersion, errors, law, terms
+from mismeasure.widening.snapshot import Snapshot
+from mismeasure.widening.statistics import LEAST_ROWS
+from mismeasure.widening.step import Widening
+from mismeasure.widening.subject import Subject
+
+Screen = Callable[[Subject], Iterable[Widening]]
+# In each stage the widenings are rivals, of which the likelihood picks one at a time.
+STAGES: tuple[tuple[Screen, ...], ...] = (
+    (terms.missing_terms, terms.missing_effects, errors.biased),
+    (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
+)
+TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods
+OUTCOME_SCREENS = (dispersion.dispersion,)
+PARAMETER_COST = 2.0  # in twice the log likelihood, when rivals are compared (Akaike's criterion)
+
+
+@np.errstate(all="ignore")
+def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
+    """The study that the data support, with its findings; and its whole model, whose mode may have been found."""
+    search, names = _Search(study, strategy), _screened(study)
+    first = search.joint
+    # The variable that most needs them has first call on the classes.
+    for subject in sorted((Subject(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
+        search.variable(subject, STAGES, len(names))
+    search.whole(lambda snapshot: errors.correlated(snapshot.study))
+    if study.given:
+        search.whole(lambda snapshot: [step for screen in OUTCOME_SCREENS for step in screen(OutcomeScores(snapshot))])
+    return search.widened, search.joint
+
+
+@np.errstate(all="ignore")
+def widen_terms(study: Study) -> Study:
+    """Only the terms of the exposure models, and without a fit of the outcome."""
+    search, specification = _Search(study, "units"), study.specification
+    terms, held = specification.formula.terms, {name: v.guesses[name] for name, v in study.variables.items()}
+    for name in (
+        _screened(study) if terms.groups or terms.strata or specification.offsets or specification.entry else ()
+    ):
+        search.variable(Subject(Snapshot.of_variable(search.study, name, held, {}), name), TEXTBOOK_STAGES, 1)
+    return search.widened
+
+
+def _screened(study: Study) -> list[str]:
+    """The variables that have a continuous regression for their law, and enough measurements to judge it by."""
+    return [
+        name
+        for name, variable in study.variables.items()
+        if name in study.given and type(variable.error.law) is RegressionLaw and not variable.levels
+        if np.count_nonzero(variable.observed.is_informed) >= LEAST_ROWS
+    ]
+
+
+@dataclass(eq=False)
+class _Search:
+    """`taken` holds the steps that led to `study`, and `starts` the latest estimate of each parameter."""
+
+    study: Study
+    strategy: str
+    taken: dict[tuple, Widening] = field(default_factory=dict)
+    starts: dict[str, float] = field(default_factory=dict)
+    _joint: Snapshot | None = None
+
+    @property
+    def widened(self) -> Study:
+        return replace(self.study, widenings=tuple(step.finding for step in self.taken.values()))
+
+    @property
+    def joint(self) -> Snapshot:
+        if self._joint is None or self._joint.study is not self.study:
+            self._joint = Snapshot.whole(self.study, self.strategy, self.starts)
+        return self._joint
+
+    def variable(self, subject: Subject, stages: Sequence[Sequence[Screen]], variables: int) -> None:
+        """So many `variables` share the chance of a false alarm."""
+        name, first = subject.name, subject.snapshot
+
+        def snapshot_of(study: Study) -> Snapshot:
+            return Snapshot.of_variable(study, name, first.held or first.drawn_for(study), {})
+
+        own, tried = None, set[str]()
+        for screens in stages:
+            while steps := _flagged([step for screen in screens for step in screen(subject)], variables, tried):
+                own = own or snapshot_of(self.study)
+                if (found := self._best(own, steps, snapshot_of, tried)) is None:
+                    break
+                own, subject = found, Subject(found, name)
+
+    def whole(self, screen: Callable[[Snapshot], Iterable[Widening]]) -> None:
+        def snapshot_of(study: Study) -> Snapshot:
+            return Snapshot.whole(study, self.strategy, self.starts, is_trial=True)
+
+        tried = set[str]()
+        while steps := _flagged(screen(self.joint), 1, tried):
+            if self._best(self.joint, steps, snapshot_of, tried) is None:
+                return
+
+    def _best(
+        self, current: Snapshot, steps: list[Widening], snapshot_of: Callable[[Study], Snapshot], tried: set[str]
+    ) -> Snapshot | None:
+        """Take a step that needs no trial; or else the best one, and then its sequels for as long as they pay."""
+        for step in sorted((step for step in steps if step.least is None), key=lambda step: step.chance):
+            tried.add(step.finding)
+            if (study := _applied(step, self.study)) is not None:
+                self.study, self.taken[*step.topic, step.finding] = study, step
+                return snapshot_of(study)
+        best, steps = None, [step for step in steps if step.least is not None]
+        while steps:
+            trials = [(self._trial(current, step, snapshot_of), step) for step in steps]
+            tried |= {step.finding for trial, step in trials if trial is None}
+            if not (confirmed := [(*trial, step) for trial, step in trials if trial]):
+                break
+            _, best, step = max(confirmed, key=lambda trial: trial[0])
+            self.study, self.taken[step.topic] = best.study, step
+            self.starts |= best.values
+            current, steps = best, [step.then] if step.then else []
+        return best
+
+    def _trial(
+        self, current: Snapshot, step: Widening, snapshot_of: Callable[[Study], Snapshot]
+    ) -> tuple[float, Snapshot] | None:
+        """The step's merit and its snapshot, if the likelihood confirms it."""
+        if (study := _applied(step, current.study)) is None:
+            return None
+        trial = snapshot_of(study)
+        try:
+            gain = 2 * (trial.log_likelihood - current.log_likelihood)
+        except MismeasureError:
+            return None
+        added = trial.target.coordinates.size - current.target.coordinates.size
+        return (gain - PARAMETER_COST * added, trial) if gain > step.needed else None
+
+
+def _flagged(steps: Iterable[Widening], rivals: int, tried: set[str]) -> list[Widening]:
+    """Those beyond chance, unless even the screen finds them too slight to matter. Each change is kept once."""
+
+    def could_matter(step: Widening) -> bool:
+        return step.least is None or step.chance < 1e-300 or 3 * chdtri(1, step.chance) > step.needed
+
+    kept = (s for s in steps if s.chance < s.allowed / rivals and s.finding not in tried and could_matter(s))
+    unique = {(*s.topic, repr(s.options), s.family): s for s in sorted(kept, key=lambda s: -(s.least or 0))}
+    return list(unique.values())
+
+
+def _applied(step: Widening, study: Study) -> Study | None:
+    """None if the wider model cannot be written, or would lean on a prior to tell its own parts apart."""
+    try:
+        wider = step.applied(study)
+        wider.check_identified(wider.stated, with_agreement=False)
+    except MismeasureError:
+        return None
+    return wider if set(study.specification.priors) <= set(wider.parameters) else None
