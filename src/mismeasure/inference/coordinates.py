@@ -1,6 +1,7 @@
 """The unbounded coordinates in which the parameters are explored, and their prior."""
 
 import math
+from typing import cast
 
 import numpy as np
 from scipy.special import expit, logit
@@ -40,6 +41,8 @@ class Coordinates:
             for other, weight in parameter.centring.items():
                 self._centring[self._columns[other], column] += weight
         self._split_priors()
+        ordered = (equation for table in model.tables for equation in table.equations if equation.likelihood.is_rising)
+        self._rising = [[self.column(cast(Scalar, one)) for one in e.hyperparameters.values()] for e in ordered]
 
     def _split_priors(self) -> None:
         """Gather the untruncated Gaussian priors, which are most of them, into one quadratic form."""
@@ -95,7 +98,10 @@ class Coordinates:
 
     def is_possible(self, values: Array) -> Array:
         free = values[:, : self.size]
-        return np.isfinite(values).all(1) & ((free > self.low) & (free < self.high)).all(1)
+        possible = np.isfinite(values).all(1) & ((free > self.low) & (free < self.high)).all(1)
+        for columns in self._rising:
+            possible &= (np.diff(values[:, columns]) > 0).all(1)
+        return possible
 
     def step(self, value: Numeric, column: int) -> Numeric:
         """A step for central differences that stays inside the scalar's range."""

@@ -85,6 +85,7 @@ class Posterior:
             curved = is_curved(self.target, name)
             is_factor = any(v.name == name and v.is_factor for table in self.model.tables for v in table.latents)
             points = self.approximation.support(256 if self.approximation.is_sample or is_factor else 48, curved)
+            points = points[self.target.coordinates.is_possible(self.target.coordinates.values(points))]
             if self.approximation.is_sample:  # matching the moments can push a stray point to where nothing is possible
                 points = points[np.isfinite(self.target.evaluate(points, gradient=False)[0])]
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))

@@ -203,6 +203,8 @@ def assemble(builder: Builder, specification: Specification, rows: KeptRows, usa
     outcomes = [name for name in variables if name not in given]
     bring(builder.rows, specification.formula.terms.covariates, variables)
     for name in outcomes:
+        if (levels := variables[name].levels) not in (None, (0, 1)):
+            raise DataError(f"The misclassified outcome {name!r} has the levels {levels}. Code it as 0/1 or yes/no.")
         if variables[name].levels not in (None, (0, 1)) and (variables[name].is_factor or variables[name].error.direct):
             raise DataError(f"The outcome {name!r} has the levels {variables[name].levels}. Code it as 0/1 or yes/no.")
         usable = usable & variables[name].observed.is_informed

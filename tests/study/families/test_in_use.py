@@ -161,6 +161,14 @@ def test_ordinal_slope_ignores_a_covariates_location_and_units():
     assert got.to_numpy() == pytest.approx(want.to_numpy(), abs=0.05 * want["sd"])
 
 
+def test_cuts_stay_in_order_beside_a_level_with_one_row():
+    data, _ = study("ordinal")
+    data["y"] = np.where(np.arange(N) == 0, 3, 2 * data["y"])
+    fit = mm.fit("y ~ x", data, family="ordinal", errors=ERRORS)
+    assert (fit.draws(seed=1).filter(like="cut").diff(axis=1).iloc[:, 1:] > 0).all(axis=None)
+    assert np.isfinite(fit.loo(draws=256).elpd) and np.isfinite(fit.true_values("x")).all(axis=None)
+
+
 def test_marginal_mean_moves_only_the_intercept():
     data, _ = study("zip")
     plain, overall = (

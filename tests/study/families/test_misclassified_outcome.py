@@ -61,6 +61,9 @@ def test_with_random_and_structured_effects(data):
 def test_refusals(data):
     with pytest.raises(mm.ModelError, match="y~sensitivity"):
         mm.fit("y ~ x", data, family="binomial", errors={"y": mm.Misclassified("test")})
+    labelled = data.assign(**{name: data[name].map({0: "well", 1: "ill"}) for name in ("test", "gold")})
+    with pytest.raises(mm.DataError, match="Code it as 0/1"):
+        mm.fit("y ~ x", labelled, family="binomial", errors={"y": mm.Misclassified("test", validation="gold")})
     with pytest.raises(mm.DataError, match="is not one trial"):
         mm.fit("y ~ x", data, trials=3, **KNOWN)
     with pytest.raises(mm.ModelError, match="'y' is the outcome"):

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from mismeasure.analysis.assess.withholding import read_given_outcome, withhold
 from mismeasure.arrays import Array
-from mismeasure.exceptions import ModelError
+from mismeasure.exceptions import DataError, ModelError
 from mismeasure.inference import LogPosterior, smooth
 from mismeasure.results.pointwise import Pointwise
 from mismeasure.results.posterior import Posterior, infer
@@ -99,7 +99,11 @@ def leave_one_out(study: Study, posterior: Posterior, draws: int | None, refits:
     refitted = np.zeros(len(elpd), bool)
     refitted[np.argsort(np.where(doubtful, share, np.inf))[: min(refits, doubtful.sum())]] = True
     for row in np.flatnonzero(refitted):
-        without = infer(withhold(study, np.arange(len(pointwise.seen)) == np.flatnonzero(pointwise.seen)[row]))
+        try:
+            without = infer(withhold(study, np.arange(len(pointwise.seen)) == np.flatnonzero(pointwise.seen)[row]))
+        except DataError:  # the other rows cannot be fitted without it
+            refitted[row] = False
+            continue
         elpd[row] = logsumexp(pointwise.interpolated(even_points(without, count))[:, row]) - np.log(count)
     columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": shape, "refitted": refitted}
     scored = (study.specification.formula.response.name, *(f"the readings of {x}" for x in read_given_outcome(study)))

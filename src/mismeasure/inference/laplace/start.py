@@ -23,6 +23,8 @@ def starting_point(target: LogPosterior) -> tuple[Array, Array]:
     scales |= {field.name: field.scale for field in target.model.fields}
     with np.errstate(all="ignore"):
         for table in target.plan.tables:
+            for equation in (equation for equation in table.equations if equation.estimated):
+                equation.likelihood.require_estimable(equation.columns["y"][equation.observed])
             if table.size > ENOUGH_ROWS:
                 table = table.take(np.sort(np.random.default_rng(0).choice(table.size, ENOUGH_ROWS, replace=False)))
             values = _guessed_values(table, guesses)

@@ -42,6 +42,7 @@ class Likelihood(CheckedConstructor, ABC):
     log_scale: ClassVar[bool] = False  # whether eta is the log of a mean, of odds or of a hazard, and so has no units
     is_gaussian: ClassVar[bool] = False  # whether the engine may use the Gaussian's closed forms for the density
     row_hyperparameter: ClassVar[str] = ""  # one that has a value for each row, which the engine finds for itself
+    is_rising: ClassVar[bool] = False  # whether each of its hyperparameters must exceed the one before
     has_level: ClassVar[bool] = False  # whether its hyperparameters stand in for an intercept
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -128,6 +129,10 @@ class Likelihood(CheckedConstructor, ABC):
 
     def bound_together(self, rows: int) -> Array | None:
         """Where rows are not independent for all that they share no value, a number for each such set; else -1."""
+        return None
+
+    def require_estimable(self, y: Array) -> None:
+        """Refuse observed responses that leave the hyperparameters with no mode."""
         return None
 
     def working_response(self, columns: State) -> tuple[Array, Array]:

@@ -41,7 +41,7 @@ class OrdinalLikelihood(Likelihood):
     cuts: Sequence[Prior | float] | None = None
     largest_step = 1.5
     log_scale = True
-    has_level = True
+    has_level = is_rising = True
 
     def __post_init__(self) -> None:
         is_listed = np.ndim(self.levels) == 1 and all(isinstance(level, Real) for level in self.levels)
@@ -72,11 +72,8 @@ class OrdinalLikelihood(Likelihood):
         return np.concatenate(np.broadcast_arrays(-np.inf, *(state[name] for name in self.names), np.inf), axis=-1)
 
     def prepare(self, state: State) -> State:
-        """Cuts that are out of order give no outcome any probability."""
         edges, rank = self._edges(state), state["rank"]
-        gaps = np.diff(edges)
-        with np.errstate(divide="ignore"):
-            log_width = np.log(-np.expm1(-np.where((gaps > 0).all(-1, keepdims=True), gaps, 0.0)))
+        log_width = np.log(-np.expm1(-np.diff(edges)))
         return {**state, "lower": edges[..., rank], "upper": edges[..., rank + 1], "log_width": log_width[..., rank]}
 
     def log_density(self, eta: Array, state: State) -> Array:
@@ -103,7 +100,7 @@ class OrdinalLikelihood(Likelihood):
         """The probability of each level in turn."""
         below: Numeric = 0.0
         for name in self.names:
-            up_to = np.maximum(expit(state[name] - eta), below)
+            up_to = expit(state[name] - eta)
             yield up_to - below
             below = up_to
         yield 1 - below
@@ -114,6 +111,10 @@ class OrdinalLikelihood(Likelihood):
     def simulate(self, eta: Array, state: State, rng: np.random.Generator) -> Array:
         latent = eta + rng.logistic(size=eta.shape)
         return np.asarray(self.levels, float)[sum(latent > state[name] for name in self.names)]
+
+    def require_estimable(self, y: Array) -> None:
+        if len(y) and len(absent := np.setdiff1d(self.levels, y)):
+            raise DataError(f"No row that is fitted has the ordinal level {absent[0]:g}, so its cuts have no place.")
 
     def crude_cuts(self, y: Array) -> Array:
         """Those of a predictor that is zero, with half an outcome added to each level."""
