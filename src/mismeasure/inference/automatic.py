@@ -47,9 +47,9 @@ def automatic(target: LogPosterior, joint: Expansions, shape: Shape) -> tuple[Ap
         return components.approximation, components.record(target)
     if grids and (best := grids.grow(_cost_of_sampling(target))).passes:
         return best.approximation, best.record(target)
-    if components and components.strain.max() < BEYOND_MEASURE and best.rule == "expansion":
+    if components and components.strain.max() < BEYOND_MEASURE:
         best = components
-    return by_sampling(target, best.approximation, int(shape.strain.argmax()))
+    return by_sampling(target, best, int(shape.strain.argmax()))
 
 
 def _with_tail_check(target: LogPosterior, joint: Expansions, shape: Shape, attempt: Attempt) -> Attempt:

@@ -5,6 +5,7 @@ import pytest
 from described import WIDE, gaussian
 from scipy.special import logsumexp, softmax
 
+from mismeasure.inference.variational import fit
 from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.likelihoods import PoissonLikelihood
 from mismeasure.model.parameters import Derived, Parameter
@@ -55,6 +56,21 @@ def test_levels_with_few_events_or_none(reference, prior_sd):
         assert_within_limits(figures(draws["b0"] + draws[f"b{k}"]), AXIS, rates[k])  # the level's own prediction
     constant = np.log(0.01 / prior_sd / np.sqrt(2 * np.pi)) - [np.log(np.arange(1, n + 1)).sum() for n in counts]
     assert posterior.log_marginal_likelihood == pytest.approx((logsumexp(log, axis=1) + constant).sum(), abs=0.05)
+
+
+def test_sampling_starts_from_components_that_did_not_pass(monkeypatch):
+    monkeypatch.setattr(fit, "_refined", lambda *_: True)  # so no round is the last
+    counts = np.r_[2, np.tile([0, 1, 3, 10], 8)]
+    posterior = infer(sparse_counts(counts, 8))
+    assert posterior.record["rule"] == "importance"
+    assert posterior.record["draws"] < 25_000  # a map fitted to draws alone takes 160,000
+    rates = softmax(counts[:, None] * AXIS - np.exp(AXIS) - 0.5 * (AXIS / 8) ** 2, axis=1)
+    table = posterior.summary()[["mean", "sd", "q2.5", "q97.5"]].to_numpy()
+    for k in range(1, 5):
+        assert_within_limits(table[k], AXIS, np.convolve(rates[k], rates[0, ::-1], "same"))
+    monkeypatch.undo()
+    exact = infer(sparse_counts(counts, 8)).log_marginal_likelihood  # as the test above shows
+    assert posterior.log_marginal_likelihood == pytest.approx(exact, abs=0.05)
 
 
 def test_unreported_parameters_count_only_through_what_is_reported():

@@ -1,12 +1,12 @@
 """Integration by importance sampling, with chains to guide it, or to replace it, where it fails alone."""
 
-from typing import Any
-
 import numpy as np
 
+from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference.approximation import Approximation
 from mismeasure.inference.log_posterior import PATIENCE, QUICK, LogPosterior
+from mismeasure.inference.record import Attempt, Record
 from mismeasure.inference.sampling import importance
 from mismeasure.inference.sampling.hmc import LEAST_FOR_CHAINS, MOST_FOR_CHAINS, run_chains
 from mismeasure.progress import beat
@@ -15,8 +15,8 @@ MOST_DRAWS = 250_000
 LEAST_EFFECTIVE = 1000  # draws; a 2.5% quantile is then good to about 0.08 standard deviations
 
 
-def by_sampling(target: LogPosterior, start: Approximation, worst: int) -> tuple[Approximation, dict[str, Any]]:
-    """`start` shapes the first proposal, and `worst` is the coordinate that is furthest from Gaussian."""
+def by_sampling(target: LogPosterior, best: Attempt, worst: int) -> tuple[Approximation, Record]:
+    """The `best` attempt so far shapes the first proposal. `worst` is the coordinate that is furthest from Gaussian."""
     names, most = target.coordinates.names, int(PATIENCE / (target.cost + 1))
     if most < 2 * LEAST_EFFECTIVE:
         raise ConvergenceError(
@@ -25,7 +25,8 @@ def by_sampling(target: LogPosterior, start: Approximation, worst: int) -> tuple
             "are not verified."
         )
     beat("importance sampling")
-    sampler, is_sound, checks = _by_importance(target, start, worst, min(most, MOST_DRAWS))
+    strain = best.strain if best.rule == "variational" else None
+    sampler, is_sound, checks = _by_importance(target, best.approximation, worst, min(most, MOST_DRAWS), strain)
     effective = np.full(target.coordinates.size, checks["effective"])
     if not is_sound and most >= LEAST_FOR_CHAINS:
         beat("running chains")
@@ -47,24 +48,25 @@ def by_sampling(target: LogPosterior, start: Approximation, worst: int) -> tuple
 
 
 def _by_importance(
-    target: LogPosterior, start: Approximation, worst: int, most: int
+    target: LogPosterior, start: Approximation, worst: int, most: int, strain: Array | None = None
 ) -> tuple[importance.Sampler, bool, dict[str, float]]:
     """Whenever the sample shows that the units need more nodes, it starts again."""
     basis = start.moments()[1]
     while True:
-        sampler, result = importance.Sampler(target, start), None
+        sampler, result = importance.Sampler(target, start, strain), None
         for stage in (sampler.warm_up, sampler.run):
             result = stage(most)
             cloud = sampler.cloud()
-            start = importance.weighted_sample(cloud, np.ones(len(cloud)), 0.0, worst)
-            if target.refine_at_edges(start, basis):
+            found = importance.weighted_sample(cloud, np.ones(len(cloud)), 0.0, worst)
+            start = found if strain is None else start
+            if target.refine_at_edges(found, basis):
                 break
         else:
             assert result is not None
             return sampler, *result
 
 
-def log_evidence(target: LogPosterior, approximation: Approximation, record: dict[str, Any]) -> float:
+def log_evidence(target: LogPosterior, approximation: Approximation, record: Record) -> float:
     """Expansions leave an error of order 1 / n in the normalising constant, and chains do not give it. A sample from
     a proposal that is fitted to the posterior mends both."""
     is_expanded = record["rule"] == "expansion" or (record["rule"] == "grid" and record["strain"] > 0.1)

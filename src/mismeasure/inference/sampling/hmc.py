@@ -73,7 +73,8 @@ def run_chains(target: LogPosterior, cloud: Array, wanted: float, most: int) -> 
         flat = points.reshape(-1, points.shape[2])
         ranks = flat.argsort(0).argsort(0).reshape(points.shape)
         effective = CHAINS * ranks.var((0, 1)) / ranks.mean(0).var(0)
-        values = target.coordinates.reported(points)
+        effective[~target.coordinates.is_reported] = np.inf
+        values = target.coordinates.reported(points)[..., target.coordinates.is_reported]
         squares = ((values - values.mean((0, 1))) ** 2).mean(0)
         sd_error = 0.5 * (squares.std(0) / squares.mean(0)).max() / np.sqrt(CHAINS)
         if (effective.min() >= wanted and sd_error < SD_ERROR) or target.evaluations - first >= most:

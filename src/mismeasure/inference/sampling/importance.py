@@ -13,6 +13,8 @@ from mismeasure.inference.approximation import PROBITS, Approximation
 from mismeasure.inference.log_posterior import QUICK, LogPosterior
 from mismeasure.inference.numerics.psis import smooth
 from mismeasure.inference.numerics.quadrature import normalise, sobol
+from mismeasure.inference.sampling.bounds import TrustBounds
+from mismeasure.inference.sampling.component_proposal import ComponentProposal
 from mismeasure.inference.sampling.hmc import LEAST_FOR_CHAINS
 from mismeasure.inference.sampling.proposal import Proposal, cloud_size, effective_size, resampled
 
@@ -21,10 +23,12 @@ SD_ERROR = 0.025
 PARETO_LIMIT = 0.7
 TRIAL = 30_000  # draws, after which a sampler that is nowhere near gives up
 MANY, LEAST_YIELD = 40, 0.1  # with more parameters than this, chains beat a lower share of effective draws
+GOOD_YIELD = 0.2  # the share of effective draws above which independent components are left to supply the bulk
 MOST_KEPT = 20_000
 BULK, TAILS = 0.5, 2.0  # powers for `Sampler.adapt`
 CALM_ROUNDS = 2  # this many rounds in the tails must pass with no sd growing
 CALM = (1.04, 1.015)  # by more than these factors, as explored and as reported
+CALM_WITHOUT_FUNNEL = (1.04, 1.035)  # where components fit well, what is left to grow is noise, among many parameters
 
 
 def pareto_shape(weights: Array) -> float:
@@ -58,13 +62,22 @@ def weighted_sample(points: Array, weights: Array, log_evidence: float, order_by
 
 
 class Sampler:
-    """Every round's points are kept, and weighted against the mixture of all the proposals so far."""
+    """Every round's points are kept, and weighted against the mixture of all the proposals so far.
 
-    def __init__(self, target: LogPosterior, start: Approximation) -> None:
+    `strain` says that the `start` is independent components, and how badly they fit each coordinate.
+    """
+
+    def __init__(self, target: LogPosterior, start: Approximation, strain: Array | None = None) -> None:
         self.target, self._size = target, target.coordinates.size
+        self._calm = CALM
+        self._reported = int(target.coordinates.is_reported.sum())
         cloud = start.sample(cloud_size(self._size), np.random.default_rng(0))
-        self._next = Proposal.around(target, cloud, np.full(len(cloud), 1 / len(cloud)))
-        self._rounds: list[tuple[Proposal, int]] = []
+        self._next: Proposal | ComponentProposal = (
+            Proposal.around(target, cloud, np.full(len(cloud), 1 / len(cloud)))
+            if strain is None
+            else ComponentProposal.of(TrustBounds.around(target, cloud), start, strain)
+        )
+        self._rounds: list[tuple[Proposal | ComponentProposal, int]] = []
         self._round = int(np.clip(QUICK / 25 / (target.cost + 1), 1024, 8192))  # costs about as much as adapting
         self.count, self.points = 0, np.empty((0, self._size))
         self._log, self._log_proposed = np.empty(0), np.empty(0)
@@ -85,7 +98,7 @@ class Sampler:
         """Draw `count` more points, and keep those that could ever matter."""
         first, self.count = self.count, self.count + count
         points = self._next.transform(sobol(self._size + 1, 1 << (self.count - 1).bit_length())[first : self.count])
-        log = self._next.transport.bounds.evaluate(points, gradient=False)[0]
+        log = self._next.bounds.evaluate(points, gradient=False)[0]
         kept = log > np.median(log[np.isfinite(log)] if np.isfinite(log).any() else 0.0) - 200
         if len(self.points) + kept.sum() < 2 * self._size:
             raise ConvergenceError("The posterior cannot be evaluated around its mode. Give the sds tighter priors.")
@@ -99,8 +112,10 @@ class Sampler:
         return _tempered(log_weights, 8 * self._size + 30)
 
     def _squares(self, weights: Array) -> tuple[Array, Array]:
-        """Each point's squared z-scores, and the variances: of the parameters as explored, then as reported."""
-        values = np.hstack([self.points, self.target.coordinates.reported(self.points).clip(-1e100, 1e100)])
+        """Each point's squared z-scores, and the variances: of the reported parameters as explored, then as shown."""
+        coordinates = self.target.coordinates
+        both = self.points, coordinates.reported(self.points).clip(-1e100, 1e100)
+        values = np.hstack([one[:, coordinates.is_reported] for one in both])
         square = (values - weights @ values) ** 2
         variance = weights @ square + 1e-300
         return np.minimum(square, 1e100 * variance) / variance, variance
@@ -118,7 +133,7 @@ class Sampler:
     def checks(self) -> dict[str, float]:
         """The effective draws, the weights' Pareto shape, and the largest relative standard error of an sd."""
         weights = self.weights
-        error = 0.5 * np.sqrt(weights**2 @ (self._squares(weights)[0][:, self._size :] - 1) ** 2).max()
+        error = 0.5 * np.sqrt(weights**2 @ (self._squares(weights)[0][:, self._reported :] - 1) ** 2).max()
         return {"effective": effective_size(weights), "pareto_k": pareto_shape(weights), "sd_error": float(error)}
 
     def _advance(self, power: float) -> None:
@@ -128,6 +143,10 @@ class Sampler:
     def warm_up(self, most: int) -> None:
         """Sample until the bulk is known."""
         self.extend(self._round // 2)
+        share = effective_size(self.weights) / self.count
+        if isinstance(self._next, ComponentProposal) and share > GOOD_YIELD:
+            self._calm = CALM_WITHOUT_FUNNEL
+            self.extend(max(int(min(EFFECTIVE / share, most / 2)) - self.count, 1))
         trial = min(most / 3, TRIAL if self._size <= MANY else 3 * self._round)
         while effective_size(self.weights) < min(40 * self._size, 1000) and self.count < trial:
             self._advance(BULK)
@@ -150,5 +169,5 @@ class Sampler:
             power = TAILS if is_enough or power == BULK else BULK
             before = self._squares(self.weights)[1]
             self._advance(power)
-            has_grown = (self._squares(self.weights)[1] > before * np.repeat(CALM, self._size) ** 2).any()
+            has_grown = (self._squares(self.weights)[1] > before * np.repeat(self._calm, self._reported) ** 2).any()
             calm = 0 if has_grown else calm + (power == TAILS)

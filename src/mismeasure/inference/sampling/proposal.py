@@ -8,6 +8,7 @@ from scipy.special import gammaincinv, gammaln, ndtr, ndtri
 from mismeasure.arrays import Array
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics.quadrature import normalise
+from mismeasure.inference.sampling.bounds import TrustBounds
 from mismeasure.inference.sampling.transport_map import TransportMap
 
 MOST_COMPONENTS = 8
@@ -111,6 +112,10 @@ class Proposal:
 
     transport: TransportMap
     mixture: Mixture
+
+    @property
+    def bounds(self) -> TrustBounds:
+        return self.transport.bounds
 
     @staticmethod
     def around(target: LogPosterior, points: Array, weights: Array) -> "Proposal":

@@ -26,7 +26,7 @@ from mismeasure.inference.variational.step import newton_step
 from mismeasure.model.roles import Role
 from mismeasure.progress import beat
 
-MOST_ROUNDS = 6
+MOST_ROUNDS, MOST_THOROUGH = 6, 2  # in all, and with the many draws that a pass needs
 FEWEST_PAIRS, CHEAP_PAIRS = 60, 400  # in a round that may be the last; and as many more as take no time to speak of
 PAIRS_FOR_NOISE = 1000  # times v: a tail's quantile then has a standard error of about 0.03 sds
 # The largest corrections to a marginal's mean, precision, skewness and kurtosis: as coefficients of He_0 to He_3.
@@ -64,6 +64,7 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
     is_reported, rng = target.coordinates.is_reported, np.random.default_rng(0)
     limits = _most_dependence(target, shape, vagueness)
     law, pairs, widened, excess = starting_components(target, joint, shape), 0, np.empty(0, int), np.inf
+    thorough = 0
     for remaining in reversed(range(MOST_ROUNDS)):
         law = _reported_first(law, is_reported)
         directions = unit_rows(law.basis * law.mean_slope).T
@@ -77,7 +78,8 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
         notable = np.argsort(-dependence)[: min((dependence > NOTABLE).sum(), MOST_WIDENED)]
         is_thorough = len(draws.normal) / 2 >= STALLED * wanted and (len(widened) or dependence.max() < 2 * NOTABLE)
         passes = strain.max() <= 1 and is_thorough and not _refined(target, law, draws)
-        if passes or not remaining or excess > max(HOPELESS, STALLED * before):
+        thorough += bool(is_thorough) and strain.max() > 1
+        if passes or not remaining or thorough == MOST_THOROUGH or excess > max(HOPELESS, STALLED * before):
             break
         law, (pairs, widened) = improved, (wanted, notable) if excess < 2 else (0, notable[:0])
     approximation = corrected(target.coordinates, law, improved.basis, draws, found)
