@@ -93,3 +93,49 @@ def study(family, features=(), rows=24, seed=0):
     equation, own = outcome(rng, family, eta, terms)
     tables.insert(0, Table("rows", rows, (*equations, equation), tuple(latents), tuple(links)))
     return Model((*parameters, *own), tuple(tables), tuple(fields))
+
+
+def chained(family, features=(), count=5, hidden=0.3, far=0.0, rows=60):
+    """Each of `count` incomplete values is regressed on a covariate and on those before it, and the outcome on all."""
+    rng, latents, equations, earlier, links, tables, fields = np.random.default_rng(1), [], [], [], [], [], []
+    design, common = np.column_stack([np.ones(rows), rng.normal(far, 1, rows)]), rng.normal(size=rows)
+
+    def terms(owner, extra=()):
+        return (*(Term(f"{owner}~{k}", (factor,), weight) for k, (factor, weight) in enumerate(earlier)), *extra)
+
+    def incomplete(values):
+        return np.where(rng.random(rows) < hidden, np.nan, values)
+
+    for name in ("f", "g", "h") if "binary" in features else ():
+        latents.append(Latent(name, np.full(rows, 0.4), known=incomplete(rng.binomial(1, 0.4, rows)), classes=2))
+        equations.append(Equation(name, BinomialLikelihood(), name, design[:, :1], (f"{name}~a",), terms(name)))
+        earlier.append((name, None))
+    if "classes" in features:
+        latents.append(Latent("k", np.ones(rows), known=incomplete(rng.integers(0, 3, rows)), classes=3))
+        earlier += [(Function(("k",), lambda k, level=level: 1.0 * (k == level)), None) for level in (1, 2)]
+    if "cluster" in features:
+        tables.append(Table("clusters", 12, (gaussian("u", "u", "u_sd"),), (Latent("u", np.zeros(12)),)))
+        links.append(Link("u", "u", np.arange(rows) % 12))
+    if "field" in features:
+        fields.append(random_walk(6))
+        links.append(Link("walk", "walk", np.arange(rows) % 6))
+    shared = [Term(1.0, (link.name,)) for link in links]
+    for name in (f"z{k}" for k in range(count)):
+        z = rng.normal(0.8 * common, 0.6)
+        known, limits = incomplete(z), {}
+        if "bounded" in features and name != "z0":
+            below = z < -0.2
+            lower = np.where(below & (z > -1) & (name == "z1"), -1.0, -np.inf)
+            known, limits = np.where(below, np.nan, z), {"lower": lower, "upper": np.where(below, -0.2, np.inf)}
+        latents.append(Latent(name, np.nan_to_num(known, nan=-0.3), known=known, **limits))
+        own = {"coefficients": (f"{name}~a", f"{name}~b"), "terms": terms(name, shared if name == "z1" else ())}
+        equations.append(gaussian(name, name, f"{name}_sd", design=design, **own))
+        earlier.append((name, np.full(rows, 0.5) if name == "z2" else None))
+    curved = [Term("c", (Function(("z0",), np.square),))] * ("square" in features)
+    equations.append(outcome(rng, family, 0.5 * common, terms("y", shared + curved))[0])
+    tables.insert(0, Table("rows", rows, tuple(equations), tuple(latents), tuple(links)))
+    scalars = {s for table in tables for e in table.equations for s in e.scalars if isinstance(s, str)}
+    scalars |= {s for field in fields for s in field.parameters}
+    spreads = {name for name in scalars if name.endswith(("_sd", "sigma"))}
+    parameters = (Parameter(s, SPREAD, "sd") if s in spreads else Parameter(s, WIDE) for s in sorted(scalars))
+    return Model(tuple(parameters), tuple(tables), tuple(fields))

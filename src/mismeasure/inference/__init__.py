@@ -9,7 +9,7 @@ from mismeasure.inference.integration import integrate
 from mismeasure.inference.laplace.mode import Mode, find_mode
 from mismeasure.inference.laplace.start import starting_point
 from mismeasure.inference.latents.draws import draw_latents, fill_marginal_draws, repeated_draws
-from mismeasure.inference.latents.moments import is_curved, latent_moments, node_quantiles
+from mismeasure.inference.latents.moments import have_density, is_curved, latent_moments, node_quantiles
 from mismeasure.inference.latents.pointwise import LeftOutRows, unit_log_likelihoods
 from mismeasure.inference.latents.rowwise import (
     bind_equation,
@@ -54,6 +54,7 @@ __all__ = [
     "fill_marginal_draws",
     "find_mode",
     "groups_of",
+    "have_density",
     "integrate",
     "is_curved",
     "latent_moments",

@@ -15,7 +15,7 @@ from mismeasure.inference.refinement import OFF_CENTRE, Refinement
 from mismeasure.inference.units import evaluate
 from mismeasure.inference.units.partition import lay_out
 from mismeasure.inference.units.plan import is_gaussian, make_plan
-from mismeasure.inference.units.request import Request, Resolution
+from mismeasure.inference.units.request import FIRST, Request, Resolution
 from mismeasure.model.description import Model
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class LogPosterior:
         self.model, self.prior, self.coordinates = model, prior, Coordinates(model)
         self.plan = make_plan(model, self.coordinates, strategy)
         self.alone, self.linked, sites = lay_out(self.plan)
-        self._refinement, self.evaluations = Refinement(self.alone + self.linked, Resolution()), 0
+        self._refinement, self.evaluations = Refinement(self.alone + self.linked, FIRST), 0
         self.field: "LaplaceField | None" = None  # noqa: UP037
         if self.linked and any(table.weights is not None for table in model.tables):
             raise ModelError(

@@ -15,13 +15,15 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
+from mismeasure.inference.approximation import unit_rows
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.units.clusters import UnitChunk
 from mismeasure.inference.units.request import COARSEST, LEVELS, Resolution
 
 SHIFT = 0.015  # in posterior standard deviations: how far finer quadrature may move the mode
 LOG_CHANGE = 0.02  # and how far it may move the log density, for each thousand units
-OFF_CENTRE = 4  # times those, away from the mode: an error there bends the posterior by about 1% and does not move it
+OFF_CENTRE = 4  # times those, away from the mode: an error there bends the posterior and does not move it
+MOST_PULL = 0.04  # in its own sds, on any one parameter: at one sd from the mode, that is an error of 2% in its sd
 WORTH_A_TANGENT = 2e5  # the cost of a Hessian, about 10 ms, below which a stand-in saves less than its checks take
 LEAST_SAVING = 1.8  # a stand-in must be this many times cheaper, since its tangent costs about one more Hessian
 ROUGH_LOG = 0.01  # for each row: a rule that is further out than this is not used even to look for the mode
@@ -60,7 +62,11 @@ class _Check(NamedTuple):
     points: Array
     fine: Evaluation
     basis: Array
-    slack: float
+
+    @property
+    def slack(self) -> float:
+        """A single point is a mode, and several lie around one."""
+        return 1 if len(self.points) == 1 else OFF_CENTRE
 
 
 class Refinement:
@@ -107,12 +113,9 @@ class Refinement:
             points = self._affordable(integrals, points, basis)
             fine = integrals.evaluate_at(self.resolution, points)
             # Two rules so far apart that agree vouch for each other.
-            if (
-                self.tangent
-                and self._misfit(integrals, self.coarse, self.tangent, _Check(points, fine, basis, slack)) < 1
-            ):
+            if self.tangent and self._misfit(integrals, self.coarse, self.tangent, _Check(points, fine, basis)) < 1:
                 return False
-        check = _Check(points, self._raise_levels(integrals, points, basis, fine, slack), basis, slack)
+        check = _Check(points, self._raise_levels(integrals, points, basis, fine, slack), basis)
         if self._is_economical and (self.coarse or self.resolution != before[0] or not self._anchor):
             self._fit_stand_in(integrals, check)
         return before != (self.resolution, self.coarse, self.tangent)
@@ -195,9 +198,7 @@ class Refinement:
             self._anchor = check._replace(points=check.points[:1], fine=(check.fine[0][:1], check.fine[1][:1]))
             move = check.basis @ np.random.default_rng(0).choice([-1.0, 1.0], check.basis.shape[1])
             typical = check.points[0] + [move, -move]
-            self._checks.append(
-                _Check(typical, integrals.evaluate_at(self.resolution, typical), check.basis, OFF_CENTRE)
-            )
+            self._checks.append(_Check(typical, integrals.evaluate_at(self.resolution, typical), check.basis))
         anchor, checks = self._anchor, self._checks
         checks += [check] * (len(check.points) > 1)
 
@@ -219,15 +220,14 @@ class Refinement:
         self, integrals: Integrals, rule: Resolution, tangent: Tangent, check: _Check, values: bool = True
     ) -> float:
         """A stand-in's error as a multiple of what is allowed. Its level is exact at the anchor, so an error in its
-        value tilts the posterior just as one in its gradient does, and has the same allowance."""
-        (log, slopes), (fine_log, fine_slopes) = (
-            tangent.added_to(check.points, integrals.evaluate_at(rule, check.points)),
-            check.fine,
-        )
-        errors = np.maximum(np.linalg.norm((slopes - fine_slopes) @ check.basis, axis=1), np.isinf(log) * 1e300)
-        possible = np.isfinite(fine_log)
-        errors = np.maximum(errors[possible], abs(log[possible] - fine_log[possible]) if values else 0.0)
-        return float(np.nan_to_num(errors, nan=np.inf).max(initial=0.0)) / (check.slack * _allowed_shift(check.basis))
+        value tilts the posterior just as one in its gradient does, and has the same allowance. Such errors tend to
+        gather in one sd, so no single parameter may take more than `MOST_PULL`."""
+        log, slopes = tangent.added_to(check.points, integrals.evaluate_at(rule, check.points))
+        possible, allowed = np.isfinite(check.fine[0]), check.slack * _allowed_shift(check.basis)
+        pulls, changes = (slopes - check.fine[1])[possible] @ check.basis, abs(log[possible] - check.fine[0][possible])
+        errors = np.linalg.norm(pulls, axis=1) / allowed, abs(pulls @ unit_rows(check.basis).T) / MOST_PULL
+        worst = np.concatenate([*map(np.ravel, errors), changes / allowed if values else changes[np.isinf(changes)]])
+        return float(np.nan_to_num(worst, nan=np.inf).max(initial=0.0))
 
 
 def _allowed_shift(basis: Array) -> float:

@@ -17,6 +17,7 @@ from mismeasure.inference import (
     Mode,
     Record,
     draw_latents,
+    have_density,
     integrate,
     is_curved,
     latent_moments,
@@ -87,7 +88,7 @@ class Posterior:
             points = self.approximation.support(256 if self.approximation.is_sample or is_factor else 48, curved)
             points = points[self.target.coordinates.is_possible(self.target.coordinates.values(points))]
             if self.approximation.is_sample:  # matching the moments can push a stray point to where nothing is possible
-                points = points[np.isfinite(self.target.evaluate(points, gradient=False)[0])]
+                points = points[have_density(self.target, points)]
             centre, moments = latent_moments(self.target, name, points, np.full(len(points), 1 / len(points)))
             if is_factor:
                 return (moments / moments.sum(0)).T

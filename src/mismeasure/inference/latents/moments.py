@@ -1,14 +1,17 @@
 """Moments and quantiles of the latent values, given points of the parameters."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.latents.draws import draw_field
-from mismeasure.inference.log_posterior import LogPosterior
+from mismeasure.inference.log_posterior import QUICK, LogPosterior
 from mismeasure.inference.units import evaluate
-from mismeasure.inference.units.request import Request, Resolution
+from mismeasure.inference.units.request import COARSEST, FIRST, Request, Resolution
+
+SOBOL_NODES = 1024  # over all the points: a row's mean and sd are then good to about 1%
 
 
 def latent_moments(target: LogPosterior, name: str, points: Array, weights: Array) -> tuple[Array, Array]:
@@ -25,6 +28,13 @@ def latent_moments(target: LogPosterior, name: str, points: Array, weights: Arra
                     _add_unit_moments(target, name, table.name, points, scalars, weights, moments)
                     return latent.guess, moments
         return _field_moments(target, name, points, scalars, weights)
+
+
+def have_density(target: LogPosterior, points: Array) -> Array:
+    """Whether each point is possible, which the coarsest rule can tell."""
+    rough = target.fork()
+    rough.resolution = COARSEST if len(points) * target.cost > QUICK / 10 else target.resolution
+    return np.isfinite(rough.evaluate(points, gradient=False)[0])
 
 
 def is_curved(target: LogPosterior, name: str) -> bool:
@@ -56,13 +66,31 @@ def node_quantiles(
                     yield group.rows.origin[table], np.sort(resampled.T)[:, ranks]
 
 
+def _moments_request(target: LogPosterior, name: str, count: int) -> Request:
+    """The fit's rule had to make a sum over all units right, and this one each unit's four moments at `count` points.
+
+    A fourth moment costs a rule four degrees of exactness, which two more nodes restore. In a large model only the
+    rule that holds the latent itself gets them, and clusters that passed on the first rule get fewer nodes. Sobol nodes
+    move from point to point, so the points share out `SOBOL_NODES` between them.
+    """
+    levels = Resolution(*map(max, target.resolution, Resolution(predictor=2, row=3, cluster=2)))
+    levels = levels._replace(sobol=max(math.ceil(math.log2(SOBOL_NODES / 8 / count)), 1))
+    if count * target.cost_at(levels) > QUICK / 2:
+        fitted, is_shared = target.resolution, any(v.name == name for nest in target.plan.nests for v in nest.latents)
+        if is_shared:
+            levels = levels._replace(predictor=fitted.predictor - 1, row=fitted.row, cluster=fitted.cluster)
+        else:
+            levels = levels._replace(cluster=fitted.cluster if fitted.cluster > FIRST.cluster else -1)
+    return Request(
+        levels, moments=frozenset([name]), shifter=np.random.default_rng(0) if "sobol" in target.kinds else None
+    )
+
+
 def _add_unit_moments(
     target: LogPosterior, name: str, table: str, points: Array, scalars: Array, weights: Array, into: Array
 ) -> None:
     """A unit that reads the field is averaged over its sites' Gaussian, by a rule of degree three or more."""
-    # A fourth moment costs a rule four degrees of exactness, which two more nodes restore.
-    levels = Resolution(*map(max, target.resolution, Resolution(predictor=2, row=3, cluster=2)))
-    request = Request(levels, moments=frozenset([name]))
+    request = _moments_request(target, name, len(points))
     evaluate.add_moments(target.alone, scalars, None, weights, request, table, into)
     if not target.field or not any(table in m.pattern.rows.origin for chunk in target.linked for m in chunk.parts):
         return

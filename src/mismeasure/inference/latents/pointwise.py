@@ -56,6 +56,11 @@ class LeftOutRows:
             raise ConvergenceError("The density of a left-out row could not be computed at a draw of the parameters.")
         return into
 
+    @property
+    def request(self) -> Request:
+        """EP serves where bounded values would need Sobol nodes, as its error mostly cancels in a ratio."""
+        return Request(self.resolution._replace(truncated=1))
+
     @cached_property
     def _target(self) -> LogPosterior:
         target = LogPosterior(self.model)
@@ -98,7 +103,7 @@ class LeftOutRows:
             self._add_units(without, scalars, chosen, -1.0, into)
 
     def _add_units(self, target: LogPosterior, scalars: Array, chosen: Array, sign: float, into: Array) -> None:
-        for batch, chunk, log, _ in evaluate.run(target.alone, scalars, None, Request(self.resolution)):
+        for batch, chunk, log, _ in evaluate.run(target.alone, scalars, None, self.request):
             for part in (part for part in chunk.parts if self.table in part.pattern.rows.origin):
                 rows = part.pattern.rows.origin[self.table]
                 into[batch, as_run(rows)] += part.unit.gather(log) * (sign * chosen[rows])
@@ -136,7 +141,7 @@ class _Cavities:
         return next(table for table in tables if self.left_out.table in table.origin)
 
     def fill(self, points: Array, scalars: Array, into: Array) -> None:
-        into[:], resolution = np.nan, self.left_out.resolution
+        into[:], resolution = np.nan, self.left_out.request.resolution
         origin, structure = self.rows.origin[self.left_out.table], self.field.structure
         field = self.field.fork()
         for batch in batches(len(points), self.rows.size):
@@ -167,7 +172,7 @@ class _Cavities:
         return logsumexp(along + cavity + log_weights, axis=0)
 
     def _logs(self, groups: list[tuple[Array, RowPattern]], prepared: list, values: Mapping[str, Array]) -> Array:
-        logs, request = np.zeros(next(iter(values.values())).shape), Request(self.left_out.resolution)
+        logs, request = np.zeros(next(iter(values.values())).shape), self.left_out.request
         for (rows, group), ready in zip(groups, prepared):
             at = as_run(rows)
             for step, log in enumerate(logs) if group.equations or group.joint else ():

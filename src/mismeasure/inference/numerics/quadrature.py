@@ -47,11 +47,13 @@ def line_rule(level: int) -> tuple[Array, Array]:
     return 3 * np.sinh(even), np.log(3 * spacing * np.cosh(even))
 
 
+def is_product(dimension: int, bounded: bool) -> bool:
+    return dimension <= (2 if bounded else 3)
+
+
 def count_nodes(dimension: int, level: int, bounded: bool) -> int:
     """The size of `rule`, which is a product rule in few dimensions and a low-discrepancy one in more."""
-    if dimension <= (2 if bounded else 3):
-        return NODES[level] ** dimension
-    return 8 << level
+    return NODES[level] ** dimension if is_product(dimension, bounded) else 8 << level
 
 
 def rule(dimension: int, level: int, units: int, bounded: bool = False) -> Rule:
@@ -93,33 +95,30 @@ def _degree_five_rule(dimension: int) -> Rule:
 
 
 @cache
-def _degree_seven_rule(dimension: int) -> Rule:
-    """In two or three dimensions, points of each kind that has the cube's symmetry: on the axes, the diagonals of the
-    faces and the corners. Only at these radii can the weights match all the normal's moments up to the seventh."""
-    signs, five, fifteen = np.indices([3] * dimension).reshape(dimension, -1) - 1.0, math.sqrt(5), math.sqrt(15)
-    # Each orbit's number of coordinates that are not zero, and their square.
-    orbits = [(1, 6.0), (2, (9 - 3 * five) / 4), (2, (9 + 3 * five) / 4)]
-    if dimension == 3:
-        orbits = [(0, 0.0), (1, (15 + fifteen) / 2), (2, 6 - fifteen), (3, 9 + 2 * fifteen)]
-    points = [math.sqrt(square) * signs[:, (signs != 0).sum(0) == count] for count, square in orbits]
-    moments = {(0, 0): 1, (2, 0): 1, (4, 0): 3, (2, 2): 1, (6, 0): 15, (4, 2): 3}
-    sums = [[(orbit[0] ** i * orbit[1] ** j).sum() for orbit in points] for i, j in moments]
-    weights = np.repeat(np.linalg.lstsq(sums, [*moments.values()])[0], [orbit.shape[1] for orbit in points])
-    nodes = np.hstack(points)
-    return Rule(nodes, np.log(weights) + 0.5 * (dimension * LOG_TWO_PI + (nodes**2).sum(0)))
+def _uneven_rule(counts: tuple[int, ...]) -> Rule:
+    """The product of Gauss-Hermite rules with these numbers of nodes."""
+    lines = [np.polynomial.hermite_e.hermegauss(count) for count in counts]
+    nodes, weights = (np.reshape(np.meshgrid(*parts, indexing="ij"), (len(counts), -1)) for parts in zip(*lines))
+    return Rule(nodes, (np.log(weights) + 0.5 * nodes**2).sum(0))
 
 
-def count_cluster_nodes(dimension: int, level: int) -> int:
-    return count_nodes(dimension, level, False) if level > 0 else len(cluster_rule(dimension, level, 1).log_weights)
+def count_cluster_nodes(is_direct: tuple[bool, ...], level: int) -> int:
+    return (
+        count_nodes(len(is_direct), level, False) if level > 0 else len(cluster_rule(is_direct, level, 1).log_weights)
+    )
 
 
-def cluster_rule(dimension: int, level: int, units: int) -> Rule:
-    """`rule`, but levels -2, -1 and 0 are small rules of degree three, five and, in two or three dimensions, seven.
-    Every node costs a pass over all a cluster's rows, and the more rows it has, the closer it is to Gaussian."""
-    if level > 0 or (level > -2 and dimension == 1):
+def cluster_rule(is_direct: tuple[bool, ...], level: int, units: int) -> Rule:
+    """`rule`, with smaller ones below level 1, since every node costs a pass over all a cluster's rows.
+
+    Levels -2 and -1 are of degree three and five, which serve large clusters. Level 0 gives five nodes to each value
+    that `is_direct`ly in a non-Gaussian equation, and two to any other.
+    """
+    dimension = len(is_direct)
+    if level == 0:
+        return _uneven_rule(tuple(5 if direct or not any(is_direct) else 2 for direct in is_direct))
+    if level > 0 or (level == -1 and dimension == 1):
         return rule(dimension, max(level, 0), units)
-    if level == 0 and dimension <= 3:
-        return _degree_seven_rule(dimension)
     return gaussian_rule(dimension, True) if level == -2 else _degree_five_rule(dimension)
 
 
@@ -153,10 +152,13 @@ def count_draw_nodes(dimension: int, level: int, bounded: bool, is_fine: bool = 
     return min(1 << (wanted - 1).bit_length(), MOST_NODES)
 
 
-def random_rule(dimension: int, count: int, shape: tuple[int, ...], rng: np.random.Generator) -> Rule:
+def random_rule(
+    dimension: int, count: int, shape: tuple[int, ...], rng: np.random.Generator, is_close: bool = False
+) -> Rule:
     """A rule shifted at random for each integral: a node picked by its weight is a draw from the integrand.
 
-    A single node serves an integrand that is exactly standard normal.
+    A single node serves an integrand that is exactly standard normal. Unless it `is_close` to that, the nodes are
+    spread wider, to reach its tails.
     """
     if count == 1:
         normal = rng.standard_normal((dimension, *shape))[:, None]
@@ -164,7 +166,14 @@ def random_rule(dimension: int, count: int, shape: tuple[int, ...], rng: np.rand
     shifts = rng.random((dimension, *shape))
     if dimension == 1:
         return _shifted_line(count, shifts[0])
-    return _shifted_rule(sobol(dimension, count).T, shifts, 1 + 0.6 / dimension)
+    return _shifted_rule(sobol(dimension, count).T, shifts, 1.0 if is_close else 1 + 0.6 / dimension)
+
+
+def mirrored_rule(dimension: int, pairs: int, shape: tuple[int, ...], rng: np.random.Generator) -> Rule:
+    """Standard normal draws and their negatives: a `random_rule` for an integrand that is nearly standard normal."""
+    normal = rng.standard_normal((dimension, pairs, *shape))
+    nodes = np.concatenate([normal, -normal], axis=1)
+    return Rule(nodes, 0.5 * (nodes**2 + LOG_TWO_PI).sum(0) - math.log(2 * pairs))
 
 
 def _shifted_line(count: int, shifts: Array) -> Rule:

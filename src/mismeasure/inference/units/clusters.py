@@ -22,12 +22,14 @@ from mismeasure.inference.units.cluster_modes import (
 )
 from mismeasure.inference.units.cluster_values import is_bounded, within_bounds
 from mismeasure.inference.units.gaussian_conditioning import PreparedRows
-from mismeasure.inference.units.request import LEVELS, Request, Resolution
+from mismeasure.inference.units.request import FIRST, LEVELS, Request, Resolution
 from mismeasure.inference.units.row_pattern import PatternMeans, RowPattern
 from mismeasure.model.description import Latent
 from mismeasure.model.priors import LOG_TWO_PI
 
 NEWTON_STEPS = 3  # that a search for the clusters' modes usually takes
+MANY_ROWS = 1000  # from which a hundred nodes for each draw of the clusters would take seconds
+MOST_PAIRS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,14 @@ class UnitChunk:
         if self._bounded:
             return quadrature.count_nodes(len(self.latents), _bounded_level(request), self._bounded > 1)
         level = -2 if self.is_gaussian and not request.moments else request.resolution.cluster
-        return quadrature.count_cluster_nodes(len(self.latents), level)
+        return quadrature.count_cluster_nodes(self._is_direct, level)
+
+    @cached_property
+    def _is_direct(self) -> tuple[bool, ...]:
+        """For each value, whether a non-Gaussian equation reads it."""
+        equations = ((part, e) for part in self.parts for e in part.pattern.equations if not e.is_gaussian)
+        direct = {j for part, e in equations for name, j in part.shared.items() if name in e.variables}
+        return tuple(j in direct for j in range(len(self.latents)))
 
     @cached_property
     def _bounded(self) -> int:
@@ -106,9 +115,21 @@ class UnitChunk:
             search += len(stencil(len(self.latents))[1])
         return (self._nodes(request) + search) * sum(part.pattern.cost(request.resolution) for part in self.parts)
 
+    @cached_property
+    def _is_curved(self) -> bool:
+        return any(equation.curved & part.shared.keys() for part in self.parts for equation in part.pattern.equations)
+
+    def _draws_in_pairs(self, request: Request) -> bool:
+        """Whether the rows are many, and the first rule passed its check, so that the clusters are nearly Gaussian."""
+        is_plain = not (self.is_gaussian or self._is_curved or self._bounded) and request.picks is None
+        is_large = sum(part.pattern.size for part in self.parts) >= MANY_ROWS
+        return is_plain and is_large and request.resolution.cluster <= FIRST.cluster
+
     def _draw_nodes(self, request: Request) -> int:
         if self.is_gaussian and request.picks is None:
             return 1
+        if self._draws_in_pairs(request):
+            return 2 * MOST_PAIRS
         is_curved = any(equation.curved for part in self.parts for equation in part.pattern.equations)
         is_fine = is_curved or request.picks is not None
         return quadrature.count_draw_nodes(len(self.latents), request.resolution.cluster, False, is_fine)
@@ -126,9 +147,7 @@ class UnitChunk:
             return given.integrate(np.empty((0, *shape)), request)
         searched = (1, *shape[1:]) if request.small_shifts and not self.is_gaussian else shape
         found = self._find_modes(given, scalars, searched, request.resolution)
-        return self._over_clusters(
-            given, np.broadcast_to(found.centre, (*shape, len(self.latents))), found.root, request
-        )
+        return self._over_clusters(given, found, shape, request)
 
     def _find_modes(
         self, given: "_GivenClusters", scalars: Array, shape: tuple[int, ...], resolution: Resolution
@@ -150,9 +169,8 @@ class UnitChunk:
         if (scales < 0.5 * spreads).any():
             laws = sum(self.latents[0].name in part.shared for part in self.parts)
             own = replace(given, parts=self.parts[:laws], prepared=given.prepared[:laws])
-            centre = by_newton(partial(derivatives_at, own), ClusterSearch.at(centre, spreads), spreads, False)[
-                0
-            ].centre
+            found, _ = by_newton(partial(derivatives_at, own), ClusterSearch.at(centre, spreads), spreads, False)
+            centre = found.centre
         start, steps = ClusterSearch.at(centre, scales), MOST_STEPS if self._is_linear else 2 * NEWTON_STEPS
         found, is_settled = by_newton(partial(derivatives_at, given), start, spreads, self.is_gaussian, steps)
         if self._is_linear or (is_settled and resolution.cluster <= 0):
@@ -168,15 +186,21 @@ class UnitChunk:
         return np.stack(np.broadcast_arrays(*slopes), -1)
 
     def _over_clusters(
-        self, given: "_GivenClusters", centre: Array, root: Array, request: Request
+        self, given: "_GivenClusters", found: ClusterSearch, shape: tuple[int, ...], request: Request
     ) -> tuple[Array, list[PatternMeans]]:
-        shape, size, level = centre.shape[:-1], len(self.latents), request.resolution.cluster
+        size, level = len(self.latents), request.resolution.cluster
+        centre, root = np.broadcast_to(found.centre, (*shape, size)), found.root
         if self.is_gaussian and request.rng is None and not request.moments:
             rule = quadrature.gaussian_rule(size, bool(request.order)).aligned(len(shape))
         elif request.rng is None and self._bounded:
             rule = quadrature.rule(size, _bounded_level(request), self.size, self._bounded > 1).aligned(len(shape))
         elif request.rng is None:
-            rule = quadrature.cluster_rule(size, level, self.size).aligned(len(shape))
+            rule = quadrature.cluster_rule(self._is_direct, level, self.size).aligned(len(shape))
+        elif self._draws_in_pairs(request):
+            # A pair takes care of the skew. What is left is of the order of (sd / scale)^2, and falls with more pairs.
+            excess = np.fmax.reduce((root * root).sum(-1) / found.scales**2, axis=None) if self._is_linear else 1
+            pairs = int(np.fmin(np.ceil(4 * MOST_PAIRS * excess), MOST_PAIRS))
+            rule = quadrature.mirrored_rule(size, pairs, shape, request.rng)
         else:
             rule = quadrature.random_rule(size, self._draw_nodes(request), shape, request.rng)
         if self._bounded:

@@ -42,7 +42,8 @@ def run(
         batch, chunk = task
         return batch, chunk, *chunk.integrate(scalars[batch], None if sites is None else sites[:, batch], request)
 
-    for result in in_order(integrate, tasks, parallel=request.rng is None and work > max(12, len(tasks) / 3) * BLOCK):
+    is_random = request.rng is not None or request.shifter is not None
+    for result in in_order(integrate, tasks, parallel=not is_random and work > max(12, len(tasks) / 3) * BLOCK):
         beat()
         yield result
 

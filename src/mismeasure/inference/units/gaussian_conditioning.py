@@ -111,11 +111,10 @@ class GaussianConditional:
             for feature, j in zip(self._features, self._positions)
         ]
         self.tilted: Tilted | None = None
-        self.sites: dict[int, tuple[Numeric, Numeric]] = {}
         self.mean, self.covariance, log_volume = self._fold(anchors)
         parts = [log_volume, *(line.equation.likelihood.constant(line.state) for line in self.lines)]
         if bounds:
-            self.mean, self.covariance, log_cut, self.sites = propagate(self.mean, self.covariance, bounds)
+            self.mean, self.covariance, log_cut, _ = propagate(self.mean, self.covariance, bounds)
             parts.append(log_cut)
         parts.sort(key=np.size)
         if self.joint:

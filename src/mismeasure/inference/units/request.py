@@ -10,17 +10,19 @@ from mismeasure.arrays import Array
 
 
 class Resolution(NamedTuple):
-    """The level of each kind of quadrature: an index into `quadrature.NODES`. Two economies can be switched to 0."""
+    """The level of each kind of quadrature, which is an index into `quadrature.NODES`, and two economies."""
 
     predictor: int = 1
     row: int = 2
     cluster: int = 1
     adapted: int = 1  # whether a row's nodes are moved by a first pass, where their proposal leaves something out
-    truncated: int = 1  # whether bounded values get nodes, and not expectation propagation
+    truncated: int = 2  # where bounded values get nodes: 0 nowhere, 1 in product rules, 2 everywhere; else EP serves
+    sobol: int = 0  # for rows with too many values on nodes for a product rule; zero follows `row`
 
 
-LEVELS = ("predictor", "row", "cluster")
-COARSEST = Resolution(predictor=0, row=1, cluster=-2, adapted=0, truncated=0)
+LEVELS = ("predictor", "row", "cluster", "sobol")
+FIRST = Resolution(sobol=2)
+COARSEST = Resolution(predictor=0, row=1, cluster=-2, adapted=0, truncated=0, sobol=1)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Request:
     moments: frozenset[str] = frozenset()
     rng: np.random.Generator | None = None
     resampled: str = ""  # with `rng`: a latent of which to return many draws, where it is on nodes, and nothing else
+    shifter: np.random.Generator | None = None  # moves Sobol nodes anew at each point, so their errors average out
     picks: Array | None = None  # with `rng`: uniform numbers, each to draw the clusters' values and nothing else
     small_shifts: bool = False  # whether the sites' shifts are all so small that one set of nodes serves them
 

@@ -9,10 +9,11 @@ from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.units.bound_model import BoundEquation
 from mismeasure.inference.units.gaussian_conditioning import GaussianConditional, PreparedRows, Values
 from mismeasure.inference.units.genz import Bounds, place, recentre
+from mismeasure.inference.units.propagation import propagate
 from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.model.description import Latent
 
-STEERED = 3  # bounded values in a row, from which their nodes are steered by expectation propagation
+STEERED_DRAW_NODES = 8  # steered nodes have nearly equal weights, so a pick among few is as good as a draw
 
 
 def _bounds(latent: Latent) -> Bounds:
@@ -49,7 +50,7 @@ class Route:
         self.on_nodes = [name for name in bounded + free if name not in foldable]
         self._bounds, self.bounded_nodes = [bounds[name] for name in self.on_nodes], len(set(bounded) - foldable)
         self.has_predictor_integral = any(not e.is_gaussian and e.variables & foldable for e in equations)
-        self.passes = 0
+        self.passes, self.is_sobol = 0, not quadrature.is_product(len(self.on_nodes), bool(self.bounded_nodes))
         if self.on_nodes:
             self._plan_proposal(equations, {latent.name: latent for latent in unknown})
 
@@ -57,9 +58,8 @@ class Route:
         """Nodes go where the posterior lies, as far as the linear equations tell. Passes of the rule make up for the
         equations that this leaves out: several if they leave one mode, which may be sharp."""
         self._proposed = {name: j for j, name in enumerate([*self.on_nodes, *self.hidden])}
-        self._steering = {len(self.on_nodes) + j: pair for j, pair in self.hidden_bounds.items()}
-        if self.bounded_nodes >= STEERED:
-            self._steering |= dict(enumerate(self._bounds[: self.bounded_nodes]))
+        self._proposed_bounds = {len(self.on_nodes) + j: pair for j, pair in self.hidden_bounds.items()}
+        self._steering = dict(enumerate(self._bounds[: self.bounded_nodes])) if self.bounded_nodes > 1 else {}
         names = set(unknown)
         touching = [k for k, equation in enumerate(equations) if equation.variables & names]
         linear = [k for k in touching if _is_linear(equations[k], names)]
@@ -71,18 +71,24 @@ class Route:
         if not self.bounded_nodes:
             self.passes = 3 if dropped and self._is_unimodal else int(bool(dropped or self._guesses))
         self._is_proposal_exact = len(self.on_nodes) == 1 and not (dropped or others or self._guesses)
+        self._is_close = bool(self._steering) and not (dropped or self._guesses)
         lawless = {equation.response for equation in dropped}
         self._anchors = [(unknown[n].guess, (n in lawless) * unknown[n].scale ** -2.0) for n in self._proposed]
 
+    def _level(self, resolution: Resolution) -> int:
+        return (self.is_sobol and resolution.sobol) or resolution.row
+
     def count_nodes(self, resolution: Resolution) -> int:
-        return quadrature.count_nodes(len(self.on_nodes), resolution.row, bool(self.bounded_nodes))
+        return quadrature.count_nodes(len(self.on_nodes), self._level(resolution), bool(self.bounded_nodes))
 
     def count_draw_nodes(self, request: Request) -> int:
         if not self.on_nodes or (self._is_proposal_exact and not request.resampled):
             return 1
+        if self._is_close and not request.resampled:
+            return STEERED_DRAW_NODES
         is_fine = bool(request.resampled) or not self._is_unimodal
         return quadrature.count_draw_nodes(
-            len(self.on_nodes), request.resolution.row, bool(self.bounded_nodes), is_fine
+            len(self.on_nodes), self._level(request.resolution), bool(self.bounded_nodes), is_fine
         )
 
     def nodes(
@@ -97,15 +103,20 @@ class Route:
         size, levels = len(self.on_nodes), request.resolution
         linear = PreparedRows([prepared.equations[k] for k in self._proposing], prepared.joint)
         proposal = GaussianConditional(
-            linear, values, self._proposed, levels.predictor, 2, self._steering, self._anchors, self._guesses
+            linear, values, self._proposed, levels.predictor, 2, self._proposed_bounds, self._anchors, self._guesses
         )
-        mean, covariance, sites = proposal.mean[:size], proposal.covariance[:size], proposal.sites
-        rule = quadrature.rule(size, levels.row, shape[-1], bool(self.bounded_nodes)).aligned(len(shape))
+        mean, covariance = proposal.mean[:size], [row[:size] for row in proposal.covariance[:size]]
+        sites: dict[int, tuple[Numeric, Numeric]] = {}
+        if self._steering:
+            mean, covariance, _, sites = propagate(mean, covariance, self._steering)
+        rule = quadrature.rule(size, self._level(levels), shape[-1], bool(self.bounded_nodes)).aligned(len(shape))
         for _ in range(self.passes * levels.adapted):
             nodes, log_weights = place(rule, mean, covariance, self._bounds, sites)
             shares = quadrature.normalise(log_density(dict(zip(self.on_nodes, nodes))) + log_weights)[1]
             mean, covariance = recentre(shares, nodes, covariance, self._is_unimodal)
         if request.rng is not None:
-            rule = quadrature.random_rule(size, self.count_draw_nodes(request), shape, request.rng)
+            rule = quadrature.random_rule(size, self.count_draw_nodes(request), shape, request.rng, self._is_close)
+        elif request.shifter is not None and self.is_sobol:
+            rule = quadrature.random_rule(size, self.count_nodes(levels), shape, request.shifter, is_close=True)
         nodes, log_weights = place(rule, mean, covariance, self._bounds, sites)
         return dict(zip(self.on_nodes, nodes)), log_weights

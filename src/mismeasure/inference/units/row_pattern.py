@@ -77,13 +77,15 @@ class RowPattern:
         return Route(self.equations, self._continuous, truncated=False) if self._exact.bounded_nodes else self._exact
 
     def _route(self, resolution: Resolution) -> Route:
-        return self._exact if resolution.truncated else self._propagated
+        return self._exact if resolution.truncated > self._exact.is_sobol else self._propagated
 
     def kinds(self) -> set[str]:
         """The fields of `Resolution` that matter here."""
-        route = self._exact
-        used = route.has_predictor_integral, route.on_nodes, route.passes, route.bounded_nodes
-        return {kind for kind, is_used in zip(("predictor", "row", "adapted", "truncated"), used) if is_used}
+        used = {"predictor": self._exact.has_predictor_integral, "truncated": self._exact.bounded_nodes}
+        kinds = {kind for kind, is_used in used.items() if is_used}
+        for route in (route for route in (self._exact, self._propagated) if route.on_nodes):
+            kinds |= {"sobol" if route.is_sobol else "row", *["adapted"] * bool(route.passes)}
+        return kinds
 
     def row_nodes(self, resolution: Resolution) -> int:
         return self._route(resolution).count_nodes(resolution)
@@ -96,6 +98,7 @@ class RowPattern:
         line = quadrature.NODES[levels.predictor] if route.has_predictor_integral else 1
         if request.rng is not None:
             nodes, line = route.count_draw_nodes(request), line if route.on_nodes else 12 * line
+            line = max(line, 16 * route.bounded_nodes)
         return self.size * self.combinations * nodes * max(line / 4, 1, (len(self._continuous) / 4) ** 2)
 
     def cost(self, resolution: Resolution) -> float:
