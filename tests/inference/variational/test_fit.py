@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from described import WIDE, gaussian
+from scipy import stats
 from scipy.special import logsumexp, softmax
 
+from mismeasure.inference.sampling.importance import Sampler
 from mismeasure.inference.variational import fit
 from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.likelihoods import PoissonLikelihood
@@ -23,6 +25,11 @@ def sparse_counts(counts, prior_sd):
     parameters = [Parameter(name, prior, "coefficient", {"b0": 1.0} if name != "b0" else {}) for name in names]
     equation = Equation("y", PoissonLikelihood(), counts * 1.0, design, tuple(names))
     return Model(tuple(parameters), (Table("rows", size, (equation,)),))
+
+
+def log_evidence(counts, prior_sd):
+    log = stats.poisson.logpmf(counts[:, None], np.exp(AXIS)) + stats.norm.logpdf(AXIS, 0, prior_sd)
+    return (logsumexp(log, axis=1) + np.log(AXIS[1] - AXIS[0])).sum()
 
 
 def assert_within_limits(found, values, mass):
@@ -54,8 +61,7 @@ def test_levels_with_few_events_or_none(reference, prior_sd):
         assert_within_limits(table[k], AXIS, contrast)
         assert_within_limits(figures(draws[f"b{k}"]), AXIS, contrast)
         assert_within_limits(figures(draws["b0"] + draws[f"b{k}"]), AXIS, rates[k])  # the level's own prediction
-    constant = np.log(0.01 / prior_sd / np.sqrt(2 * np.pi)) - [np.log(np.arange(1, n + 1)).sum() for n in counts]
-    assert posterior.log_marginal_likelihood == pytest.approx((logsumexp(log, axis=1) + constant).sum(), abs=0.05)
+    assert posterior.log_marginal_likelihood == pytest.approx(log_evidence(counts, prior_sd), abs=0.05)
 
 
 def test_sampling_starts_from_components_that_did_not_pass(monkeypatch):
@@ -68,9 +74,14 @@ def test_sampling_starts_from_components_that_did_not_pass(monkeypatch):
     table = posterior.summary()[["mean", "sd", "q2.5", "q97.5"]].to_numpy()
     for k in range(1, 5):
         assert_within_limits(table[k], AXIS, np.convolve(rates[k], rates[0, ::-1], "same"))
-    monkeypatch.undo()
-    exact = infer(sparse_counts(counts, 8)).log_marginal_likelihood  # as the test above shows
-    assert posterior.log_marginal_likelihood == pytest.approx(exact, abs=0.05)
+
+
+def test_the_proposal_from_components_has_the_density_of_its_draws():
+    counts = np.r_[2, np.tile([0, 1, 3, 10], 4)]
+    posterior = infer(sparse_counts(counts, 8))
+    sampler = Sampler(posterior.target, posterior.approximation, np.arange(len(counts)))
+    sampler.extend(4096)
+    assert sampler.log_evidence == pytest.approx(log_evidence(counts, 8), abs=0.02)
 
 
 def test_unreported_parameters_count_only_through_what_is_reported():
