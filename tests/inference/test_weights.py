@@ -66,3 +66,13 @@ def test_a_field_is_refused():
     model = compile_study("y ~ 1", data, effects={"t": mm.RW1()}).model
     with pytest.raises(mm.ModelError, match="Sampling weights"):
         LogPosterior(replace(model, tables=tuple(replace(t, weights=np.ones(t.rows)) for t in model.tables)))
+
+
+def test_incomplete_and_misclassified_factors():
+    rng = np.random.default_rng(0)
+    codes, z = rng.integers(3, size=(3, 300)), rng.normal(size=300)
+    data = pd.DataFrame({name: pd.Categorical.from_codes(own, list("pqr")) for name, own in zip("abc", codes)})
+    rated = data["c"].where(rng.random(300) < 0.7, data["b"])
+    data = data.mask(rng.random(data.shape) < 0.3).assign(rated=rated, z=z, y=rng.normal(z + codes[0]))
+    errors = {"f": mm.Misclassified("rated", validation="c")}
+    assert_weights_repeat("y ~ a + b + f + z", data, 1 + np.arange(300) % 3, errors=errors, missing="model")
