@@ -4,7 +4,7 @@
 
 Parameters are drawn from PRIORS, data from the model, and the fit is given the same priors. If the posterior is
 exact, each parameter's rank among its draws is uniform and its 95% interval holds it 95% of the time. Coverage is also
-checked for the first row's true value, unless that has levels or is known. A refusal depends only on the data, so leaving
+checked for the first row's true value, unless it has levels or is known. A refusal depends only on the data, so leaving
 those sets out biases nothing; they are counted all the same.
 
 Cox regression is the one inexact case: its data have a Weibull hazard, and its baseline keeps the default priors.
