@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from references import misses
 from scipy.special import expit, softmax
 
 import mismeasure as mm
@@ -105,10 +106,13 @@ def test_a_fit_is_saved_checked_and_reported(fitted, tmp_path):
 @pytest.mark.parametrize("method", ["ml", mm.MI(10), "eee", "rc"])
 def test_other_methods_agree(fitted, data, method):
     kind, fit = fitted
-    table = mm.fit("y ~ x + g + z", data, method=method, seed=1, **options(kind)).summary()
-    if not (kind == "missing" and method in ("eee", "rc")):  # their first stage cannot see that gaps depend on y
-        names = [f"g[T.{level}]" for level in LEVELS[1:]]
-        assert np.abs((table.iloc[:, 0] - fit.summary()["mean"]) / table["sd"])[names].max() < 1
+    arguments = {"formula": "y ~ x + g + z", "data": data, "method": method, "seed": 1, **options(kind)}
+    if kind == "missing" and method in ("eee", "rc"):
+        with pytest.raises(mm.ModelError, match="depends on the outcome"):
+            mm.fit(**arguments)
+        return
+    table, names = mm.fit(**arguments).summary(), [f"g[T.{level}]" for level in LEVELS[1:]]
+    assert np.abs((table.iloc[:, 0] - fit.summary()["mean"]) / table["sd"])[names].max() < 1
 
 
 @pytest.mark.parametrize("kind", ERRORS)
@@ -152,6 +156,19 @@ def test_repeated_ratings_find_the_matrix(data):
     assert table.loc[("heavy", "heavy"), "mean"] == pytest.approx(
         fit.summary().loc["g~sensitivity[heavy]", "mean"], abs=0.002
     )
+
+
+def test_a_fully_validated_matrix_has_its_conjugate_posterior():
+    data, rng, rows = simulate(150, seed=4), np.random.default_rng(0), []
+    data = data[(data["truth"] != "heavy") & (data["r1"] != "heavy")]
+    table = mm.fit("y ~ g", data, errors={"g": mm.Misclassified("r1", validation="truth")}).misclassification("g")
+    for k, counts in enumerate(pd.crosstab(data["truth"], data["r1"]).to_numpy()):
+        right = rng.beta(1 + counts[k], 1 + counts.sum() - counts[k], 100_000)
+        draws = np.insert(rng.dirichlet(1 + np.delete(counts, k), len(right)) * (1 - right[:, None]), k, right, axis=1)
+        rows += np.column_stack(
+            [draws.mean(0), draws.std(0), *np.quantile(draws, [0.025, 0.5, 0.975], axis=0)]
+        ).tolist()
+    assert not misses(table, pd.DataFrame(rows, table.index, table.columns).to_dict("index"))
 
 
 def test_ratings_in_long_form_and_an_external_study(data):

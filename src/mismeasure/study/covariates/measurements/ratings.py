@@ -13,7 +13,6 @@ from mismeasure.model.description import Equation
 from mismeasure.model.likelihoods.categorical import InClassLikelihood
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import BetaPrior
-from mismeasure.model.roles import Role
 from mismeasure.study.checks.identification import Identification
 from mismeasure.study.covariates.measurements.binary_tests import (
     BEYOND_CHANCE,
@@ -75,8 +74,7 @@ class Ratings(Classifications):
                 base = VALIDATED_ACCURACY if (before + now).any() else UNVALIDATED_ACCURACY
                 base = BetaPrior(1.0, len(rest)) if step else base
                 prior = BetaPrior(float(base.a + before[own]), float(base.b + before[rest].sum()))
-                with builder.writing(Role.SHAPE if step else self.role):
-                    builder.parameter(name, partial(Parameter, name, prior, "probability"), "probability")
+                builder.parameter(name, partial(Parameter, name, prior, "probability"), "probability")
                 builder.start(name, (prior.a + now[own]) / (prior.a + prior.b + now[order[step:]].sum()))
                 if before.any():
                     builder.stated.add(name)
