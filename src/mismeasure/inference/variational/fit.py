@@ -31,11 +31,11 @@ FEWEST_PAIRS, CHEAP_PAIRS = 60, 400  # in a round that may be the last; and as m
 PAIRS_FOR_NOISE = 1000  # times v: a tail's quantile then has a standard error of about 0.03 sds
 # The largest corrections to a marginal's mean, precision, skewness and kurtosis: as coefficients of He_0 to He_3.
 MOST_CORRECTION = np.array([0.2, 0.25, 0.2, 0.12])
+TEMPERED = np.array([0.5, 1, 1, 1])  # times those: tempered weights make only part of the correction to a mean
 # The largest v. That of an effect's sd or correlation is a bend, which the draws follow. That of a coefficient is a
 # mixture of scales, with a long tail. That of a true value's slope may be the mouth of a funnel, which no draw enters.
 MOST_FOR_AN_EFFECT, MOST_DEPENDENCE, MOST_AT_A_FUNNEL = 0.3, 0.2, 0.07
 NOTABLE, MOST_WIDENED = 0.04, 4  # the draws are widened along this many of the parameters whose v is above that
-SKEWED_SLOPE = 0.3  # a slope skewed beyond this may level off, as a logistic one does under a large error
 SHARP, VAGUE = 0.05, 0.12  # the sd of the log of an sd that has 200 degrees of freedom, and 35
 HOPELESS, STALLED = 1.3, 0.7  # a v this far over its limit, and still this share of what it was, will not pass
 
@@ -43,7 +43,7 @@ HOPELESS, STALLED = 1.3, 0.7  # a v this far over its limit, and still this shar
 def expected_evaluations(target: LogPosterior) -> int:
     """For a first round, a last one, and the line scans."""
     size = target.coordinates.size
-    return 2 * (size + SPARE_PAIRS) + 2 * _final_pairs(target, 0.5 * MOST_DEPENDENCE) + 4 * size
+    return 2 * (size + SPARE_PAIRS) + 2 * _final_pairs(target, 0.0) + 4 * size
 
 
 def _final_pairs(target: LogPosterior, dependence: float) -> int:
@@ -62,7 +62,7 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
         return None
     beat("fitting independent components")
     is_reported, rng = target.coordinates.is_reported, np.random.default_rng(0)
-    limits = _most_dependence(target, shape, vagueness)
+    limits = _most_dependence(target, vagueness)
     law, pairs, widened, excess = starting_components(target, joint, shape), 0, np.empty(0, int), np.inf
     thorough = 0
     for remaining in reversed(range(MOST_ROUNDS)):
@@ -73,7 +73,8 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
         draws, improved = drawn, newton_step(law, drawn)
         found = Corrections.of(law, draws, is_reported)
         dependence = found.dependence
-        strain = np.maximum((np.abs(found.hermite) / MOST_CORRECTION).max(1), dependence / limits)
+        most = MOST_CORRECTION if draws.power == 1 else MOST_CORRECTION * TEMPERED
+        strain = np.maximum((np.abs(found.hermite) / most).max(1), dependence / limits)
         before, excess, wanted = excess, (dependence / limits).max(), _final_pairs(target, dependence.max())
         notable = np.argsort(-dependence)[: min((dependence > NOTABLE).sum(), MOST_WIDENED)]
         is_thorough = len(draws.normal) / 2 >= STALLED * wanted and (len(widened) or dependence.max() < 2 * NOTABLE)
@@ -97,13 +98,11 @@ def _vagueness_of_true_values(target: LogPosterior, joint: Expansions) -> float:
     return float(np.linalg.norm(joint.basis[0, is_spread], axis=1).max(initial=0.0))
 
 
-def _most_dependence(target: LogPosterior, shape: Shape, vagueness: float) -> Array:
-    """Each parameter's limit for v. It is the stricter one for a hyperparameter, other than an effect's, that is
-    skewed or may be near a funnel. Where some parameters are not reported, most dependence is on those instead."""
+def _most_dependence(target: LogPosterior, vagueness: float) -> Array:
+    """Each parameter's limit for v. Where some are not reported, most dependence is on those and not on a funnel."""
     coordinates = target.coordinates
     is_effect = np.array([p.role == Role.EFFECT for p in coordinates.free])
-    is_suspect = coordinates.is_hyper & ((np.abs(shape.skew) > SKEWED_SLOPE) | (vagueness > SHARP))
-    is_suspect &= coordinates.is_reported.all()
+    is_suspect = coordinates.is_hyper & (vagueness > SHARP) & coordinates.is_reported.all()
     return np.select([is_effect, is_suspect], [MOST_FOR_AN_EFFECT, MOST_AT_A_FUNNEL], MOST_DEPENDENCE)
 
 
