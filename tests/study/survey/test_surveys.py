@@ -113,6 +113,11 @@ def test_every_method_agrees(data):
     assert widths.to_numpy() == pytest.approx(widths["ml"], rel=0.25)
 
 
+def test_hyperparameters_held_at_their_mode(data):
+    fits = [mm.fit("y ~ true", data, design=mm.Survey(**DESIGN), int_strategy=rule) for rule in ("eb", "auto")]
+    assert fits[0].summary().loc["true", "sd"] == pytest.approx(fits[1].summary().loc["true", "sd"], rel=0.02)
+
+
 def test_cox_against_lifelines(data):
     lifelines, columns = pytest.importorskip("lifelines"), data[["t", "d", "true", "z", "weight"]]
     other = lifelines.CoxPHFitter().fit(columns, "t", "d", weights_col="weight", robust=True)

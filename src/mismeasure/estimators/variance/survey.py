@@ -40,12 +40,13 @@ def design_based(study: Study, posterior: Posterior) -> Posterior:
     old, (centre, root) = posterior.approximation, posterior.approximation.moments()
     with single_blas_thread(), np.errstate(all="ignore"):
         scores, information = _scores_and_information(study.survey, posterior, centre, root)
-    spread, size = study.survey.covariance(scores), len(centre)
+    spread, size = study.survey.covariance(scores), root.shape[1]
     shares, axes = np.linalg.eigh(np.eye(size) - information)
     priors = (axes * np.clip(shares, LEAST_VARIANCE, 1)) @ axes.T
     basis = root @ np.linalg.cholesky((stdtrit(study.survey.degrees, 0.975) / TAIL) ** 2 * spread + priors)
-    before, means = np.linalg.norm(root, axis=1), old.quantiles @ PROBIT_WEIGHTS
-    offsets = old.quantiles - means[:, None]
+    before = np.maximum(np.linalg.norm(root, axis=1), 1e-100)  # int_strategy="eb" leaves some with no spread
+    means = old.quantiles @ PROBIT_WEIGHTS
+    offsets = (old.quantiles - means[:, None]) * root.any(1)[:, None]
     quantiles = means[:, None] + offsets * (np.linalg.norm(basis, axis=1) / before)[:, None]
     skew = np.clip((offsets / before[:, None]) ** 3 @ PROBIT_WEIGHTS, -MOST_SKEW, MOST_SKEW)
     new = Approximation(np.ones(1), centre[None], basis[None], skew, quantiles, old.log_evidence)
