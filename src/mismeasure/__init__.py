@@ -45,7 +45,7 @@ _EXPORTS = {
     "model.copy": "Copy CopyTargetLikelihood",
     "model.latent_gaussian": "LatentGaussianModel",
     "model.projector": "LinearProjector",
-    "results.inla": "InlaResult inla",
+    "analysis.inla": "InlaResult inla",
     "model.likelihoods": "BinomialLikelihood GaussianLikelihood Likelihood PoissonLikelihood WeibullLikelihood",
     "model.parameters": "Parameter",
     "model.priors": "BetaPrior GammaPrecision GaussianPrior LogNormalPrior PCPrecision PCRange Prior",

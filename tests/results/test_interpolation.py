@@ -3,6 +3,7 @@ import pytest
 from studies import fitted
 
 from mismeasure.analysis.assess.loo import pointwise_of
+from mismeasure.analysis.latent.contents import outcome_of
 from mismeasure.inference.latents import draw_latents
 from mismeasure.results.interpolation import interpolate
 from mismeasure.results.sampling import even_points
@@ -35,7 +36,7 @@ def test_a_rough_function_is_evaluated_once_at_every_point():
 @pytest.mark.parametrize("name", ["poisson", "clustered_binary", "spatial"])
 def test_interpolated_densities_give_the_same_scores(name):
     fit = fitted(name)
-    densities, points = pointwise_of(fit.study, fit.posterior), even_points(fit.posterior, 512)
+    densities, points = pointwise_of(outcome_of(fit.study), fit.posterior), even_points(fit.posterior, 512)
     got, want = (np.log(np.exp(-f(points)).mean(0)) for f in (densities.interpolated, densities.log_densities))
     assert np.abs(got - want).max() < 0.01 and abs(got.sum() - want.sum()) < 0.15
 

@@ -6,7 +6,7 @@ from scipy import linalg
 from scipy.special import softmax
 
 import mismeasure as mm
-from mismeasure.analysis.export.plotting import densities
+from mismeasure.analysis.latent.densities import beside_prior
 
 PRIOR = mm.PCPrecision(3, np.exp(-1))
 
@@ -84,6 +84,6 @@ def test_seasons_that_the_residual_sd_has_taken_up(size, period, noise):
 def test_two_modes_are_drawn_apart_and_named():
     data = {"y": seasons(1500, 60, 0.645, 1), "t": np.arange(1500)}
     fit = mm.fit("y ~ 1", data, effects={"t": mm.RW2(cyclic=True, sd=PRIOR)})
-    density = densities(fit, "sd(t)")["posterior"]
+    density = beside_prior(fit.posterior, "sd(t)")["posterior"]
     assert density.loc[5:15].max() < 0.01 * min(density.loc[:5].max(), density.loc[25:].max())
     assert "2 separate modes" in str(fit.check())

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from mismeasure.analysis.arguments import generator, whole
 from mismeasure.analysis.assess.checking import bounded_by_defaults, check
-from mismeasure.analysis.assess.loo import Loo, leave_one_out
 from mismeasure.analysis.assess.misclassification import misclassification
 from mismeasure.analysis.export import saving
-from mismeasure.analysis.export.draws import Draws, to_arviz
+from mismeasure.analysis.latent.contents import Contents, of_study
+from mismeasure.analysis.latent.result import LatentResult, draw_count
 from mismeasure.analysis.predict.coefficients import PosteriorCoefficients
 from mismeasure.analysis.predict.fields import study_surface
 from mismeasure.analysis.predict.forecast import Sampled
@@ -25,7 +24,6 @@ from mismeasure.exceptions import MismeasureError, ModelError, suggest
 from mismeasure.presentation.checks import Checks
 from mismeasure.presentation.display import notebook
 from mismeasure.presentation.printout import Section, sections
-from mismeasure.results.core import PosteriorResult
 from mismeasure.results.intervals import Interval
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior, infer
@@ -38,11 +36,9 @@ from mismeasure.study.study import Study
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LEAST_DRAWS, MOST_DRAWS = 64, 65_536
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(RegressionResult, PosteriorResult):
+class Fit(RegressionResult, LatentResult):
     """The posterior of a study. Print it for an account in words."""
 
     study: Study
@@ -82,12 +78,12 @@ class Fit(RegressionResult, PosteriorResult):
             figures = self.posterior.latent(effect.source, interval=Interval(level))[effect.nodes]
         return Interval(level).table(figures, effect.labels(name))
 
-    def surface(self, name: str, at: Any = None) -> pd.DataFrame:
+    def surface(self, name: str, at: Any = None, level: float = 0.95) -> pd.DataFrame:
         """A Matern field at the places in the table `at`, by default on a grid about its locations.
 
         For a true variable with a field, it is the field plus the rest of its exposure model at its average.
         """
-        return study_surface(self.study, self.posterior, name, at)
+        return study_surface(self.study, self.posterior, name, at, Interval(level))
 
     def predict(
         self,
@@ -124,34 +120,12 @@ class Fit(RegressionResult, PosteriorResult):
         """The probability of no event by each time, indexed by row and time. The other arguments are `predict`'s."""
         return predicting(self._sampled_by(draws), new, readings, groups).survival(times, Interval(level))
 
-    def draws(self, n: int = 4000, *, seed: Any = None, include: Iterable[str] = ()) -> pd.DataFrame:
-        """Joint posterior draws, a column for each parameter, and for each entry of the true variables and random
-        effects named in `include`. With no `seed`, the fit's own is used."""
-        return Draws(self.study, self.posterior, whole(n, "n", 1), self._generator(seed)).table(include)
-
     def impute(self, m: int = 20, *, seed: int | None = None) -> list[pd.DataFrame]:
         """`m` completed copies of the fitted rows, each with a posterior draw of every true variable under its name.
 
         Analyse each with any package, and combine the results with `mismeasure.pool`.
         """
         return impute(self.study, self.posterior, m, self.seed if seed is None else seed)
-
-    def to_arviz(
-        self, draws: int | None = None, *, seed: Any = None, include: Iterable[str] = (), pointwise: bool = True
-    ) -> Any:
-        """`draws` for ArviZ, as an InferenceData or a DataTree according to its version, with the observed outcomes.
-
-        Unless `pointwise` is false, it also holds each row's log likelihood and replicated outcomes.
-        """
-        return to_arviz(self.study, self.posterior, draws, self._generator(seed), include, pointwise)
-
-    def loo(self, *, draws: int | None = None, refits: int = 10) -> Loo:
-        """Leave-one-out prediction of each outcome, with its true values and random effects integrated out.
-
-        Up to `refits` rows that are too influential for importance sampling are left out by fitting again.
-        """
-        count = None if draws is None else whole(draws, "draws", LEAST_DRAWS, MOST_DRAWS)
-        return leave_one_out(self.study, self.posterior, count, whole(refits, "refits", 0))
 
     def check(self) -> Checks:
         """Whether the integration is sound, the exposures are normal and the errors even, and what the priors add."""
@@ -212,10 +186,11 @@ class Fit(RegressionResult, PosteriorResult):
     def _sampled_by(self, draws: int | None) -> Sampled:
         if draws is None:
             return self._sampled
-        return Sampled(self.study, self.posterior, whole(draws, "draws", LEAST_DRAWS, MOST_DRAWS))
+        return Sampled(self.study, self.posterior, draw_count(draws))
 
-    def _generator(self, seed: Any) -> np.random.Generator:
-        return generator(self.seed if seed is None else seed)
+    @cached_property
+    def _contents(self) -> Contents:
+        return of_study(self.study)
 
     def _sections(self) -> list[Section]:
         return sections(self.study, self.summary(), self._naive, bounded_by_defaults(self.study, self.posterior))

@@ -28,20 +28,20 @@ class LatentGaussianModel(CheckedConstructor):
     offset: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not self._targets():
+        if not self.targets():
             raise ModelError("A model needs at least one likelihood.")
         if not isinstance(self.projector, LinearProjector | None):
             raise ModelError("The third argument must be a LinearProjector; wrap a matrix as LinearProjector(matrix).")
-        self._listed()
+        self.listed()
 
     def compile(self, y: Any) -> Compiled:
         """The description that the engine fits, for these responses."""
-        targets, responses = self._targets(), self._each(y, "responses")
-        offsets = [None] * len(targets) if self.offset is None else self._each(self.offset, "offsets")
+        targets, responses = self.targets(), self.each(y, "responses")
+        offsets = [None] * len(targets) if self.offset is None else self.each(self.offset, "offsets")
         outcomes = [Outcome.bind(*arguments) for arguments in zip(targets, targets.values(), responses, offsets)]
-        return Assembly(outcomes, self._listed(), self.projector).compile()
+        return Assembly(outcomes, self.listed(), self.projector).compile()
 
-    def _targets(self) -> dict[str, CopyTargetLikelihood]:
+    def targets(self) -> dict[str, CopyTargetLikelihood]:
         given = self.likelihood
         if not isinstance(given, Mapping):
             given = {f"y{k}": one for k, one in enumerate(given, 1)} if isinstance(given, Sequence) else {"y": given}
@@ -50,11 +50,11 @@ class LatentGaussianModel(CheckedConstructor):
             for name, one in given.items()
         }
 
-    def _each(self, given: Any, what: str) -> list[Any]:
+    def each(self, given: Any, what: str) -> list[Any]:
         """One entry for each likelihood. A dict may leave out a likelihood that has no components or offset."""
         if not isinstance(self.likelihood, Mapping | Sequence):
             return [given]
-        names = list(self._targets())
+        names = list(self.targets())
         if (
             isinstance(given, Mapping)
             and set(given) <= set(names)
@@ -65,13 +65,13 @@ class LatentGaussianModel(CheckedConstructor):
             return list(given)
         raise ModelError(f"The likelihoods are {names}. Give their {what} as a dict with those keys, or as a list.")
 
-    def _listed(self) -> list[list[Part]]:
+    def listed(self) -> list[list[Part]]:
         """The components of each likelihood."""
         given = self.components if isinstance(self.components, Mapping | Sequence) else [self.components]
         if isinstance(given, Mapping) or any(isinstance(one, list | tuple) for one in given):
-            groups = [one or [] for one in self._each(given, "components")]
+            groups = [one or [] for one in self.each(given, "components")]
         else:
-            groups = [given] * len(self._targets())
+            groups = [given] * len(self.targets())
         for group in groups:
             if not isinstance(group, Sequence) or not all(
                 isinstance(one, Component | Intercept | FixedEffects) for one in group

@@ -48,6 +48,12 @@ def summarise_moments(centre: Array, moments: Array, transform: str | None = Non
     return table
 
 
+def tabulate_moments(centre: float, moments: Array) -> Array:
+    """One value's quantiles at `PROBITS`, from its four moments about `centre`."""
+    sd, skew, kurtosis = _standardise(moments[:, None])
+    return centre + moments[0] + sd * standard_quantiles(skew, kurtosis, PROBITS)[0]
+
+
 def standard_quantiles(skew: Array, kurtosis: Array, scores: Array) -> Array:
     """Quantiles at normal `scores` of laws with mean zero, variance one, and these skews and excess kurtoses."""
     cubes = scores**3

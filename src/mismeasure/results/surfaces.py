@@ -11,6 +11,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.inference import repeated_draws
 from mismeasure.model.components.effect import Effect, Keys
+from mismeasure.results.intervals import Interval
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import Noise, even_points, summarise_draws
@@ -53,30 +54,23 @@ def keys_in(effect: Effect, table: Any) -> Keys:
     return Keys(table[names[-2:]], {role: table[name] for role, name in zip(effect.component.copy_keys, names)})
 
 
-def surface(
-    posterior: Posterior, effect: Effect, points: Array, copy: Array, level: Level | None = None, is_log: bool = False
+def surface_at(
+    posterior: Posterior, effect: Effect, at: Any, interval: Interval, level: Level | None = None, is_log: bool = False
 ) -> pd.DataFrame:
-    """A summary of the field, or of its exponential, at each point of the given copies."""
+    """A summary of the field, or of its exponential, at the rows of a table or on the default grid."""
+    keys = keys_in(effect, grid(effect) if at is None else at)
+    points = effect.component.as_levels(keys.own, effect.name).to_numpy()
     if len(points) > MOST_PLACES:
         raise DataError(f"There are {len(points):,} places, and the limit is {MOST_PLACES:,}. Give fewer at a time.")
-    target, at, count = posterior.target, even_points(posterior, POINTS), POINTS * REPEATS
-    scalars = dict(zip(target.coordinates.labels, np.tile(target.coordinates.values(at), (REPEATS, 1)).T))
-    entries = repeated_draws(target, at, REPEATS, effect.block.source, np.asarray)
+    copy, target, count = effect.copy_of(keys, len(points)), posterior.target, POINTS * REPEATS
+    parameters = even_points(posterior, POINTS)
+    scalars = dict(zip(target.coordinates.labels, np.tile(target.coordinates.values(parameters), (REPEATS, 1)).T))
+    entries = repeated_draws(target, parameters, REPEATS, effect.block.source, np.asarray)
     if entries is None:
         raise ModelError(f"The sd of {effect.name!r} is fixed at zero, so it has no surface.")
     normal, table = ndtri(Noise(posterior, count, effect.name).column(0)), np.empty((len(points), len(COLUMNS)))
     for block in (slice(start, start + BLOCK) for start in range(0, len(points), BLOCK)):
         mean, sd = effect.law_at(points[block], copy[block], entries.reshape(count, -1), scalars)
         draws = mean + sd * normal[:, None] + (level(scalars)[:, None] if level else 0.0)
-        table[block] = summarise_draws(np.exp(draws) if is_log else draws)
-    return pd.DataFrame(table, columns=COLUMNS)
-
-
-def surface_at(
-    posterior: Posterior, effect: Effect, at: Any, level: Level | None = None, is_log: bool = False
-) -> pd.DataFrame:
-    """`surface` at the rows of a table, or on the default grid, indexed by where each is."""
-    keys = keys_in(effect, grid(effect) if at is None else at)
-    points = effect.component.as_levels(keys.own, effect.name).to_numpy()
-    table = surface(posterior, effect, points, effect.copy_of(keys, len(points)), level, is_log)
-    return table.set_axis(pd.MultiIndex.from_frame(pd.concat([*keys.copies.values(), keys.own], axis=1)))
+        table[block] = summarise_draws(np.exp(draws) if is_log else draws, interval)
+    return interval.table(table, pd.MultiIndex.from_frame(pd.concat([*keys.copies.values(), keys.own], axis=1)))

@@ -68,6 +68,8 @@ def _take_apart(value: Any) -> Parts:
             return "listed", [value.ravel().tolist(), name, value.shape]
         case pd.DataFrame() | pd.Series() | pd.Index() | pd.api.extensions.ExtensionArray():
             return tables.take_apart(value)
+    if hasattr(value, "to_numpy") and np.ndim(value) in (1, 2):  # a column or a table of another library
+        return tables.take_apart(tables.as_pandas(value))
     return scalars.take_apart(value)
 
 

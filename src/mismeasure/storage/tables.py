@@ -21,6 +21,12 @@ def take_apart(value: Any) -> Parts:
     return "column", [_as_index(value)]
 
 
+def as_pandas(value: Any) -> pd.Series | pd.DataFrame:
+    if np.ndim(value) == 1:
+        return pd.Series(np.asarray(value), name=getattr(value, "name", None))
+    return pd.DataFrame(np.asarray(value), columns=getattr(value, "columns", None))
+
+
 def _as_index(column: Any) -> pd.Index:
     return pd.Index(column, column.dtype, tupleize_cols=False)
 

@@ -6,6 +6,7 @@ from studies import NAMES, REPLICATES, arguments, cohort, fitted
 
 import mismeasure as mm
 from mismeasure.analysis.assess.loo import pointwise_of
+from mismeasure.analysis.latent.contents import outcome_of
 from mismeasure.inference.latents import pointwise
 from mismeasure.inference.numerics.psis import smooth
 from mismeasure.results.sampling import even_points
@@ -34,7 +35,7 @@ def test_the_most_influential_row_agrees_with_a_real_refit(name, outcome):
     row = table["p"].idxmax()
     without = model["data"].assign(**{c: model["data"][c].mask(model["data"].index == row) for c in outcome})
     other = mm.fit(**model | {"data": without})
-    logs = pointwise_of(fit.study, fit.posterior).log_densities(even_points(other.posterior, 1024))
+    logs = pointwise_of(outcome_of(fit.study), fit.posterior).log_densities(even_points(other.posterior, 1024))
     want = logsumexp(logs[:, table.index.get_loc(row)]) - np.log(1024)
     assert table.loc[row, "elpd"] == pytest.approx(want, abs=0.25 * table.loc[row, "p"] + 0.02)
 
@@ -92,10 +93,10 @@ def test_a_censored_outcome_scores_its_probability_or_its_density():
 
 def test_cavities_agree_with_exact_integrals_in_large_clusters(monkeypatch):
     fit = mm.fit("area_count ~ x + (1 | site)", cohort(), family="poisson", errors=REPLICATES)
-    densities, points = pointwise_of(fit.study, fit.posterior), even_points(fit.posterior, 4)
+    densities, points = pointwise_of(outcome_of(fit.study), fit.posterior), even_points(fit.posterior, 4)
     approximate = densities.log_densities(points)
     monkeypatch.setattr(pointwise, "SMALL_UNIT", 1000)
-    errors = approximate - pointwise_of(fit.study, fit.posterior).log_densities(points)
+    errors = approximate - pointwise_of(outcome_of(fit.study), fit.posterior).log_densities(points)
     # A cavity has no skew, which moves single rows by a few hundredths either way and cancels in their sum.
     assert 1e-4 < errors.std() < 0.03 and np.abs(errors.sum(1)).max() < 0.3
 

@@ -6,7 +6,7 @@ from scipy import stats
 from studies import NAMES, cohort, fitted
 
 import mismeasure as mm
-from mismeasure.analysis.export.plotting import densities
+from mismeasure.analysis.latent.densities import beside_prior
 
 LONG = "systolic blood pressure over the long term in $\\mmHg$, as it stood at the first visit to the clinic"
 
@@ -25,13 +25,15 @@ def test_estimates_show_the_corrected_and_the_naive_interval():
 
 def test_a_marginal_and_its_prior_are_the_conjugate_densities():
     data = cohort(30)
-    table = densities(mm.fit("y ~ 1", data, priors={"Intercept": mm.GaussianPrior(1, 0.5), "sigma": 1.0}), "Intercept")
+    table = beside_prior(
+        mm.fit("y ~ 1", data, priors={"Intercept": mm.GaussianPrior(1, 0.5), "sigma": 1.0}).posterior, "Intercept"
+    )
     np.testing.assert_allclose(table["posterior"], stats.norm.pdf(table.index, (4 + data.y.sum()) / 34, 34**-0.5), 1e-3)
     np.testing.assert_allclose(table["prior"], stats.norm.pdf(table.index, 1, 0.5))
 
 
 def test_a_skewed_marginal_integrates_to_one():
-    table = densities(fitted("spatial"), "sd(site)")
+    table = beside_prior(fitted("spatial").posterior, "sd(site)")
     assert np.trapezoid(table["posterior"], table.index) == pytest.approx(1, abs=0.01)
 
 

@@ -1,23 +1,26 @@
 """Leave-one-out cross-validation of the outcome."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from mismeasure.analysis.assess.withholding import read_given_outcome, withhold
+from mismeasure.analysis.latent.contents import Contents, OutcomeRows
+from mismeasure.analysis.predict.forecast import bound_everywhere
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.inference import LogPosterior, smooth
+from mismeasure.inference import LogPosterior, predictor, smooth
+from mismeasure.model.description import Model
+from mismeasure.model.likelihoods.base import IncompleteLikelihoodError
 from mismeasure.results.pointwise import Pointwise
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.results.sampling import affordable, batches, even_points
-from mismeasure.study.study import Study
 
 PARETO_LIMIT = 0.7
 BUDGET = 4e7  # in units of `LogPosterior.cost`
+PIT_DRAWS, PIT_BUDGET = 16_384, 2e7  # outcomes simulated for each row, and at most for all the rows together
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +29,8 @@ class Loo:
 
     `pointwise` has a row for each outcome: `elpd` is the log of its predictive density, `p` how much higher that is
     with the row in the fit, and `pareto_k` the check on its importance weights. Rows that failed the check were
-    `refitted`, or are `doubtful`. `scored` names what was predicted.
+    `refitted`, or are `doubtful`. `cpo` is the predictive density itself, and `pit` the predictive probability of an
+    outcome no greater than the row's. `scored` names what was predicted.
     """
 
     pointwise: pd.DataFrame
@@ -69,29 +73,47 @@ def _error_of_sum(values: Array) -> float:
     return float(np.sqrt(len(values)) * values.std())
 
 
-def pointwise_of(study: Study, posterior: Posterior) -> Pointwise:
-    if study.survey:
+def pointwise_of(outcome: OutcomeRows, posterior: Posterior) -> Pointwise:
+    if outcome.is_surveyed:
         raise ModelError(
             "Leaving out one row says nothing under a survey design, whose rows are weighted and are not independent. "
             "Compare models by their design-based intervals, or fit without `design`."
         )
     resolution = posterior.target.resolution
     if posterior.target.field:  # true values that lay in the field have had no quadrature chosen for them
-        target, (mean, root) = LogPosterior(study.model), posterior.approximation.moments()
+        target, (mean, root) = LogPosterior(posterior.model), posterior.approximation.moments()
         target.resolution = resolution
         if target.kinds != posterior.target.kinds:
             target.refine(mean[None], root)
         resolution = target.resolution
-    return Pointwise(study.model, study.table.name, study.response.seen, partial(withhold, study), resolution)
+    return Pointwise(posterior.model, outcome.table.name, outcome.seen, outcome.withheld, resolution)
 
 
-def outcome_labels(study: Study) -> pd.Index:
-    return study.rows.frame.labels[study.response.seen]
+def leave_one_out(contents: Contents, posterior: Posterior, draws: int | None, refits: int) -> Loo:
+    count, tables = draws or affordable(posterior.target.cost, BUDGET, most=2048), []
+    for outcome in contents.outcomes:
+        tables.append(_of_outcome(outcome, posterior, count, refits))
+        refits -= int(tables[-1]["refitted"].sum())
+    return Loo(contents.joined(tables), tuple(name for outcome in contents.outcomes for name in outcome.scored))
 
 
-def leave_one_out(study: Study, posterior: Posterior, draws: int | None, refits: int) -> Loo:
-    pointwise, count = pointwise_of(study, posterior), draws or affordable(posterior.target.cost, BUDGET, most=2048)
-    logs = pointwise.interpolated(even_points(posterior, count))
+def _of_outcome(outcome: OutcomeRows, posterior: Posterior, count: int, refits: int) -> pd.DataFrame:
+    pointwise, points = pointwise_of(outcome, posterior), even_points(posterior, count)
+    logs, rows = pointwise.interpolated(points), np.flatnonzero(outcome.seen)
+
+    def without(number: int) -> Model:
+        return outcome.withheld(np.arange(len(outcome.seen)) == rows[number])
+
+    table = cross_validate(logs, pointwise.interpolated, without, refits).set_axis(outcome.seen_labels)
+    return table.assign(cpo=np.exp(table["elpd"].to_numpy()), pit=_pit(outcome, pointwise, posterior, points, logs))
+
+
+def cross_validate(
+    logs: Array, log_densities: Callable[[Array], Array], without: Callable[[int], Model], refits: int
+) -> pd.DataFrame:
+    """`logs` are the `log_densities` at even points of the posterior, as (point, case). `without(k)` is the model
+    that lacks the k-th case."""
+    count = len(logs)
     parts = [_importance(logs[:, rows]) for rows in batches(logs.shape[1], count, 250_000)]
     elpd, fitted, shape, share = np.concatenate(parts, axis=1)
     # The shape ignores scale, so among many rows some exceed the limit by chance with weights that hardly vary.
@@ -100,14 +122,38 @@ def leave_one_out(study: Study, posterior: Posterior, draws: int | None, refits:
     refitted[np.argsort(np.where(doubtful, share, np.inf))[: min(refits, doubtful.sum())]] = True
     for row in np.flatnonzero(refitted):
         try:
-            without = infer(withhold(study, np.arange(len(pointwise.seen)) == np.flatnonzero(pointwise.seen)[row]))
+            again = infer(without(int(row)))
         except DataError:  # the other rows cannot be fitted without it
             refitted[row] = False
             continue
-        elpd[row] = logsumexp(pointwise.interpolated(even_points(without, count))[:, row]) - np.log(count)
+        elpd[row] = logsumexp(log_densities(even_points(again, count))[:, row]) - np.log(count)
     columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": shape, "refitted": refitted}
-    scored = (study.specification.formula.response.name, *(f"the readings of {x}" for x in read_given_outcome(study)))
-    return Loo(pd.DataFrame(columns | {"doubtful": doubtful & ~refitted}, outcome_labels(study)), scored)
+    return pd.DataFrame(columns | {"doubtful": doubtful & ~refitted})
+
+
+def _pit(outcome: OutcomeRows, pointwise: Pointwise, posterior: Posterior, points: Array, logs: Array) -> Array:
+    """The share of outcomes, simulated without the row's own, that are no greater than it. Weights of one over its
+    density take the row out of the parameters' posterior too. NaN where there is no one number to compare."""
+    rows, coordinates = np.flatnonzero(outcome.seen), posterior.target.coordinates
+    is_one_number = not isinstance(outcome.equation.response, str) and len(outcome.scored) == 1
+    if not is_one_number or posterior.target.baseline or posterior.target.plan.not_plain:
+        return np.full(len(rows), np.nan)
+    wanted = affordable(outcome.table.rows, PIT_BUDGET, most=PIT_DRAWS)
+    count = min(len(points), wanted, affordable(posterior.target.cost, BUDGET / 8))
+    scalars, weights = coordinates.values(points[:count]), np.exp(logs[:count].min(0) - logs[:count])
+    equation, rng = (
+        bound_everywhere(outcome.equation, outcome.table.rows, coordinates).take(rows),
+        np.random.default_rng(0),
+    )
+    below, total = np.zeros((2, len(rows)))
+    for at, values in pointwise.draws(points[:count], wanted // count, rng):
+        eta, state = predictor(equation, scalars[at], {name: drawn[:, rows] for name, drawn in values.items()})
+        try:
+            below += (weights[at] * (equation.likelihood.simulate(eta, state, rng) <= outcome.recorded[rows])).sum(0)
+        except IncompleteLikelihoodError:
+            return np.full(len(rows), np.nan)
+        total += weights[at].sum(0)
+    return below / total
 
 
 def _importance(logs: Array) -> Array:

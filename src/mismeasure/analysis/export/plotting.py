@@ -8,18 +8,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mismeasure.analysis.export.views import FitView
+from mismeasure.analysis.latent.densities import beside_prior
 from mismeasure.analysis.predict.contrasts import FormulaCovariate, covariate_names
 from mismeasure.analysis.predict.fields import spatial_fields
-from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
-from mismeasure.inference import PROBITS
 from mismeasure.model.roles import Role
 from mismeasure.options import checked_options
 from mismeasure.presentation.plots.curves import plot_curves, plot_survival
 from mismeasure.presentation.plots.estimates import plot_estimates, plot_marginals
 from mismeasure.presentation.plots.maps import plot_maps
 from mismeasure.presentation.plots.true_values import LevelsPanel, TruePanel, plot_true_values
-from mismeasure.results.core import computing
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.study import limits
 from mismeasure.study.covariates.naive import naive_values
@@ -29,7 +27,7 @@ from mismeasure.study.spec.specification import one_of
 MOST_PANELS, MOST_CURVES = 24, 7
 
 
-def _chosen(names: Any, known: Iterable[str], default: Iterable[str], what: str) -> list[str]:
+def chosen_names(names: Any, known: Iterable[str], default: Iterable[str], what: str) -> list[str]:
     """By default the first that fit on a page."""
     if names is None:
         names = list(default)[:MOST_PANELS]
@@ -50,7 +48,7 @@ def _true_first(fit: FitView) -> list[str]:
 @checked_options
 def estimates(fit: FitView, names: Any, figure: Figure | None) -> Figure:
     summary, naive, slopes = fit.summary(), fit.naive_summary(), _true_first(fit)
-    chosen = _chosen(names, summary.index, slopes or summary.index, "parameter")
+    chosen = chosen_names(names, summary.index, slopes or summary.index, "parameter")
     measure = fit.study.family.meaning if set(chosen) <= set(slopes) else "parameters"
     return plot_estimates(summary.loc[chosen], naive, measure, figure)
 
@@ -61,50 +59,15 @@ def marginals(fit: FitView, names: Any, figure: Figure | None) -> Figure:
     default = [name for name in free if name not in fit.study.names(Role.BASELINE)] or list(free)
     if len(default) > MOST_PANELS:
         default.sort(key=lambda name: fit.study.parameters[name].kind == "coefficient")
-    return plot_marginals({name: densities(fit, name) for name in _chosen(names, free, default, "parameter")}, figure)
-
-
-def densities(fit: FitView, name: str) -> pd.DataFrame:
-    """The posterior's is phi(z) / q'(z) for its quantile q at the normal score z."""
-    posterior = fit.posterior
-    quantiles = posterior.quantiles[posterior.target.coordinates.names.index(name)]
-    if quantiles[0] == quantiles[-1]:
-        raise ModelError(f"{name!r} was held at its mode, so it has no marginal to plot.")
-    if "modes" in posterior.record:  # smoothing would bridge the gap between them
-        sample, coordinates = posterior.approximation, posterior.target.coordinates
-        drawn = coordinates.reported(sample.means)[:, coordinates.names.index(name)]
-        density, edges = np.histogram(drawn, 50, tuple(quantiles[[4, -5]]), density=True, weights=sample.weights)
-        values = (edges[1:] + edges[:-1]) / 2
-    else:
-        scores = np.linspace(-3.2, 3.2, 161)
-        values, slopes = _smoothed(quantiles, scores, 0.45 if posterior.approximation.is_sample else 0.25)
-        values, slopes = np.clip(values, quantiles[0], quantiles[-1]), np.where(slopes > 0, slopes, np.nan)
-        density = np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi) / slopes
-    return pd.DataFrame({"posterior": density, "prior": _prior_density(fit, name, values)}, values)
-
-
-def _prior_density(fit: FitView, name: str, values: Array) -> Array:
-    """A centred prior is shown with the other parameters at their posterior means."""
-    coordinates, parameter = fit.posterior.target.coordinates, fit.study.parameters[name]
-    means = fit.posterior.summary(coordinates.names)["mean"].to_numpy()
-    points = np.where(np.array(coordinates.names) == name, values[:, None], means)
-    with computing():
-        scalars = dict(zip(coordinates.labels, coordinates.complete(points).T))
-        return np.exp(parameter.log_prior(values + sum(w * scalars[other] for other, w in parameter.centring.items())))
-
-
-def _smoothed(quantiles: Array, scores: Array, width: float) -> tuple[Array, Array]:
-    """The quantile function and its slope, by local cubic regression, which takes out a sample's noise."""
-    offsets = PROBITS - scores[:, None]
-    weights = np.exp(-0.25 * (offsets / width) ** 2)
-    fits = np.linalg.pinv(weights[..., None] * offsets[..., None] ** np.arange(4)) * weights[:, None] @ quantiles
-    return fits[:, 0], fits[:, 1]
+    return plot_marginals(
+        {name: beside_prior(fit.posterior, name) for name in chosen_names(names, free, default, "parameter")}, figure
+    )
 
 
 @checked_options
 def true_values(fit: FitView, names: Any, figure: Figure | None) -> Figure:
     variables, comparisons = fit.study.variables, list[TruePanel | LevelsPanel]()
-    for name in _chosen(names, variables, variables, "true variable"):
+    for name in chosen_names(names, variables, variables, "true variable"):
         variable = variables[name]
         (measured, description), is_log = naive_values(variable), variable.error.is_log
         figures = fit.posterior.latent(name, "exp" if is_log else None)
@@ -131,7 +94,7 @@ def curve(
 ) -> Figure:
     study, covariates = fit.study, covariate_names(fit.study)
     default = [name for name in covariates if name in study.variables] or covariates
-    chosen = _chosen(names, [*covariates, *study.specification.effects], default, "covariate")
+    chosen = chosen_names(names, [*covariates, *study.specification.effects], default, "covariate")
     tables = [fit.curve(name, values, reference=reference, at=at, scale=scale) for name in chosen]
     return plot_curves(
         [(table, bool(FormulaCovariate(study, name).levels)) for name, table in zip(chosen, tables)], figure
@@ -157,7 +120,7 @@ def survival(
 @checked_options
 def maps(fit: FitView, name: Any, figure: Figure | None) -> Figure:
     fields = spatial_fields(fit.study)
-    name = _chosen(name, fields, fields, "Matern field")[0]
+    name = chosen_names(name, fields, fields, "Matern field")[0]
     return plot_maps(name, fit.surface(name), fields[name], figure)
 
 

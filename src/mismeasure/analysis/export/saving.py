@@ -4,21 +4,17 @@ Loading compiles the study again, so that the file needs no code, and checks tha
 """
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
-
-import numpy as np
 
 from mismeasure.analysis.export import version_1
 from mismeasure.analysis.export.saved_call import SavedCall
 from mismeasure.analysis.export.saved_columns import Columns, Restored, used_cells
+from mismeasure.analysis.export.saved_posterior import posterior_content, require_same_parameters, restored_posterior
 from mismeasure.analysis.loading import KINDS
 from mismeasure.calibration.model.covariate import STORED
-from mismeasure.exceptions import DataError
-from mismeasure.inference import Approximation, Coordinates, LogPosterior, Resolution, make_plan
 from mismeasure.model.components import Mesh
 from mismeasure.model.parameters import Parameter
-from mismeasure.results.core import computing
 from mismeasure.results.posterior import Posterior
 from mismeasure.storage import netcdf
 from mismeasure.storage.atomic import PathLike
@@ -29,22 +25,15 @@ from mismeasure.study.study import Study, compile_study
 from mismeasure.study.survey.design import Survey
 
 KIND = "fit"
-SAME_DENSITY = 1e-3  # for each row: far above the differences between quadrature rules
 
 
 def save(study: Study, posterior: Posterior, seed: int | None, path: PathLike) -> None:
     content = {
         "data": used_cells(study.rows.source),
         "arguments": _arguments(study),
-        "parameters": list(study.model.parameters),
-        "summary": posterior.summary(),
-        "posterior": {entry.name: getattr(posterior.approximation, entry.name) for entry in fields(Approximation)},
-        "resolution": posterior.target.resolution._asdict(),
-        "record": posterior.record,
-        "log_density": _log_density(posterior),
         "seed": seed,
         "widenings": study.widenings,
-        "strategy": _strategy(posterior.target),
+        **posterior_content(posterior),
     }
     netcdf.write(path, KIND, KINDS[KIND][0], content)
 
@@ -65,19 +54,6 @@ def _arguments(study: Study) -> dict[str, Any]:
     return {"formula": formula, "family": family, **options, **specification.written, "errors": errors}
 
 
-def _strategy(target: LogPosterior) -> str:
-    """The Laplace strategy shows in the values that it adds to the field."""
-    usual = make_plan(target.model, Coordinates(target.model), "units").sources
-    return "units" if len(usual) == len(target.plan.sources) else "laplace"
-
-
-def _log_density(posterior: Posterior) -> float:
-    """At the design point of most weight: a fingerprint of the model and its data."""
-    approximation = posterior.approximation
-    with computing():
-        return float(posterior.target.evaluate(approximation.means[[approximation.weights.argmax()]], False)[0][0])
-
-
 def restore(stored: netcdf.Stored, classes: Iterable[type]) -> tuple[Study, Posterior, int | None]:
     known = [Columns, SavedCall, Parameter, *STORED, *PRIORS.values(), *EFFECTS.values(), Mesh, *classes]
     content = stored.content([*known, *version_1.CLASSES])
@@ -85,20 +61,9 @@ def restore(stored: netcdf.Stored, classes: Iterable[type]) -> tuple[Study, Post
     study, parameters = _compile(content["data"], arguments, stored.version), content["parameters"]
     if stored.version == 1 and (restated := version_1.with_old_defaults(arguments, study, parameters)):
         study = _compile(content["data"], restated, stored.version)
-    changed = DataError(
-        f"{stored.path} was saved by mismeasure {stored.software_version}, and this release builds a different model "
-        "from it. Load it with that release, or fit again."
-    )
-    if {parameter.name for parameter in parameters} != set(study.parameters):
-        raise changed
+    require_same_parameters(stored, content, study.model)
     study = replace(study.with_parameters(parameters), widenings=content.get("widenings", ()))
-    target = LogPosterior(study.model, content["strategy"])
-    target.resolution = Resolution(**content["resolution"])
-    posterior = Posterior(target, Approximation(**content["posterior"]), content["record"])
-    is_same = np.allclose(posterior.summary(), content["summary"], rtol=1e-6, atol=0)
-    if not (is_same and abs(_log_density(posterior) - content["log_density"]) < SAME_DENSITY * study.rows.frame.rows):
-        raise changed
-    return study, posterior, content["seed"]
+    return study, restored_posterior(stored, content, study.model, study.rows.frame.rows), content["seed"]
 
 
 def _compile(data: Columns, arguments: dict[str, Any], version: int) -> Study:

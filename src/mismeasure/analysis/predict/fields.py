@@ -10,6 +10,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, suggest
 from mismeasure.model.components.effect import Effect
 from mismeasure.model.roles import Role
+from mismeasure.results.intervals import Interval
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.surfaces import surface_at
 from mismeasure.study.data.frames import Source
@@ -24,7 +25,7 @@ def spatial_fields(study: Study) -> dict[str, Effect]:
     return {name: owners[name] for name, one in study.variables.items() if name in owners and not one.levels} | effects
 
 
-def study_surface(study: Study, posterior: Posterior, name: str, at: Any) -> pd.DataFrame:
+def study_surface(study: Study, posterior: Posterior, name: str, at: Any, interval: Interval) -> pd.DataFrame:
     fields = spatial_fields(study)
     if name not in fields:
         raise ModelError(f"The fit has no Matern field {name!r}. {suggest(name, fields)}")
@@ -35,7 +36,7 @@ def study_surface(study: Study, posterior: Posterior, name: str, at: Any) -> pd.
             one: np.array([*(found := frame.categories(one)).levels, None], object)[found.codes] for one in columns[:-2]
         }
     if name not in study.variables:
-        return surface_at(posterior, effect, at)
+        return surface_at(posterior, effect, at, interval)
     equations = study.table_of(study.variables[name].units).equations
     law = next(one for one in equations if one.role == Role.EXPOSURE and one.owner == name)
     if any(isinstance(term.coefficient, str) for term in law.terms):
@@ -45,4 +46,4 @@ def study_surface(study: Study, posterior: Posterior, name: str, at: Any) -> pd.
         means = () if law.design is None else law.design.mean(0)
         return sum((mean * scalars[one] for mean, one in zip(means, law.coefficients)), np.zeros(1))
 
-    return surface_at(posterior, effect, at, level, study.variables[name].error.is_log)
+    return surface_at(posterior, effect, at, interval, level, study.variables[name].error.is_log)

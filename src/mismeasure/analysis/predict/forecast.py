@@ -20,7 +20,7 @@ from mismeasure.inference import (
     groups_of,
     predictor,
 )
-from mismeasure.model.description import Model, Table
+from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.likelihoods.base import State
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.results.baseline import baseline_state
@@ -86,6 +86,7 @@ class Forecast:
     points: Array
     table: Table
     shared: Mapping[str, Array]
+    outcome: str = OUTCOME
 
     def thinned(self) -> "Forecast":
         """With only the first draws, which are as evenly spread, if the rows are many and need quadrature."""
@@ -96,23 +97,35 @@ class Forecast:
     def blocks(self, source: Callable[[slice], Any]) -> Iterator[PredictorDraws]:
         """A row's true values are drawn given its measurements. `source` gives the generator for a batch of draws."""
         coordinates = Coordinates(self.posterior.model)
-        rows, outcome = bind_unlinked(self.table, coordinates), self._outcome(coordinates)
+        rows = bind_unlinked(self.table, coordinates)
+        own = next(equation for equation in self.table.equations if equation.name == self.outcome)
+        outcome = bound_everywhere(own, self.table.rows, coordinates)
         scalars, links = coordinates.values(self.points), self.table.links
         most = max(BLOCK_ENTRIES // len(scalars), 1)
         for chosen, group in groups_of(rows, frozenset(link.name for link in links), most):
-            values = {k.name: self.shared[k.source][:, np.asarray(k.index)[chosen]].astype(float) for k in links}
+            values = linked_values(self.table, self.shared, chosen)
             values |= draw_rows(group, scalars, values, self.posterior.target.resolution, source)
             equation = outcome.take(chosen)
             eta, state = predictor(equation, scalars, values)
             yield PredictorDraws(chosen, eta, equation, state, scalars)
 
-    def _outcome(self, coordinates: Coordinates) -> BoundEquation:
-        """With a stand-in response, because binding blanks the rows that have none."""
-        equation = next(equation for equation in self.table.equations if equation.name == OUTCOME)
-        likelihood, response = equation.likelihood, np.zeros(self.table.rows) + equation.likelihood.placeholder
-        if isinstance(likelihood, HazardsLikelihood):
-            response = response + 2 * likelihood.entry + 1
-        return bind_equation(replace(equation, response=response), self.table.rows, coordinates)
+
+def linked_values(table: Table, sources: Mapping[str, Array], rows: Array) -> dict[str, Array]:
+    """What some rows read through each link, as (draw, row)."""
+    return {
+        link.name: (link.matrix[rows] @ sources[link.source].T).T
+        if link.index is None
+        else sources[link.source][:, link.index[rows]].astype(float)
+        for link in table.links
+    }
+
+
+def bound_everywhere(equation: Equation, rows: int, coordinates: Coordinates) -> BoundEquation:
+    """With a stand-in response, because binding blanks the rows that have none."""
+    likelihood, response = equation.likelihood, np.zeros(rows) + equation.likelihood.placeholder
+    if isinstance(likelihood, HazardsLikelihood):
+        response = response + 2 * likelihood.entry + 1
+    return bind_equation(replace(equation, response=response), rows, coordinates)
 
 
 def shared_values(sampled: Sampled, new: Study, are_new: bool) -> dict[str, Array]:

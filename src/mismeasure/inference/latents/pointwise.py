@@ -1,8 +1,9 @@
 """The density of each row's outcome given all the other data and the parameters, with every latent integrated out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -11,18 +12,21 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError
 from mismeasure.inference.baseline import BATCH_ENTRIES, FOR_LIKELIHOOD
 from mismeasure.inference.coordinates import Coordinates
-from mismeasure.inference.latents.rowwise import groups_of
+from mismeasure.inference.latents.rowwise import draw_rows, groups_of
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.batching import as_run, batches
 from mismeasure.inference.units import evaluate
-from mismeasure.inference.units.bound_model import BoundTable
+from mismeasure.inference.units.bound_model import BoundTable, bind
 from mismeasure.inference.units.partition import CHUNK_ROWS, lay_out
 from mismeasure.inference.units.plan import Nest, Plan, make_plan
 from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.inference.units.row_pattern import RowPattern
 from mismeasure.model.description import Field, Latent, Model
 from mismeasure.model.priors import LOG_TWO_PI
+
+if TYPE_CHECKING:
+    from mismeasure.inference.field.laplace import LaplaceField
 
 SMALL_UNIT = 12  # rows; a larger cluster's values are close to Gaussian, and one pass for each row would be slow
 MOST_PASSES = 100  # rows of a cluster that no Gaussian can stand for
@@ -61,6 +65,22 @@ class LeftOutRows:
         """EP serves where bounded values would need Sobol nodes, as its error mostly cancels in a ratio."""
         return Request(self.resolution._replace(truncated=1))
 
+    def draws(self, points: Array, repeats: int, rng: np.random.Generator) -> Iterator[tuple[Array, dict[str, Array]]]:
+        """Each row's variables given all the data but its own outcome, a few points at a time: the position of each
+        draw's point, and the variables as (draw, row of the table)."""
+        table = next(table for table in self.model.tables if table.name == self.table)
+        cavities, scalars = self._cavities, self._target.scalars(points)
+        links = [(link, bound.name) for link, bound in zip(table.links, bind(table, cavities.coordinates).links)]
+        order = np.argsort(cavities.rows.origin[self.table])
+        for at, values in cavities.draws(points, scalars, repeats, rng):
+            # A link from each row to a value of its own has been replaced by that value's name.
+            values |= {link.name: values[name if name in values else link.source] for link, name in links}
+            yield at, {name: drawn[:, order] for name, drawn in values.items()}
+
+    @cached_property
+    def _cavities(self) -> "_Cavities":
+        return _Cavities(self)
+
     @cached_property
     def _target(self) -> LogPosterior:
         target = LogPosterior(self.model)
@@ -77,7 +97,7 @@ class LeftOutRows:
                     f"Rows share {name!r}, which is binary, a factor or censored. One can then be left out only if "
                     f"at most {MOST_PASSES} share a value, and no random effect joins those of different values."
                 )
-            return _Cavities(self).fill
+            return self._cavities.fill
         passes = [ranks == rank for rank in range(ranks.max() + 1)]
         return partial(self._exactly, target, [(LogPosterior(self.withheld(chosen)), chosen) for chosen in passes])
 
@@ -109,6 +129,17 @@ class LeftOutRows:
                 into[batch, as_run(rows)] += part.unit.gather(log) * (sign * chosen[rows])
 
 
+class _Cavity(NamedTuple):
+    """Each row's shared values are `means + t * direction`, with t ~ N(-slope / precision, 1 / precision) once the
+    row is left out. `along` is its outcome's log density at the nodes of a rule in t. Arrays end in (point, row)."""
+
+    means: Mapping[str, Array]
+    direction: Mapping[str, Array]
+    slope: Array
+    precision: Array
+    along: Array
+
+
 class _Cavities:
     """For rows that read a field or a large cluster.
 
@@ -118,9 +149,6 @@ class _Cavities:
     """
 
     def __init__(self, left_out: LeftOutRows) -> None:
-        from mismeasure.inference.field.laplace import LaplaceField  # these bring in numba
-        from mismeasure.inference.field.structure import FieldStructure
-
         self.left_out, self.coordinates = left_out, Coordinates(left_out.model)
         tables = make_plan(left_out.model, self.coordinates, "units").tables
         linked = {link.source for table in tables for link in table.links}
@@ -128,30 +156,69 @@ class _Cavities:
         sources += [latent for table in tables for latent in table.latents if latent.name in linked]
         _, chunks, sites = lay_out(Plan(tables, [Nest(table) for table in tables], sources))
         self.rows = self._own(tables)
-        self.sites = {link.name: np.zeros(self.rows.size, int) for link in self.rows.links}
+        shared = [link.name for link in self.rows.links] + [v.name for v in self.rows.latents if v.name in linked]
+        self.sites = {name: np.zeros(self.rows.size, int) for name in shared}
         position = np.argsort(self.rows.origin[left_out.table])
         for part in (m for chunk in chunks for m in chunk.parts if left_out.table in m.pattern.rows.origin):
             for name, segments in part.sites.items():
                 self.sites[name][position[part.pattern.rows.origin[left_out.table]]] = segments.index
         bare = self._own(make_plan(left_out.withheld(left_out.seen), self.coordinates, "units").tables)
         self.groups = [list(groups_of(rows, frozenset(self.sites), CHUNK_ROWS)) for rows in (self.rows, bare)]
-        self.field = LaplaceField(FieldStructure(sources, sites, self.coordinates), chunks)
+        self._parts = sources, sites, chunks
+
+    @cached_property
+    def field(self) -> "LaplaceField":
+        from mismeasure.inference.field.laplace import LaplaceField  # these bring in numba
+        from mismeasure.inference.field.structure import FieldStructure
+
+        sources, sites, chunks = self._parts
+        return LaplaceField(FieldStructure(sources, sites, self.coordinates), chunks)
 
     def _own(self, tables: list[BoundTable]) -> BoundTable:
         return next(table for table in tables if self.left_out.table in table.origin)
 
     def fill(self, points: Array, scalars: Array, into: Array) -> None:
-        into[:], resolution = np.nan, self.left_out.request.resolution
-        origin, structure = self.rows.origin[self.left_out.table], self.field.structure
-        field = self.field.fork()
+        into[:], origin = np.nan, self.rows.origin[self.left_out.table]
+        nodes, log_weights = (values[:, None, None] for values in quadrature.line_rule(2))
+        for at, (*_, slope, precision, along) in self._each(points, scalars):
+            cavity = 0.5 * (np.log(precision) - LOG_TWO_PI - precision * (nodes + slope / precision) ** 2)
+            into[at[:, None], origin] = logsumexp(along + cavity + log_weights, axis=0)
+
+    def draws(
+        self, points: Array, scalars: Array, repeats: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Array, dict[str, Array]]]:
+        """The shared values from their cavity, and then the row's own given those and its measurements."""
+        everywhere = np.arange(len(points))
+        unlinked = ((everywhere[batch], None) for batch in batches(len(points), self.rows.size))
+        for at, cavity in self._each(points, scalars) if self.sites else unlinked:
+            for batch in batches(repeats, len(at) * self.rows.size):
+                within, values = np.tile(np.arange(len(at)), len(range(repeats)[batch])), {}
+                if cavity:
+                    precision = cavity.precision[within]
+                    t = (rng.standard_normal(precision.shape) * precision**0.5 - cavity.slope[within]) / precision
+                    values = {
+                        name: cavity.means[name][within] + t * cavity.direction[name][within] for name in self.sites
+                    }
+                own = {
+                    v.name: np.empty((len(within), self.rows.size)) for v in self.rows.latents if v.name not in values
+                }
+                for rows, group in self.groups[1] if own else ():
+                    given = {name: value[:, rows] for name, value in values.items()}
+                    drawn = draw_rows(group, scalars[at[within]], given, self.left_out.resolution, lambda _: rng)
+                    for name in own:
+                        own[name][:, rows] = drawn[name]
+                yield at[within], values | own
+
+    def _each(self, points: Array, scalars: Array) -> Iterator[tuple[Array, _Cavity]]:
+        structure, field = self.field.structure, self.field.fork()
         for batch in batches(len(points), self.rows.size):
-            for at, modes in field.batches(points[batch], scalars[batch], resolution):
+            for at, modes in field.batches(points[batch], scalars[batch], self.left_out.request.resolution):
                 centre, shifts = structure.at_sites(modes.field), field.covariance(modes).shifts
                 means = {name: centre[:, index] for name, index in self.sites.items()}
                 roots = {name: shifts[..., index] for name, index in self.sites.items()}
-                into[batch.start + at[:, None], origin] = self._average(modes.scalars, means, roots)
+                yield batch.start + at, self._cavity(modes.scalars, means, roots)
 
-    def _average(self, scalars: Array, means: Mapping[str, Array], roots: Mapping[str, Array]) -> Array:
+    def _cavity(self, scalars: Array, means: Mapping[str, Array], roots: Mapping[str, Array]) -> _Cavity:
         """`roots` hold a square root of the covariance of each row's values, as (column, point, row)."""
         prepared = [[group.prepare(scalars) for _, group in groups] for groups in self.groups]
 
@@ -164,12 +231,10 @@ class _Cavities:
         slopes = (up - down) / (2 * STEP)
         slope = np.sqrt((slopes**2).sum(0))
         direction = {name: (root * slopes).sum(0) / np.maximum(slope, 1e-300) for name, root in roots.items()}
-        nodes, log_weights = (values[:, None, None] for values in quadrature.line_rule(2))
-        steps = np.concatenate([[[[-STEP]], [[0.0]], [[STEP]]], nodes])
-        below, middle, above, *along = f({name: steps * move for name, move in direction.items()})
-        precision = np.maximum(1 + (below - 2 * middle + above) / STEP**2, 1e-8)
-        cavity = 0.5 * (np.log(precision) - LOG_TWO_PI - precision * (nodes + slope / precision) ** 2)
-        return logsumexp(along + cavity + log_weights, axis=0)
+        steps = np.concatenate([[-STEP, 0.0, STEP], quadrature.line_rule(2)[0]])[:, None, None]
+        logs = f({name: steps * move for name, move in direction.items()})
+        precision = np.maximum(1 + (logs[0] - 2 * logs[1] + logs[2]) / STEP**2, 1e-8)
+        return _Cavity(means, direction, slope, precision, logs[3:])
 
     def _logs(self, groups: list[tuple[Array, RowPattern]], prepared: list, values: Mapping[str, Array]) -> Array:
         logs, request = np.zeros(next(iter(values.values())).shape), self.left_out.request

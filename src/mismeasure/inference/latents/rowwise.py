@@ -60,7 +60,11 @@ def draw_rows(
     source: NoiseSource,
 ) -> dict[str, Array]:
     """The pattern's latents as (draw, row)."""
-    draws = {latent.name: np.empty((len(scalars), pattern.size)) for latent in pattern.rows.latents}
+    draws = {
+        latent.name: np.empty((len(scalars), pattern.size))
+        for latent in pattern.rows.latents
+        if latent.name not in supplied
+    }
     width = pattern.width(Request(resolution, rng=source(slice(0))))
     for batch in batches(len(scalars), width) if draws else ():
         given, shape = {name: values[batch] for name, values in supplied.items()}, (len(scalars[batch]), pattern.size)

@@ -23,11 +23,12 @@ Part: TypeAlias = Component | Intercept | FixedEffects
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """A description, with the names of its fixed effects and its latent components by name."""
+    """A description, with its latent components by name, and the names of its fixed effects and outcomes."""
 
     model: Model
     fixed_effects: tuple[str, ...]
     effects: Mapping[str, Effect]
+    outcomes: tuple[str, ...]
 
 
 class Assembly:
@@ -59,7 +60,8 @@ class Assembly:
         _require_distinct((parameter.name for parameter in parameters), "parameters")
         tables = [one.table() for one in predictors] + [table for block in blocks for table in block.tables]
         model = Model(tuple(parameters), tuple(tables), tuple(field for block in blocks for field in block.fields))
-        return Compiled(model, tuple(p.name for p in fixed), {effect.name: effect for effect in self.effects.values()})
+        effects = {effect.name: effect for effect in self.effects.values()}
+        return Compiled(model, tuple(p.name for p in fixed), effects, tuple(one.name for one in self.outcomes))
 
     def _coefficients(self, predictors: list[OutcomePredictor]) -> list[Parameter]:
         """A default prior follows the first outcome that the coefficient enters."""
