@@ -46,7 +46,7 @@ def design_based(study: Study, posterior: Posterior) -> Posterior:
     basis = root @ np.linalg.cholesky((stdtrit(study.survey.degrees, 0.975) / TAIL) ** 2 * spread + priors)
     before = np.maximum(np.linalg.norm(root, axis=1), 1e-100)  # int_strategy="eb" leaves some with no spread
     means = old.quantiles @ PROBIT_WEIGHTS
-    offsets = (old.quantiles - means[:, None]) * root.any(1)[:, None]
+    offsets = (old.quantiles - means[:, None]) * np.any(root, axis=1, keepdims=True)
     quantiles = means[:, None] + offsets * (np.linalg.norm(basis, axis=1) / before)[:, None]
     skew = np.clip((offsets / before[:, None]) ** 3 @ PROBIT_WEIGHTS, -MOST_SKEW, MOST_SKEW)
     new = Approximation(np.ones(1), centre[None], basis[None], skew, quantiles, old.log_evidence)
