@@ -1,23 +1,53 @@
 """How far each method lets the data widen a study."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
-from mismeasure.estimators.methods.likelihood import Naive
+from mismeasure.estimators.methods.likelihood import ML, Naive
 from mismeasure.estimators.two_stage.base import TwoStage
+from mismeasure.estimators.variance.survey import design_based
 from mismeasure.inference import single_blas_thread
 from mismeasure.progress import job
-from mismeasure.results.posterior import Posterior, posterior_of
+from mismeasure.results.posterior import infer, posterior_of
 from mismeasure.study.study import Study
+from mismeasure.widening.projection import project
 from mismeasure.widening.search import widen, widen_terms
 
 
-def widened_posterior(study: Study, int_strategy: str = "auto", strategy: str = "units") -> tuple[Study, Posterior]:
+def bayesian_fit(
+    study: Study, seed: int | None, adapt: bool, int_strategy: str = "auto", strategy: str = "units"
+) -> Fit:
+    if not adapt:
+        return Fit(study, design_based(study, infer(study.model, int_strategy, strategy)), seed)
     with job("Fitting"), single_blas_thread():
         study, snapshot = widen(study, strategy)
-        return study, posterior_of(snapshot.target, int_strategy, snapshot.found_mode)
+        posterior = design_based(snapshot.study, posterior_of(snapshot.target, int_strategy, snapshot.found_mode))
+        if study.imputer is None:
+            return Fit(study, posterior, seed)
+        with np.errstate(all="ignore"):
+            return Fit(study, project(study, posterior), seed, Fit(study.imputer, posterior, seed))
 
 
 def widened_for(method: Method, study: Study) -> Study:
     """The two-stage methods stay the textbook ones, but for the terms of their exposure models."""
     if isinstance(method, Naive):
         return study
-    return widen_terms(study) if isinstance(method, TwoStage) else widen(study)[0]
+    if isinstance(method, TwoStage):
+        return widen_terms(study)
+    return _for_likelihood(method, study) if isinstance(method, ML) else widen(study)[0]
+
+
+def _for_likelihood(method: Method, study: Study) -> Study:
+    """One likelihood cannot impute under one model and report another, so it must not differ from doing that."""
+    study, snapshot = widen(study)
+    if study.imputer is None:
+        return study
+    right = project(study, design_based(study.imputer, posterior_of(snapshot.target))).summary()
+    joint, names = infer(study.model).summary(), [c.name for c in study.design if c.factors and c.name in right.index]
+    if ((joint["mean"] - right["mean"]).abs() > right["sd"])[names].any():
+        cause = "the data contradict the form of the outcome's model, and that would bias the correction"
+        method.refuse(cause, "'bayes' or 'mi', which impute under a wider one")
+    return replace(study, imputer=None)

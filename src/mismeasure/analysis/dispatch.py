@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from mismeasure.analysis.adaptation import widened_for, widened_posterior
+from mismeasure.analysis.adaptation import bayesian_fit, widened_for
 from mismeasure.analysis.estimated import EstimatedFit
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods.registry import BAYES, resolve
-from mismeasure.estimators.variance.survey import design_based
 from mismeasure.exceptions import MismeasureError, ModelError, linear_algebra_guard
 from mismeasure.inference import single_blas_thread
 from mismeasure.options import refuse_unknown
-from mismeasure.results.posterior import infer
 from mismeasure.study.study import Study, compile_study
 
 AnyFit: TypeAlias = Fit | EstimatedFit
@@ -59,10 +57,7 @@ def fit_study(study: Study, method: Method | None, seed: int | None, options: Ma
     if not isinstance(adapt, bool):
         raise ModelError(f"`adapt` is True or False, not {adapt!r}.")
     if method is None:
-        study, posterior = (
-            widened_posterior(study, **integration) if adapt else (study, infer(study.model, **integration))
-        )
-        return Fit(study, design_based(study, posterior), seed)
+        return bayesian_fit(study, seed, adapt, **integration)
     with single_blas_thread():
         study = widened_for(method, study) if adapt else study
         return EstimatedFit(study, method, method.estimate(study, seed))

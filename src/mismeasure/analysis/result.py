@@ -1,7 +1,7 @@
 """A fitted study."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -39,11 +39,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(RegressionResult, LatentResult):
-    """The posterior of a study. Print it for an account in words."""
+    """The posterior of a study. Print it for an account in words.
+
+    Where the data contradict the outcome's formula or hazard, `imputer` is the fit of a wider one. It supplies the true
+    values, and this fit reports the model that was written on them.
+    """
 
     study: Study
     posterior: Posterior
     seed: int | None = None
+    imputer: "Fit | None" = None
+
+    @property
+    def _joint(self) -> tuple[Study, Posterior]:
+        """The model of all the data, with its own posterior."""
+        fit = self.imputer or self
+        return fit.study, fit.posterior
 
     def true_values(self, name: str, level: float = 0.95) -> pd.DataFrame:
         """The posterior of each row's true value, on the data's index. A row that was dropped holds NaN.
@@ -55,7 +66,7 @@ class Fit(RegressionResult, LatentResult):
         if name not in variables:
             raise ModelError(f"The fit has no true variable {name!r}. {suggest(name, variables)}")
         variable, interval = variables[name], Interval(level)
-        figures = self.posterior.latent(name, "exp" if variable.error.is_log else None, interval)
+        figures = self._joint[1].latent(name, "exp" if variable.error.is_log else None, interval)
         if variable.levels and not variable.is_factor:
             figures = variable.natural(figures) - variable.natural(np.zeros(1)) * (np.array(COLUMNS) == "sd")
         table = np.full((rows.source.rows, figures.shape[1]), np.nan)
@@ -125,11 +136,11 @@ class Fit(RegressionResult, LatentResult):
 
         Analyse each with any package, and combine the results with `mismeasure.pool`.
         """
-        return impute(self.study, self.posterior, m, self.seed if seed is None else seed)
+        return impute(*self._joint, m, self.seed if seed is None else seed)
 
     def check(self) -> Checks:
         """Whether the integration is sound, the exposures are normal and the errors even, and what the priors add."""
-        return check(self.study, self.posterior)
+        return check(*self._joint)
 
     def plot(
         self, kind: str = "estimates", what: Any = None, *, figure: "Figure | None" = None, **options: Any
@@ -151,14 +162,14 @@ class Fit(RegressionResult, LatentResult):
 
     def save(self, path: PathLike) -> None:
         """Write a NetCDF file for `mismeasure.load`. It holds the data's index and the columns that the model reads."""
-        saving.save(self.study, self.posterior, self.seed, path)
+        saving.save([(fit.study, fit.posterior) for fit in (self, self.imputer) if fit], self.seed, path)
 
     @property
     def log_marginal_likelihood(self) -> float:
         """The log density of the outcome and of every measurement, each on the scale on which it is modelled."""
         if self.study.survey:
             raise ModelError("A survey's weighted likelihood is not a density, so it has no marginal likelihood.")
-        return super().log_marginal_likelihood
+        return self.imputer.log_marginal_likelihood if self.imputer else super().log_marginal_likelihood
 
     @cached_property
     def _naive(self) -> pd.DataFrame | str | None:
@@ -201,4 +212,6 @@ class Fit(RegressionResult, LatentResult):
 
 def restore(stored: Stored, classes: Iterable[type]) -> Fit:
     """For `load`."""
-    return Fit(*saving.restore(stored, classes))
+    ((study, posterior), *wider), seed = saving.restore(stored, classes)
+    imputer = Fit(*wider[0], seed) if wider else None
+    return Fit(replace(study, imputer=imputer.study if imputer else None), posterior, seed, imputer)

@@ -3,7 +3,7 @@
 Other packages import from here, and from nothing beneath.
 """
 
-from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, REPORTED, TAIL, Approximation
+from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, REPORTED, TAIL, Approximation, scatter_root
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.integration import integrate
 from mismeasure.inference.laplace.mode import Mode, find_mode
@@ -63,6 +63,7 @@ __all__ = [
     "node_quantiles",
     "predictor",
     "repeated_draws",
+    "scatter_root",
     "single_blas_thread",
     "smooth",
     "sobol",

@@ -10,6 +10,7 @@ from mismeasure.arrays import Array
 TAIL = float(ndtri(0.975))
 PROBITS = np.arange(-18, 19) * (TAIL / 8)  # marginals are tabulated at these normal scores
 PROBIT_WEIGHTS = np.exp(-0.5 * PROBITS**2) / np.exp(-0.5 * PROBITS**2).sum()
+MOST_SKEW = 1.0  # that the quadratic bend of one component can give its draws
 REPORTED = [10, 18, 26]  # the positions of 2.5%, 50% and 97.5%
 
 
@@ -112,6 +113,15 @@ class Approximation:
     component_quantiles: Array = field(default_factory=lambda: np.empty((0, len(PROBITS))))
     mapped: Array = field(default_factory=lambda: np.empty(0, int))
     unmapped_quantiles: Array = field(default_factory=lambda: np.empty((0, len(PROBITS))))
+
+    @staticmethod
+    def shaped(centre: Array, basis: Array, shapes: Array, log_evidence: float) -> "Approximation":
+        """One component, whose marginals are the quantiles `shapes` moved and stretched to its means and sds."""
+        offsets = shapes - (shapes @ PROBIT_WEIGHTS)[:, None]
+        standard = offsets / np.sqrt(np.maximum(offsets**2 @ PROBIT_WEIGHTS, 1e-300))[:, None]
+        quantiles = centre[:, None] + standard * np.linalg.norm(basis, axis=1)[:, None]
+        skew = np.clip(standard**3 @ PROBIT_WEIGHTS, -MOST_SKEW, MOST_SKEW)
+        return Approximation(np.ones(1), centre[None], basis[None], skew, quantiles, log_evidence)
 
     @property
     def is_sample(self) -> bool:

@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from mismeasure.model.priors import Prior
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.naive import naive_values
 from mismeasure.study.covariates.variable import Variable
+from mismeasure.study.families.registry import FAMILIES
 from mismeasure.study.formula.parser import Terms
 from mismeasure.study.study import Study
 from mismeasure.wording import counted, listed
@@ -38,7 +39,30 @@ def opening(study: Study) -> list[Section]:
         Section("Rows", [*_rows(study)]),
         Section("Survey design", [*study.survey.describe()] if study.survey else []),
         Section("True values", [_describe(study, variable) for variable in study.variables.values()]),
+        Section("How the data widened the model", [*_widenings(study)]),
     ]
+
+
+def _widenings(study: Study) -> Iterator[str]:
+    wider = study.imputer or study
+    if not wider.widenings:
+        return
+    yield from (f"{finding}." for finding in wider.widenings)
+    specification = wider.specification
+    family = wider.family
+    is_named = family.name in FAMILIES and FAMILIES[family.name]() == family
+    options: dict[str, Any] = {
+        "family": family.name if is_named else family,
+        "errors": dict(specification.written["errors"]),
+    }
+    options |= {"correlated_errors": dict(specification.correlated_errors)}
+    stated = ", ".join(f"{name}={value!r}" for name, value in options.items() if value)
+    if study.imputer is None:
+        yield f"To state this model outright: {stated}, adapt=False."
+    else:
+        formula = specification.formula.text
+        yield f"The estimates are those of your own model, on true values imputed by {formula!r} with {stated}."
+    yield "With adapt=False and nothing else, the model is fitted as it was written."
 
 
 def sections(

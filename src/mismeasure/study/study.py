@@ -46,6 +46,7 @@ class Study:
     `design` has the outcome's columns that have a coefficient, and `scope` evaluates them at rough true values.
     `stated` names the parameters whose prior or value the caller gave. `units` has those of every table, and
     `long_tables` each true variable's `readings`. `widenings` say how the data widened the model that was written.
+    If they contradict the form of its outcome, `imputer` is the wider study from which the true values are inferred.
     """
 
     specification: Specification
@@ -62,6 +63,7 @@ class Study:
     long_tables: Mapping[str, Frame]
     learnt: Mapping[Hashable, Any]
     widenings: tuple[str, ...] = ()
+    imputer: "Study | None" = None
 
     @property
     def family(self) -> Family:

@@ -69,7 +69,17 @@ class OutcomeScores:
     def test(self, scores: Array) -> tuple[float, float]:
         """`score_test`, for scores as (parameter, draw, row)."""
         seen = self.study.response.seen
-        return score_test(scores.mean(1)[:, seen], self._fitted[:, seen])
+        weights = self.study.survey.weights[seen] if self.study.survey else 1.0
+        return score_test(weights * scores.mean(1)[:, seen], weights * self._fitted[:, seen])
+
+    @cached_property
+    def leverage(self) -> float:
+        """The doubt that the true values leave in a row's predictor, against the noise of its outcome. A fault of the
+        outcome's model reaches the correction in about this proportion."""
+        study, seen = self.study, self.study.response.seen
+        rough = {name: np.tile(study.variables[name].guesses[name], (len(self.drawn[name]), 1)) for name in study.given}
+        gaps = self.predictor[0] - self.snapshot.predictor(study.table, study.outcome, self.drawn | rough)[0]
+        return float(np.clip(np.sqrt(np.nanmean((np.abs(self.derivatives[1]) * gaps**2)[:, seen])), 1e-3, 1))
 
     @cached_property
     def _fitted(self) -> Array:

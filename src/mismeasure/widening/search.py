@@ -14,7 +14,7 @@ from mismeasure.exceptions import MismeasureError
 from mismeasure.study.covariates.laws.regression import RegressionLaw
 from mismeasure.study.study import Study
 from mismeasure.widening.outcome import OutcomeScores
-from mismeasure.widening.screens import dispersion, errors, law, terms
+from mismeasure.widening.screens import dispersion, errors, form, law, terms
 from mismeasure.widening.snapshot import Snapshot
 from mismeasure.widening.statistics import LEAST_ROWS
 from mismeasure.widening.step import Widening
@@ -27,22 +27,33 @@ STAGES: tuple[tuple[Screen, ...], ...] = (
     (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
 )
 TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods
-OUTCOME_SCREENS = (dispersion.dispersion,)
+OUTCOME_SCREENS = (dispersion.dispersion, form.bends, form.hazard_shape)
 PARAMETER_COST = 2.0  # in twice the log likelihood, when rivals are compared (Akaike's criterion)
 
 
 @np.errstate(all="ignore")
 def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
-    """The study that the data support, with its findings; and its whole model, whose mode may have been found."""
+    """The study that the data support, with its findings; and its widest model, whose mode may have been found."""
     search, names = _Search(study, strategy), _screened(study)
     first = search.joint
     # The variable that most needs them has first call on the classes.
     for subject in sorted((Subject(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
         search.variable(subject, STAGES, len(names))
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
-    if study.given:
-        search.whole(lambda snapshot: [step for screen in OUTCOME_SCREENS for step in screen(OutcomeScores(snapshot))])
-    return search.widened, search.joint
+    written = search.study
+    if study.given and study.response.latent is None and study.response.seen.sum() >= LEAST_ROWS:
+        search.whole(_of_outcome)
+    if not any(step.only_imputes for step in search.taken.values()):
+        return search.widened, search.joint
+    kept = [step for step in search.taken.values() if not step.only_imputes]
+    for step in (step for step in kept if step.family):
+        written = step.applied(written)
+    return replace(written, widenings=tuple(step.finding for step in kept), imputer=search.widened), search.joint
+
+
+def _of_outcome(snapshot: Snapshot) -> list[Widening]:
+    scores = OutcomeScores(snapshot)
+    return [step for screen in OUTCOME_SCREENS for step in screen(scores)]
 
 
 @np.errstate(all="ignore")
@@ -140,11 +151,16 @@ class _Search:
             return None
         trial = snapshot_of(study)
         try:
-            gain = 2 * (trial.log_likelihood - current.log_likelihood)
+            gain = 2 * (trial.log_likelihood - current.log_likelihood) / _design_effect(study)
         except MismeasureError:
             return None
         added = trial.target.coordinates.size - current.target.coordinates.size
         return (gain - PARAMETER_COST * added, trial) if gain > step.needed else None
+
+
+def _design_effect(study: Study) -> float:
+    """Kish's, by which unequal weights inflate a likelihood ratio."""
+    return len(study.survey.weights) / study.survey.effective_rows if study.survey else 1.0
 
 
 def _flagged(steps: Iterable[Widening], rivals: int, tried: set[str]) -> list[Widening]:
@@ -165,4 +181,4 @@ def _applied(step: Widening, study: Study) -> Study | None:
         wider.check_identified(wider.stated, with_agreement=False)
     except MismeasureError:
         return None
-    return wider if set(study.specification.priors) <= set(wider.parameters) else None
+    return wider if step.only_imputes or set(study.specification.priors) <= set(wider.parameters) else None

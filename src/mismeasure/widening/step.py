@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mismeasure.study.covariates.ordering import spell_terms
 from mismeasure.study.families.base import Family
+from mismeasure.study.formula.expressions import quoted, spell_expression
+from mismeasure.study.formula.parser import Formula, Terms, parse_formula
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.residuals.correlation import Correlations
 from mismeasure.study.study import Study, assemble
@@ -20,7 +23,8 @@ TOLERATED_BIAS = 0.25  # in posterior sds
 @dataclass(frozen=True, eq=False)
 class Widening:
     """`finding` says what the data showed and what is done about it. The change is made by options that a user could
-    state: `options` of the error model of `variable`, another `family`, or `correlations`.
+    state: `options` of the error model of `variable`, another `family`, or `correlations`. A change of the
+    formula's `terms`, or any other that would alter the meaning of the coefficients, `only_imputes`.
 
     A screen's `chance` is its p-value. `leverage` is the rough bias of the answer, in posterior sds, for each standard
     error of the departure. The likelihood confirms a widening if twice its gain exceeds `least`; with None the screen
@@ -36,6 +40,8 @@ class Widening:
     options: Mapping[str, Any] = field(default_factory=dict)
     family: Family | None = None
     correlations: Correlations = field(default_factory=dict)
+    terms: Terms | None = None
+    only_imputes: bool = False
     then: "Widening | None" = None
 
     @property
@@ -47,7 +53,7 @@ class Widening:
     @property
     def topic(self) -> tuple[Any, ...]:
         """A later step on the same topic replaces this one."""
-        return self.variable, *self.options, self.family is not None, *self.correlations
+        return self.variable, *self.options, self.family is not None, *self.correlations, self.terms
 
     def applied(self, study: Study) -> Study:
         """The study as if the options had been stated. It is refused as such a study would be."""
@@ -57,6 +63,7 @@ class Widening:
             errors[self.variable] = written[self.variable] = errors[self.variable].with_options(**self.options)
         specification = replace(
             old,
+            formula=old.formula if self.terms is None else _restated(old.formula, self.terms),
             errors=errors,
             family=self.family or old.family,
             correlated_errors={**old.correlated_errors, **self.correlations},
@@ -64,3 +71,10 @@ class Widening:
         )
         frame = study.rows.frame
         return assemble(Builder(frame, old.priors), specification, study.rows, np.ones(frame.rows, dtype=bool))
+
+
+def _restated(formula: Formula, terms: Terms) -> Formula:
+    parts = ["0"] * (() not in terms.fixed) + [spell_terms(replace(terms, fixed=tuple(filter(None, terms.fixed))))]
+    parts += [f"strata({quoted(column)})" for column in terms.strata]
+    parts += [f"offset({spell_expression(offset)})" for offset in terms.offsets]
+    return parse_formula(f"{spell_terms(Terms(((formula.response,),)))} ~ {' + '.join(parts)}")

@@ -3,7 +3,7 @@
 Loading compiles the study again, so that the file needs no code, and checks that the result is the same model.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -24,18 +24,24 @@ from mismeasure.study.spec.model_file import EFFECTS, PRIORS
 from mismeasure.study.study import Study, compile_study
 from mismeasure.study.survey.design import Survey
 
+Fitted = tuple[Study, Posterior]
+
 KIND = "fit"
 
 
-def save(study: Study, posterior: Posterior, seed: int | None, path: PathLike) -> None:
-    content = {
-        "data": used_cells(study.rows.source),
+def save(fits: Sequence[Fitted], seed: int | None, path: PathLike) -> None:
+    """`fits` has the one that is reported, and then any that imputes for it."""
+    reported, *imputer = (_content(*fit) for fit in fits)
+    data = used_cells(fits[0][0].rows.source)
+    netcdf.write(path, KIND, KINDS[KIND][0], {"data": data, **reported, "seed": seed, "imputer": imputer})
+
+
+def _content(study: Study, posterior: Posterior) -> dict[str, Any]:
+    return {
         "arguments": _arguments(study),
-        "seed": seed,
         "widenings": study.widenings,
         **posterior_content(posterior),
     }
-    netcdf.write(path, KIND, KINDS[KIND][0], content)
 
 
 def _arguments(study: Study) -> dict[str, Any]:
@@ -54,16 +60,21 @@ def _arguments(study: Study) -> dict[str, Any]:
     return {"formula": formula, "family": family, **options, **specification.written, "errors": errors}
 
 
-def restore(stored: netcdf.Stored, classes: Iterable[type]) -> tuple[Study, Posterior, int | None]:
+def restore(stored: netcdf.Stored, classes: Iterable[type]) -> tuple[list[Fitted], int | None]:
     known = [Columns, SavedCall, Parameter, *STORED, *PRIORS.values(), *EFFECTS.values(), Mesh, *classes]
     content = stored.content([*known, *version_1.CLASSES])
+    parts = [content, *content.get("imputer", ())]
+    return [_fitted(stored, content["data"], part) for part in parts], content["seed"]
+
+
+def _fitted(stored: netcdf.Stored, data: Columns, content: dict[str, Any]) -> Fitted:
     arguments = version_1.arguments(content) if stored.version == 1 else content["arguments"]
-    study, parameters = _compile(content["data"], arguments, stored.version), content["parameters"]
+    study, parameters = _compile(data, arguments, stored.version), content["parameters"]
     if stored.version == 1 and (restated := version_1.with_old_defaults(arguments, study, parameters)):
-        study = _compile(content["data"], restated, stored.version)
+        study = _compile(data, restated, stored.version)
     require_same_parameters(stored, content, study.model)
     study = replace(study.with_parameters(parameters), widenings=content.get("widenings", ()))
-    return study, restored_posterior(stored, content, study.model, study.rows.frame.rows), content["seed"]
+    return study, restored_posterior(stored, content, study.model, study.rows.frame.rows)
 
 
 def _compile(data: Columns, arguments: dict[str, Any], version: int) -> Study:

@@ -58,7 +58,7 @@ class MI(Method):
         at_least(self.m, 2, "m")
 
     def estimate(self, study: Study, seed: int | None = None) -> Estimate:
-        solutions = _analyses(study, design_based(study, infer(study.model)), self.m, seed)
+        solutions = _analyses(study, design_based(study, infer((study.imputer or study).model)), self.m, seed)
         first, rows = solutions[0], int(study.response.seen.sum())
         estimates = np.array([solution.working for solution in solutions])
         within = np.array([solution.influence.T @ solution.influence for solution in solutions])

@@ -9,7 +9,6 @@ from scipy.special import stdtrit
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference import (
-    PROBIT_WEIGHTS,
     TAIL,
     Approximation,
     LogPosterior,
@@ -23,7 +22,6 @@ from mismeasure.study.survey.sample import SurveySample
 
 STEP = 0.02  # in posterior standard deviations
 LEAST_VARIANCE = 1e-4  # relative to the weighted posterior's: few clusters leave some directions with none at all
-MOST_SKEW = 1.0  # that the quadratic bend of an `Approximation` can give its draws
 LARGEST_CHANGE = 0.5  # of a replicate's weight, as a share of it
 
 
@@ -44,13 +42,8 @@ def design_based(study: Study, posterior: Posterior) -> Posterior:
     shares, axes = np.linalg.eigh(np.eye(size) - information)
     priors = (axes * np.clip(shares, LEAST_VARIANCE, 1)) @ axes.T
     basis = root @ np.linalg.cholesky((stdtrit(study.survey.degrees, 0.975) / TAIL) ** 2 * spread + priors)
-    before = np.maximum(np.linalg.norm(root, axis=1), 1e-100)  # int_strategy="eb" leaves some with no spread
-    means = old.quantiles @ PROBIT_WEIGHTS
-    offsets = (old.quantiles - means[:, None]) * np.any(root, axis=1, keepdims=True)
-    quantiles = means[:, None] + offsets * (np.linalg.norm(basis, axis=1) / before)[:, None]
-    skew = np.clip((offsets / before[:, None]) ** 3 @ PROBIT_WEIGHTS, -MOST_SKEW, MOST_SKEW)
-    new = Approximation(np.ones(1), centre[None], basis[None], skew, quantiles, old.log_evidence)
-    effects = ((root @ (spread + priors)) * root).sum(1) / before**2
+    new = Approximation.shaped(centre, basis, old.quantiles, old.log_evidence)
+    effects = ((root @ (spread + priors)) * root).sum(1) / np.maximum((root**2).sum(1), 1e-200)  # "eb" leaves some at 0
     record = {"design_effects": dict(zip(posterior.target.coordinates.names, effects.tolist()))}
     return replace(posterior, approximation=new, record=posterior.record | record)
 

@@ -1,0 +1,77 @@
+"""The posterior of the outcome's model as it was written, on true values that a wider model imputes.
+
+A joint model blames a wrong formula or hazard on the true values, which moves the correction. The wider model does
+not, and the written one then gives on its imputations what it would give on the true values.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mismeasure.arrays import Array
+from mismeasure.estimators.variance.survey import design_based
+from mismeasure.inference import (
+    Approximation,
+    LogPosterior,
+    draw_latents,
+    scatter_root,
+    unit_log_likelihoods,
+)
+from mismeasure.model.description import Model
+from mismeasure.model.independence import independent_units
+from mismeasure.results.posterior import Posterior, infer
+from mismeasure.study.study import Study
+
+IMPUTATIONS = 96  # which leave a simulation error of about 0.05 posterior sds
+BATCH = 16  # imputations held at once
+STEP = 0.02  # in posterior sds
+UNITS_PER_PARAMETER = 20  # below which a sandwich is too noisy to use
+
+
+def project(study: Study, wider: Posterior) -> Posterior:
+    """`wider` is the posterior of `study.imputer`. One imputation is fitted in full, each of the others is one Newton
+    step from it, and the spread of those steps adds to its variance, as in Rubin's rules."""
+    target = wider.target
+    points = wider.approximation.support(IMPUTATIONS, is_rough=True)
+    points = points[target.coordinates.is_possible(target.coordinates.values(points))]
+    models = _completed(study, target, points)
+    first = infer(next(models))
+    centre, root = first.approximation.moments()
+    slopes = [first.target.evaluate(centre[None])[1][0]]
+    for model in models:
+        plain = LogPosterior(model)
+        plain.resolution = first.target.resolution
+        slopes.append(plain.evaluate(centre[None])[1][0])
+    estimates = centre + (np.array(slopes) - slopes[0]) @ root @ root.T
+    within = design_based(study, first).approximation.moments()[1] if study.survey else _robust(first, centre, root)
+
+    joint = LogPosterior(study.model)
+    joint.resolution = target.resolution
+    position = {name: k for k, name in enumerate([*target.coordinates.names, *first.target.coordinates.names])}
+    chosen = [position[name] for name in joint.coordinates.names]
+    draws = np.hstack([points, estimates])[:, chosen]
+    within = np.vstack([np.zeros((points.shape[1], len(centre))), within])[chosen]
+    basis = scatter_root(np.vstack([(draws - draws.mean(0)) / np.sqrt(len(draws)), within.T]))
+    shapes = np.vstack([wider.approximation.quantiles, first.approximation.quantiles])[chosen]
+    approximation = Approximation.shaped(draws.mean(0), basis, shapes, wider.approximation.log_evidence)
+    return Posterior(joint, approximation, wider.record)
+
+
+def _completed(study: Study, target: LogPosterior, points: Array) -> Iterator[Model]:
+    """The outcome's model alone, at a draw of the true values for each point."""
+    rng = np.random.default_rng(0)
+    for start in range(0, len(points), BATCH):
+        drawn = draw_latents(target, batch := points[start : start + BATCH], rng)
+        for k in range(len(batch)):
+            yield study.plain({name: v.natural(drawn[name][k, v.units.codes]) for name, v in study.variables.items()})
+
+
+def _robust(posterior: Posterior, centre: Array, root: Array) -> Array:
+    """A model known to be wrong can understate its variance, so each direction gets at least the sandwich's."""
+    target, units = posterior.target, independent_units(posterior.model)
+    if posterior.model.fields or units.count < UNITS_PER_PARAMETER * len(centre):
+        return root
+    scalars = target.scalars(centre + STEP * np.vstack([root.T, -root.T]))
+    above, below = np.split(unit_log_likelihoods(target, scalars, units.labels, units.count), 2)
+    variances, axes = np.linalg.eigh(units.count * np.atleast_2d(np.cov((above - below) / (2 * STEP))))
+    return root @ axes * np.sqrt(np.maximum(variances, 1.0))

@@ -1,0 +1,89 @@
+"""A bend that the formula lacks, or a hazard that is not Weibull's.
+
+Mending either would change what the coefficients mean, so the wider model only imputes the true values.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.special import chdtrc
+
+from mismeasure.arrays import Array
+from mismeasure.model.roles import Role
+from mismeasure.study.covariates.ordering import spell_terms
+from mismeasure.study.families.cox import Cox
+from mismeasure.study.families.gaussian import Gaussian
+from mismeasure.study.families.weibull import Weibull
+from mismeasure.study.formula.expressions import variables
+from mismeasure.study.formula.parser import Terms, names_in, parse_terms
+from mismeasure.study.study import Study
+from mismeasure.widening.outcome import OutcomeScores
+from mismeasure.widening.step import DIRECT, TOLERATED_BIAS, Widening
+
+BEND_DF = 4
+HAZARD_PIECES, HAZARD_DEGREE = 20, 3
+CONFIRMED = 11.3  # twice the gain that three more parameters bring by chance once in a hundred
+
+
+def bends(outcome: OutcomeScores) -> Iterator[Widening]:
+    """Least squares gives the best straight line through any bend, and so does the joint model if all of it is linear.
+
+    The scores are those of a quadratic and a cubic in the true value's rank, which no outlier can dominate.
+    """
+    study, terms = outcome.study, outcome.study.specification.formula.terms
+    if isinstance(study.family, Gaussian) and _is_linear(study):
+        return
+    for name in (name for name in study.given if not study.variables[name].levels):
+        own = [term for term in terms.fixed if name in names_in(term)]
+        if len(own) != 1 or len(own[0]) != 1 or variables(own[0][0].expression) != [name]:
+            continue
+        if sum(name in variables(*column.factors) for column in study.design) > 1:
+            continue
+        spline = f"ns({spell_terms(Terms((own[0],)))}, df={BEND_DF})"
+        fixed = tuple(parse_terms(spline).fixed[-1] if term == own[0] else term for term in terms.fixed)
+        curves = np.moveaxis(legvander(_ranks(outcome.true(name)), 3)[..., 2:], -1, 0)
+        yield Widening(
+            f"The effect of {name} bends, so the true values are imputed with {spline} in the formula",
+            outcome.test(outcome.derivatives[0] * curves)[0],
+            DIRECT / len(study.given),
+            outcome.leverage,
+            CONFIRMED,
+            terms=replace(terms, fixed=fixed),
+            only_imputes=True,
+        )
+
+
+def _is_linear(study: Study) -> bool:
+    laws = (equation for equation in study.table.equations if equation.name != study.outcome.name)
+    return all(equation.likelihood.is_gaussian and equation.role != Role.SHAPE for equation in laws)
+
+
+def _ranks(values: Array) -> Array:
+    """From -1 to 1, along the last axis."""
+    return (2 * values.argsort(-1).argsort(-1) + 1) / values.shape[-1] - 1
+
+
+def hazard_shape(outcome: OutcomeScores) -> Iterator[Widening]:
+    """Neyman's smooth test: the log hazard may move by a polynomial in the rank of the time among the events."""
+    study, response = outcome.study, outcome.study.response
+    if not isinstance(study.family, Weibull) or "shape" in study.stated:
+        return
+    (eta, state), times = outcome.predictor, np.nan_to_num(response.y)
+    shape, events = float(np.ravel(state["shape"])[0]), times[response.seen & (response.event == 1)]
+    edges = np.concatenate([[0], np.quantile(events, np.arange(1, HAZARD_PIECES) / HAZARD_PIECES), [times.max()]])
+    heights = legvander(_ranks(np.arange(HAZARD_PIECES)), HAZARD_DEGREE)[:, 1:].T
+    piece, scores = np.clip(np.searchsorted(edges, times) - 1, 0, HAZARD_PIECES - 1), []
+    for height in heights:
+        totals = np.append(0, np.cumsum(height * np.diff(edges**shape)))
+        end, start = (np.interp(at**shape, edges**shape, totals) for at in (times, response.entry))
+        scores.append(response.event * height[piece] - np.exp(eta) * (end - start))
+    yield Widening(
+        "The hazard is not Weibull's, so the true values are imputed with family='cox'",
+        min(outcome.test(np.array(scores))[0], outcome.conflict),
+        min(DIRECT, float(chdtrc(HAZARD_DEGREE, (TOLERATED_BIAS / outcome.leverage) ** 2))),
+        least=None,
+        family=Cox(),
+        only_imputes=True,
+    )
