@@ -15,7 +15,7 @@ from mismeasure.study.formula.model_matrix import INTERCEPT, Design, freeze
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.predictor.default_priors import Scale
 from mismeasure.study.predictor.latent_terms import substitute
-from mismeasure.study.predictor.random_effects import random_terms
+from mismeasure.study.predictor.random_effects import frailty_term, random_terms
 from mismeasure.study.predictor.regression import Naming, Regression, design_of, finite_matrix
 from mismeasure.study.predictor.structured_effects import structured_terms
 from mismeasure.study.spec.specification import Specification
@@ -42,6 +42,7 @@ def add_outcome(builder: Builder, specification: Specification, response: Respon
             builder.start(column.name, 0.0 if column.order else scale.level)
     effects = random_terms(builder, table, terms.groups, Naming(), scale.unit)
     effects += structured_terms(builder, table, specification.effects, Naming(), scale.unit)
+    effects += [frailty_term(builder)] if family.has_frailty else []
     predictor = replace(regression.predictor().plus(effects), offset=response.offset)
     builder.add(table, predictor.equation(OUTCOME, model.likelihood, model.response, **model.hyperparameters))
     return design

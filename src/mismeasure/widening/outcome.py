@@ -10,7 +10,10 @@ from scipy.special import ndtr
 from mismeasure.arrays import Array
 from mismeasure.exceptions import MismeasureError
 from mismeasure.model.description import Equation
+from mismeasure.model.likelihoods import BreslowLikelihood
 from mismeasure.model.likelihoods.base import State
+from mismeasure.model.likelihoods.hazards import HazardsLikelihood
+from mismeasure.model.likelihoods.risk_sets import RiskSets
 from mismeasure.model.roles import Role
 from mismeasure.study.study import Study
 from mismeasure.widening.snapshot import Snapshot
@@ -59,7 +62,20 @@ class OutcomeScores:
 
     @cached_property
     def predictor(self) -> tuple[Array, State]:
-        return self.snapshot.predictor(self.study.table, self.study.outcome, self.drawn)
+        """A free baseline hazard is Breslow's estimate at each draw."""
+        likelihood = self.study.outcome.likelihood
+        eta, state = self.snapshot.predictor(self.study.table, self.study.outcome, self.drawn)
+        if isinstance(likelihood, BreslowLikelihood):
+            sets = self.risk_sets
+            totals = sets.over_follow_up(sets.events / sets.over_risk_set(np.exp(eta)))
+            state = likelihood.prepare({**state, "follow_up": np.log(totals + 1e-300) - state["baseline"]})
+        return eta, state
+
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        outcome = self.study.outcome
+        assert isinstance(outcome.likelihood, HazardsLikelihood)
+        return outcome.likelihood.risk_sets(np.asarray(outcome.response, float))
 
     @cached_property
     def derivatives(self) -> tuple[Array, Array]:

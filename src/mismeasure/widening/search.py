@@ -6,6 +6,7 @@ outcome, whose screens would otherwise see the faults of the others.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 from scipy.special import chdtri
@@ -21,13 +22,14 @@ from mismeasure.widening.step import Widening
 from mismeasure.widening.subject import Subject
 
 Screen = Callable[[Subject], Iterable[Widening]]
+OutcomeScreen = Callable[[OutcomeScores], Iterable[Widening]]
 # In each stage the widenings are rivals, of which the likelihood picks one at a time.
 STAGES: tuple[tuple[Screen, ...], ...] = (
     (terms.missing_terms, terms.missing_effects, errors.biased),
     (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
 )
 TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods
-OUTCOME_SCREENS = (dispersion.dispersion, form.bends, form.hazard_shape)
+OUTCOME_STAGES = ((dispersion.dispersion, form.bends, form.frailty), (form.hazard_shape,))
 PARAMETER_COST = 2.0  # in twice the log likelihood, when rivals are compared (Akaike's criterion)
 
 
@@ -42,7 +44,9 @@ def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
     written = search.study
     if study.given and study.response.latent is None and study.response.seen.sum() >= LEAST_ROWS:
-        search.whole(_of_outcome)
+        scores = cache(OutcomeScores)
+        for screens in OUTCOME_STAGES:
+            search.whole(partial(_of_outcome, screens, scores))
     if not any(step.only_imputes for step in search.taken.values()):
         return search.widened, search.joint
     kept = [step for step in search.taken.values() if not step.only_imputes]
@@ -51,9 +55,10 @@ def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
     return replace(written, widenings=tuple(step.finding for step in kept), imputer=search.widened), search.joint
 
 
-def _of_outcome(snapshot: Snapshot) -> list[Widening]:
-    scores = OutcomeScores(snapshot)
-    return [step for screen in OUTCOME_SCREENS for step in screen(scores)]
+def _of_outcome(
+    screens: Iterable[OutcomeScreen], scores: Callable[[Snapshot], OutcomeScores], snapshot: Snapshot
+) -> list[Widening]:
+    return [step for screen in screens for step in screen(scores(snapshot))]
 
 
 @np.errstate(all="ignore")

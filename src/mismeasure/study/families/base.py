@@ -65,6 +65,11 @@ class Family(CheckedConstructor, ABC):
         """Of the coefficients."""
         return f"log {self.ratio}s" if self.ratio else "differences in the mean"
 
+    @property
+    def has_frailty(self) -> bool:
+        """Whether each row's predictor has a normal effect of its own."""
+        return False
+
     def labels(self, scope: Scope, outcome: Expression) -> tuple[Any, ...]:
         """The levels in their order, if the outcome is read as levels and not as numbers."""
         return ()

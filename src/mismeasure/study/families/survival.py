@@ -1,7 +1,7 @@
 """What the families of times to an event share."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +16,12 @@ from mismeasure.study.predictor.default_priors import Scale
 
 @dataclass(frozen=True)
 class SurvivalFamily(Family):
-    """Proportional hazards for `Surv(time, event)` or `Surv(entry, time, event)`."""
+    """Proportional hazards for `Surv(time, event)` or `Surv(entry, time, event)`.
+
+    frailty: whether each row's log hazard has a normal effect of its own, whose sd is "sd(frailty)".
+    """
+
+    frailty: bool = field(default=False, kw_only=True)
 
     ratio = "hazard ratio"
     is_survival, allows_frailty = True, True
@@ -36,6 +41,10 @@ class SurvivalFamily(Family):
         if not (events := self.events(response)):
             raise DataError(f"The outcome {response.label} has no events, so nothing can be estimated.")
         return Scale(float(np.log((events + 0.5) / response.seen.sum()) - response.offsets[response.seen].mean()))
+
+    @property
+    def has_frailty(self) -> bool:
+        return self.frailty
 
     def has_known_noise(self, response: Response, stated: Collection[str]) -> bool:
         return False

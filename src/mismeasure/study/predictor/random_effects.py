@@ -23,6 +23,7 @@ from mismeasure.study.predictor.covariance import centre_intercept, normalise_co
 from mismeasure.study.predictor.latent_terms import lower
 from mismeasure.study.predictor.regression import Naming, design_of, finite_matrix
 
+FRAILTY = "effect(frailty)"
 DEFAULT_CORRELATION = BetaPrior(2.0, 2.0)
 # An intercept this many sds from its slopes' columns is so tied to those slopes that its posterior is a thin curved
 # ridge. It is then taken at the columns' means, and its parameters' names say so.
@@ -34,6 +35,17 @@ def random_terms(
 ) -> list[Term]:
     with builder.writing(Role.EFFECT):
         return [term for group in groups for term in _RandomCoefficients(builder, table, group, naming).terms(unit)]
+
+
+def frailty_term(builder: Builder) -> Term:
+    """A normal effect for each row of the data."""
+    with builder.writing(Role.EFFECT):
+        sd = builder.spread("sd(frailty)", 1.0, if_zero="Leave out `frailty`.")
+        builder.rows.latents.append(Latent(FRAILTY, np.zeros(builder.rows.rows), 1.0))
+        builder.add(
+            builder.rows, Equation(f"{FRAILTY}~law", GaussianLikelihood(), FRAILTY, hyperparameters={"sigma": sd})
+        )
+    return Term(1.0, (FRAILTY,))
 
 
 class _RandomCoefficients:

@@ -1,6 +1,6 @@
-"""A bend that the formula lacks, or a hazard that is not Weibull's.
+"""A bend that the formula lacks, or a hazard that is not proportional or not Weibull's.
 
-Mending either would change what the coefficients mean, so the wider model only imputes the true values.
+Mending these would change what the coefficients mean, so the wider model only imputes the true values.
 """
 
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from mismeasure.model.roles import Role
 from mismeasure.study.covariates.ordering import spell_terms
 from mismeasure.study.families.cox import Cox
 from mismeasure.study.families.gaussian import Gaussian
+from mismeasure.study.families.survival import SurvivalFamily
 from mismeasure.study.families.weibull import Weibull
 from mismeasure.study.formula.expressions import variables
 from mismeasure.study.formula.parser import Terms, names_in, parse_terms
@@ -25,6 +26,7 @@ from mismeasure.widening.step import DIRECT, TOLERATED_BIAS, Widening
 BEND_DF = 4
 HAZARD_PIECES, HAZARD_DEGREE = 20, 3
 CONFIRMED = 11.3  # twice the gain that three more parameters bring by chance once in a hundred
+ONE_CONFIRMED = 5.5  # and that a variance brings as often
 
 
 def bends(outcome: OutcomeScores) -> Iterator[Widening]:
@@ -65,11 +67,48 @@ def _ranks(values: Array) -> Array:
     return (2 * values.argsort(-1).argsort(-1) + 1) / values.shape[-1] - 1
 
 
+def frailty(outcome: OutcomeScores) -> Iterator[Widening]:
+    """Hazard ratios that fade with time look like unmeasured risk, for which the true values would take the blame.
+
+    The scores are Schoenfeld's residuals of the predictor, against the rank of the time.
+    """
+    family = outcome.study.family
+    if not isinstance(family, SurvivalFamily) or family.frailty:
+        return
+    eta, sets = outcome.predictor[0], outcome.risk_sets
+    risk, early = np.exp(eta), -_ranks(sets.times)
+    totals = sets.over_risk_set(risk)
+    means, jumps = sets.over_risk_set(risk * eta) / totals, early * sets.events / totals
+    observed = eta * sets.at_events(early) - sets.at_events(means * early)
+    scores = observed - risk * (eta * sets.over_follow_up(jumps) - sets.over_follow_up(jumps * means))
+    yield Widening(
+        "The hazards differ more than the formula explains, so the true values are imputed with a frailty",
+        min(outcome.test(scores[None])[1], _chance_of_weibull(outcome)),
+        2 * DIRECT,
+        outcome.leverage,
+        ONE_CONFIRMED,
+        family=replace(family, frailty=True),
+        only_imputes=True,
+    )
+
+
 def hazard_shape(outcome: OutcomeScores) -> Iterator[Widening]:
+    if isinstance(family := outcome.study.family, Weibull):
+        yield Widening(
+            "The hazard is not Weibull's, so the true values are imputed with a free baseline",
+            _chance_of_weibull(outcome),
+            min(DIRECT / 2, float(chdtrc(HAZARD_DEGREE, (TOLERATED_BIAS / outcome.leverage) ** 2))),
+            least=None,
+            family=Cox(frailty=family.frailty),
+            only_imputes=True,
+        )
+
+
+def _chance_of_weibull(outcome: OutcomeScores) -> float:
     """Neyman's smooth test: the log hazard may move by a polynomial in the rank of the time among the events."""
     study, response = outcome.study, outcome.study.response
     if not isinstance(study.family, Weibull) or "shape" in study.stated:
-        return
+        return 1.0
     (eta, state), times = outcome.predictor, np.nan_to_num(response.y)
     shape, events = float(np.ravel(state["shape"])[0]), times[response.seen & (response.event == 1)]
     edges = np.concatenate([[0], np.quantile(events, np.arange(1, HAZARD_PIECES) / HAZARD_PIECES), [times.max()]])
@@ -79,11 +118,4 @@ def hazard_shape(outcome: OutcomeScores) -> Iterator[Widening]:
         totals = np.append(0, np.cumsum(height * np.diff(edges**shape)))
         end, start = (np.interp(at**shape, edges**shape, totals) for at in (times, response.entry))
         scores.append(response.event * height[piece] - np.exp(eta) * (end - start))
-    yield Widening(
-        "The hazard is not Weibull's, so the true values are imputed with family='cox'",
-        min(outcome.test(np.array(scores))[0], outcome.conflict),
-        min(DIRECT, float(chdtrc(HAZARD_DEGREE, (TOLERATED_BIAS / outcome.leverage) ** 2))),
-        least=None,
-        family=Cox(),
-        only_imputes=True,
-    )
+    return outcome.test(np.array(scores))[0]
