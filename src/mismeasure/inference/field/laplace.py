@@ -1,8 +1,7 @@
 """The sparse field, integrated out by Laplace's method.
 
 With l the log of the unit integrals at the sites A u, and H = Q + A'WA at the mode, the marginal is
-l - u'Qu / 2 + (log|Q| - log|H|) / 2. Units are independent, so W = -l'' is block diagonal, and moving one site of every
-unit at once gives a column of every block from a single difference of scores.
+l - u'Qu / 2 + (log|Q| - log|H|) / 2. `Curvature` gives W = -l''.
 """
 
 import copy
@@ -13,6 +12,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import NotPositiveDefiniteError
+from mismeasure.inference.field.curvature import Curvature
 from mismeasure.inference.field.structure import FieldStructure
 from mismeasure.inference.numerics.small_matrices import cholesky
 from mismeasure.inference.units.clusters import UnitChunk
@@ -56,6 +56,7 @@ class FieldCovariance:
 class LaplaceField:
     def __init__(self, structure: FieldStructure, chunks: Sequence[UnitChunk]) -> None:
         self.structure, self.chunks = structure, chunks
+        self._curvature = Curvature(structure, chunks)
         self._factors: list[ConstrainedFactor] = []
         self._points, self._fields = np.empty((0, 0)), structure.start[None]
 
@@ -96,12 +97,9 @@ class LaplaceField:
     def _local(self, scalars: Array, weights: Array, field: Array, request: Request) -> tuple[Array, Array, Array]:
         """The log joint density, its gradient in the field, and the blocks of W as (row, column, batch, unit)."""
         structure = self.structure
-        result = totals(self.chunks, scalars, structure.at_sites(field) + structure.difference_shifts, request)
-        scores = result.site_scores.reshape(-1, len(field), *structure.steps.shape).transpose(0, 2, 1, 3)
-        blocks = (scores[0] - scores[1:]) / structure.steps[:, None, None]
+        log, scores, blocks = self._curvature.at(scalars, structure.at_sites(field), request)
         pull = np.einsum("bk,kbn->bn", weights, structure.products(field))
-        log = result.log[0] - 0.5 * np.einsum("bn,bn->b", pull, field)
-        return log, structure.from_sites(result.site_scores[0]) - pull, 0.5 * (blocks + blocks.swapaxes(0, 1))
+        return log - 0.5 * np.einsum("bn,bn->b", pull, field), structure.from_sites(scores) - pull, blocks
 
     def _newton(self, scalars: Array, field: Array, request: Request) -> FieldModes:
         structure, count = self.structure, len(scalars)

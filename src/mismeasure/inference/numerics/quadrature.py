@@ -133,7 +133,8 @@ def sobol(dimension: int, count: int) -> Array:
 def _shifted_rule(points: Array, shifts: Array, spread: float) -> Rule:
     """Importance sampling from N(0, spread^2) at `points` (dimension, count), moved modulo one by each integral's own
     shift, so that the integrals' errors are independent. The fold about one half keeps the integrand continuous."""
-    moved = (points.reshape(points.shape + (1,) * (shifts.ndim - 1)) + shifts[:, None]) % 1
+    moved = points.reshape(points.shape + (1,) * (shifts.ndim - 1)) + shifts[:, None]
+    moved -= moved >= 1
     normal = ndtri(np.clip(np.abs(2 * moved - 1), 1e-12, 1 - 1e-12))
     log_density = -0.5 * normal**2 - math.log(spread) - 0.5 * LOG_TWO_PI
     return Rule(spread * normal, -log_density.sum(0) - math.log(points.shape[1]))

@@ -91,6 +91,14 @@ class Route:
             len(self.on_nodes), self._level(request.resolution), bool(self.bounded_nodes), is_fine
         )
 
+    def _rule(self, request: Request, shape: tuple[int, ...]) -> quadrature.Rule:
+        size, levels = len(self.on_nodes), request.resolution
+        if request.rng is not None:
+            return quadrature.random_rule(size, self.count_draw_nodes(request), shape, request.rng, self._is_close)
+        if request.shifter is not None and self.is_sobol:
+            return quadrature.random_rule(size, self.count_nodes(levels), shape, request.shifter, is_close=True)
+        return quadrature.rule(size, self._level(levels), shape[-1], bool(self.bounded_nodes)).aligned(len(shape))
+
     def nodes(
         self,
         prepared: PreparedRows,
@@ -109,14 +117,9 @@ class Route:
         sites: dict[int, tuple[Numeric, Numeric]] = {}
         if self._steering:
             mean, covariance, _, sites = propagate(mean, covariance, self._steering)
-        rule = quadrature.rule(size, self._level(levels), shape[-1], bool(self.bounded_nodes)).aligned(len(shape))
         for _ in range(self.passes * levels.adapted):
-            nodes, log_weights = place(rule, mean, covariance, self._bounds, sites)
+            nodes, log_weights = place(self._rule(request.value_only, shape), mean, covariance, self._bounds, sites)
             shares = quadrature.normalise(log_density(dict(zip(self.on_nodes, nodes))) + log_weights)[1]
             mean, covariance = recentre(shares, nodes, covariance, self._is_unimodal)
-        if request.rng is not None:
-            rule = quadrature.random_rule(size, self.count_draw_nodes(request), shape, request.rng, self._is_close)
-        elif request.shifter is not None and self.is_sobol:
-            rule = quadrature.random_rule(size, self.count_nodes(levels), shape, request.shifter, is_close=True)
-        nodes, log_weights = place(rule, mean, covariance, self._bounds, sites)
+        nodes, log_weights = place(self._rule(request, shape), mean, covariance, self._bounds, sites)
         return dict(zip(self.on_nodes, nodes)), log_weights

@@ -18,6 +18,7 @@ from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.inference.units.routes import Route
 from mismeasure.inference.units.slots import Slots, interchangeable, joint_equations
 from mismeasure.model.likelihoods.base import SAMPLING_WEIGHT
+from mismeasure.model.likelihoods.categorical import MultinomialLikelihood
 
 MOST_COMBINATIONS = 1024  # of the classes of one row's discrete values, as of ten binary ones
 MOST_ON_NODES = 12
@@ -132,6 +133,8 @@ class RowPattern:
         route, terms = self._exact, [feature.term for feature in self.joint.features] if self.joint else []
         terms += [term for equation in self.equations for term in equation.terms]
         unknown, touched = names.union(route.hidden, route.on_nodes), [e for e in self.equations if e.variables & names]
+        if any(isinstance(e.likelihood, MultinomialLikelihood) for e in touched):  # its predictors are coupled
+            return False
         if any(not (e.is_gaussian or e.likelihood.log_scale) or e.in_sd & names for e in touched):
             return False
         return all(not t.curved & names and len(t.variables & unknown) == 1 for t in terms if t.variables & names)
@@ -184,9 +187,10 @@ class RowPattern:
     ) -> tuple[Numeric, Means]:
         route, level = self._route(request.resolution), request.resolution.predictor
         conditional = GaussianConditional(prepared, values, route.hidden, level, request.order, route.hidden_bounds)
-        means = conditional.scores(request.parameters, request.newton or (self.scored if request.sites else {}))
-        if request.newton:
-            means |= conditional.information(request.newton)
+        newton = {name: scale for name, scale in request.newton.items() if name in values} if request.newton else {}
+        means = conditional.scores(request.parameters, newton or (self.scored if request.sites else {}))
+        if newton:
+            means |= conditional.information(newton)
         for latent in self.rows.latents if request.moments else ():
             if (name := latent.name) in request.moments:
                 if latent.is_factor:
