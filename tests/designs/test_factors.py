@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from designs.brute_force import SPREAD, WIDE, Columns, bernoulli, check, classes, nested, nodes, normal
+from designs.brute_force import SPREAD, WIDE, Columns, bernoulli, blank, check, classes, nested, nodes, normal
 from scipy.linalg import helmert
 from scipy.special import expit, logsumexp, softmax
 
@@ -108,6 +108,27 @@ def test_a_misclassified_factor_beside_a_mismeasured_covariate(rng, people, sour
         priors.pop("g~sensitivity[b]")
         again = mm.fit("y ~ x + g", pd.DataFrame(data), family="binomial", errors=errors, priors=priors)
         pd.testing.assert_frame_equal(again.summary(), fit.summary(), atol=0.005)
+
+
+def test_two_missing_factors_and_a_missing_binary_value(rng):
+    truth = {name: rng.integers(count, size=N) for name, count in (("g", 3), ("s", 2), ("h", 3))}
+    seen = {name: blank(rng, values, 0.4) for name, values in truth.items()}
+    d = Columns(3, y=rng.normal(truth["g"] - truth["h"] + truth["s"]))
+    (g, dg), (s, ds), (h, dh) = (classes(seen[name], 2 + (name != "s"), k, 3) for k, name in enumerate(seen, 1))
+
+    def model(p):
+        laws = multinomial(g, 0.2, -0.3) + bernoulli(s, 0.4 * (g == 2))
+        laws = laws + multinomial(h, 0.5 * s, p["h[c]~g[T.b]"] * (g == 1))
+        return dg + ds + dh + laws + normal(d.y, g + s - (h == 1) + p["h[T.c]"] * (h == 2), 1)
+
+    priors = LAW | {"Intercept": 0, "g[T.b]": 1, "g[T.c]": 2, "s": 1, "h[T.b]": -1, "h[T.c]": WIDE, "sigma": 1}
+    priors |= {"s~Intercept": 0, "s~g[T.b]": 0, "s~g[T.c]": 0.4}
+    priors |= {f"h[{level}]~{term}": 0 for level in "bc" for term in ("Intercept", "g[T.b]", "g[T.c]", "s")}
+    priors |= {"h[b]~s": 0.5, "h[c]~g[T.b]": WIDE}
+    data = d | {"g": labelled(seen["g"]), "s": seen["s"], "h": labelled(seen["h"])}
+    fit = check(model, "y ~ g + s + h", data, priors, {"g": g, "s": s, "h": h}, missing="model")
+    drawn = fit.draws(2000, seed=1, include=["h"]).filter(like="true(h)")
+    np.testing.assert_allclose((drawn == 2).mean(), fit.true_values("h")["c"], atol=0.05)
 
 
 def test_visits_share_a_random_effect_on_each_level(rng):

@@ -168,6 +168,17 @@ class BoundEquation:
             log_sd=tuple(term.take(rows) for term in self.log_sd),
         )
 
+    def given(self, known: Mapping[str, Array]) -> "BoundEquation":
+        """With the terms in these values alone moved into the design, where one matrix product serves them all."""
+        moved = [t for t in self.terms if isinstance(t.column, int) and t.variables and t.variables <= known.keys()]
+        if not moved:
+            return self
+        design, bases = dict(zip(self.coefficients.tolist(), self.design)), dict[object, Array]()
+        for term in moved:
+            design[term.column] = design.get(term.column, 0.0) + term.multiplier(known, bases)
+        terms = tuple(term for term in self.terms if term not in moved)
+        return replace(self, design=np.array([*design.values()]), coefficients=np.array([*design]), terms=terms)
+
     def compacted(self) -> "BoundEquation":
         """With each constant column cut to one entry, so that what follows from it is computed once."""
         columns = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -54,15 +54,17 @@ class RowPattern:
         gathered = joint_equations(rows, supplied)
         self.slots = Slots(interchangeable(rows, supplied, gathered), rows.size)
         apart = (equation for equation in rows.equations if equation.observed.any() and equation not in gathered)
-        self.equations = [self.slots.rewritten(equation).compacted() for equation in apart]
         own = [latent for latent in rows.latents if latent.name not in supplied]
         named = [latent for latent in own if latent.name not in self.slots.names]
         self.known = {v.name: v.known for v in named if v.known is not None and not np.isnan(v.known[0])}
+        self.equations = [self.slots.rewritten(equation).given(self.known).compacted() for equation in apart]
         self.joint = JointNormal(gathered, own, self.known, self.slots, rows.weights) if gathered else None
         self._responses = [e.response for e in self.equations if e.response and e.response in self.slots.names]
         unknown = [latent for latent in named if latent.name not in self.known] + self.slots.latents
         self.discrete = {latent.name: latent.classes for latent in unknown if latent.classes}
         self.combinations = math.prod(self.discrete.values())
+        binary = {name: count for name, count in self.discrete.items() if count == 2}
+        self._axes = [binary] * bool(binary) + [{name: count} for name, count in self.discrete.items() if count != 2]
         self._continuous = [latent for latent in unknown if not latent.classes]
         self._exact = Route(self.equations, self._continuous, truncated=True)
         self.on_nodes = self._exact.on_nodes
@@ -148,12 +150,14 @@ class RowPattern:
         return (log if np.shape(log) == shape else np.broadcast_to(log, shape)), means
 
     def _over_classes(
-        self, prepared: PreparedRows, values: Values, shape: tuple[int, ...], request: Request
+        self, prepared: PreparedRows, values: Values, shape: tuple[int, ...], request: Request, depth: int = 0
     ) -> tuple[Numeric, Means]:
-        if not self.discrete:
+        """Each factor has an axis of its own, so an equation is evaluated only at the classes that it reads."""
+        if depth == len(self._axes):
             return self._with_responses(prepared, values, shape, request)
-        corners = np.indices([*self.discrete.values()], dtype=float).reshape(len(self.discrete), -1, *[1] * len(shape))
-        return _mix(self._with_responses, prepared, values, dict(zip(self.discrete, corners)), 0.0, shape, request)
+        counts, inner = self._axes[depth], partial(self._over_classes, depth=depth + 1)
+        corners = np.indices([*counts.values()], dtype=float).reshape(len(counts), -1, *[1] * len(shape))
+        return _mix(inner, prepared, values, dict(zip(counts, corners)), 0.0, shape, request)
 
     def _with_responses(
         self, prepared: PreparedRows, values: Values, shape: tuple[int, ...], request: Request
