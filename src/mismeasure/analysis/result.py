@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.analysis.assess.checking import bounded_by_defaults, check
+from mismeasure.analysis.assess.loo import Loo
 from mismeasure.analysis.assess.misclassification import misclassification
 from mismeasure.analysis.export import saving
 from mismeasure.analysis.latent.contents import Contents, of_study
@@ -137,6 +138,13 @@ class Fit(RegressionResult, LatentResult):
         Analyse each with any package, and combine the results with `mismeasure.pool`.
         """
         return impute(*self._joint, m, self.seed if seed is None else seed)
+
+    def loo(self, *, draws: int | None = None, refits: int = 10) -> Loo:
+        """Leave-one-out prediction of each outcome, with its true values and random effects integrated out.
+
+        Up to `refits` rows that are too influential for importance sampling are left out by fitting again.
+        """
+        return LatentResult.loo(self.imputer or self, draws=draws, refits=refits)
 
     def check(self) -> Checks:
         """Whether the integration is sound, the exposures are normal and the errors even, and what the priors add."""
