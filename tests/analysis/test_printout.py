@@ -18,7 +18,8 @@ def test_it_accounts_for_every_row_and_sets_the_naive_fit_beside(data):
     assert f"No outcome in {kept.y.isna().sum()} rows" in text
     assert f"{kept.w2.isna().sum()} with one reading, {kept.w2.count()} with several readings" in text
     assert f"One reading of x: {1 / (1 + (medians['x~error_sd'] / medians['x~sigma']) ** 2):.0%}" in text
-    assert "sigma PCPrecision(3, 0.05) x~Intercept" in text and "default prior bounds" not in text
+    assert "Stated priors sigma PCPrecision(3, 0.05)" in text and "default prior bounds" not in text
+    assert "x~Intercept" not in text and fit.describe().count("x~Intercept") == 2
     slope = next(line.split() for line in str(fit).splitlines() if line.startswith("  x  "))
     ordinary = smf.ols("y ~ x + smoke", kept.assign(x=kept[["w1", "w2"]].mean(axis=1))).fit()
     assert float(slope[1]) == pytest.approx(fit.summary().loc["x", "mean"], abs=1e-3)
@@ -44,3 +45,14 @@ def test_separation_is_finite_and_says_that_the_prior_bounds_it(data):
     fit = mm.fit("case ~ z", data.assign(case=data.z > 0), family="binomial")
     assert np.isfinite(fit.summary()).all(axis=None)
     assert "say little about z" in words(fit) and "default prior bounds" in words(fit)
+
+
+def test_it_leads_with_the_answer_and_then_any_failed_check(data):
+    data = data.assign(w2=data.w2 + 0.35)
+    fit = mm.fit("case ~ x + z", data, family="binomial", errors={"x": mm.Classical(["w1", "w2"])}, adapt=False)
+    _, answer, failed, *_ = str(fit).split("\n\n")
+    median, low, high = fit.ratio("x").iloc[0, [3, 2, 4]]
+    naive = np.exp(fit.naive_summary().loc["x", "q50"])
+    assert answer.startswith("Odds ratios, after and before")
+    assert f"x per 1 {median:.2f} ({low:.2f}, {high:.2f}) {naive:.2f} (" in " ".join(answer.split())
+    assert failed.startswith("Checks that failed\n  Bias of x")

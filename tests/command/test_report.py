@@ -66,7 +66,7 @@ def test_the_page_and_the_notebook_display_keep_names_as_text_and_need_no_other_
     for one in (page, display):
         assert not one.tags & {"script", "b", "i", "link"} and all(part in one.text for part in (NAME, LEVEL, READING))
         assert f"{fit.summary().loc[NAME, 'mean']:.3f}" in one.text and "What the correction changed" in one.text
-    assert len(page.addresses) == 5 and all(address.startswith("data:image/") for address in page.addresses)
+    assert len(page.addresses) == 6 and all(address.startswith("data:image/") for address in page.addresses)
     assert NAME in Elements(fit.check()._repr_html_()).text and "b" not in Elements(fit.check()._repr_html_()).tags
 
 

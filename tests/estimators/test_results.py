@@ -79,3 +79,16 @@ def test_the_command_compares_and_says_what_does_not_apply(tmp_path, capsys):
     assert "below its limit" in document["failures"]["simex"] and (tmp_path / "methods.png").stat().st_size > 1000
     assert main(["compare", model, data]) == 0 and "SIMEX does not apply" in capsys.readouterr().out
     assert main(["compare", model, data, "--methods", "rcc"]) == 2 and "Did you mean 'rc'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("label", list(METHODS)[:-1])
+def test_a_fit_is_saved_and_reported(comparison, label, tmp_path):
+    fit = comparison.fits[label]
+    fit.save(tmp_path / "fit.nc")
+    again = mm.load(tmp_path / "fit.nc")
+    assert again.summary().equals(fit.summary()) and again.describe() == fit.describe()
+    for call in (lambda one: one.predict(), lambda one: one.summary(0.8)):
+        assert call(again).to_numpy() == pytest.approx(call(fit).to_numpy(), nan_ok=True, rel=1e-4)
+    assert label != "ml" or again.profile("x") == pytest.approx(fit.profile("x"), rel=1e-3)
+    again.report(tmp_path / "fit.html")
+    assert fit.table().rows[1][-1] in (tmp_path / "fit.html").read_text(encoding="utf-8")

@@ -60,7 +60,7 @@ def fit_study(study: Study, method: Method | None, seed: int | None, options: Ma
         return bayesian_fit(study, seed, adapt, **integration)
     with single_blas_thread():
         study = widened_for(method, study) if adapt else study
-        return EstimatedFit(study, method, method.estimate(study, seed))
+        return EstimatedFit(study, method, method.estimate(study, seed), seed)
 
 
 def attempt(study: Study, method: Method | None, seed: int | None, options: Mapping[str, Any]) -> AnyFit | str:

@@ -1,21 +1,34 @@
 """A study fitted by one of the classical methods."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from mismeasure.analysis.export.saved_columns import used_cells
+from mismeasure.analysis.export.saving import read_content, restored_study, study_content
+from mismeasure.analysis.loading import KINDS
 from mismeasure.analysis.predict.coefficients import EstimatedCoefficients
+from mismeasure.analysis.predict.sampling_law import at_face_value, sampling_law
 from mismeasure.analysis.regression import RegressionResult
 from mismeasure.analysis.result import Fit
+from mismeasure.arrays import Array
 from mismeasure.estimators.method import Estimate, Method
-from mismeasure.exceptions import ModelError
+from mismeasure.estimators.methods.likelihood import Naive
+from mismeasure.estimators.methods.registry import CLASSICAL
+from mismeasure.estimators.methods.regression_calibration import RC
+from mismeasure.estimators.optimise.runaway import Runaway
+from mismeasure.exceptions import MismeasureError, ModelError
 from mismeasure.model.parameters import RANGES
 from mismeasure.model.roles import Role
 from mismeasure.presentation.estimates import method_sections
-from mismeasure.presentation.printout import Section
+from mismeasure.presentation.sections import Section
 from mismeasure.results.intervals import USUAL, Interval
+from mismeasure.results.posterior import Posterior
+from mismeasure.storage import netcdf
+from mismeasure.storage.atomic import PathLike
 from mismeasure.study import limits
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
@@ -23,6 +36,7 @@ from mismeasure.study.study import Study
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+KIND = "classical fit"
 MOST_PANELS = 24
 OWNERS = {
     "log_likelihood": "'ml' or 'naive', with the model's standard errors",
@@ -50,11 +64,12 @@ class EstimatedFit(RegressionResult):
     study: Study
     method: Method
     estimate: Estimate
+    seed: int | None = None
 
     def _summary(self, interval: Interval) -> pd.DataFrame:
-        tabulate = self.estimate.tabulate
-        assert tabulate is not None
-        table = self.estimate.table if interval == USUAL else tabulate(interval)
+        table = self.estimate.table
+        if interval != USUAL and (tabulate := self._live.tabulate):
+            table = tabulate(interval)
         ranges = {name: RANGES[parameter.kind] for name, parameter in self.study.parameters.items()}
         return self.estimate.runaway.marked(table, ranges).drop(self.study.names(Role.SHAPE), errors="ignore")
 
@@ -67,6 +82,68 @@ class EstimatedFit(RegressionResult):
     @property
     def _coefficients(self) -> EstimatedCoefficients:
         return EstimatedCoefficients(self.study, self.estimate, self._summary)
+
+    @cached_property
+    def _naive_coefficients(self) -> EstimatedCoefficients | None:
+        try:
+            return (
+                EstimatedFit(self.study, Naive(), Naive().estimate(self.study))._coefficients
+                if self._is_corrected
+                else None
+            )
+        except MismeasureError:
+            return None
+
+    @cached_property
+    def _law(self) -> Posterior:
+        return sampling_law(self._view(self.study)[0].model, self.estimate)
+
+    @property
+    def _intervals(self) -> str:
+        return f"estimates and confidence intervals (method: {self.method.title})"
+
+    @property
+    def _is_corrected(self) -> bool:
+        return bool(self.study.variables) and not isinstance(self.method, Naive)
+
+    def _view(self, study: Study) -> tuple[Study, Array | bool]:
+        return at_face_value(self.method, study) if isinstance(self.method, Naive) else (study, True)
+
+    def _recorded(self, name: str) -> Array:
+        if isinstance(self.method, Naive) and name in self.study.variables:
+            return self.method.stand_in(self.study.variables[name]).values
+        return super()._recorded(name)
+
+    def _check_scale(self, scale: str) -> None:
+        if scale == "outcome" and isinstance(self.method, RC) and self._is_corrected:
+            self.method.refuse(
+                "its scatter of the outcomes includes that of the true values, which a new outcome would count twice"
+            )
+
+    def report(self, path: PathLike) -> None:
+        """Write the printout, the table of effects and the plots as one HTML page that needs no other file."""
+        from mismeasure.analysis.export.reporting import write_estimates
+
+        write_estimates(self, self._sections(), path)
+
+    def save(self, path: PathLike) -> None:
+        """Write a NetCDF file for `mismeasure.load`. It holds the data's index and the columns that the model reads."""
+        details = {name: None if callable(value) else value for name, value in self.estimate.details.items()}
+        study, imputer = self.study, self.study.imputer
+        estimate = replace(self.estimate, details=details, tabulate=None)
+        content = {
+            "data": used_cells(study.rows.source),
+            "method": self.method,
+            "estimate": estimate,
+            "seed": self.seed,
+        }
+        content |= study_content(study) | {"imputer": imputer and study_content(imputer)}
+        netcdf.write(path, KIND, KINDS[KIND][0], content)
+
+    @cached_property
+    def _live(self) -> Estimate:
+        """With the functions that a file cannot hold, for which a loaded fit is made again."""
+        return self.estimate if self.estimate.tabulate else self.method.estimate(self.study, self.seed)
 
     @property
     def rows(self) -> int:
@@ -93,10 +170,18 @@ class EstimatedFit(RegressionResult):
                 raise NotOfferedError(f"A survey's weighted likelihood is not a density, so a fit has no `{name}`.")
             owners = OWNERS.get(name, "'bayes'")
             raise NotOfferedError(f"A fit by {self.method.label} has no `{name}`. That needs method={owners}.")
-        return self.estimate.details[name]
+        return self._live.details[name] if self.estimate.details[name] is None else self.estimate.details[name]
 
     def _sections(self) -> list[Section]:
-        return method_sections(self.study, self.method, self.estimate, self.summary())
+        return method_sections(self.study, self.method, self.estimate, self.summary(), self._answer())
+
+
+def restore(stored: netcdf.Stored, classes: Iterable[type]) -> EstimatedFit:
+    """For `load`."""
+    content = read_content(stored, [Estimate, Runaway, *map(type, CLASSICAL.values()), *classes])
+    study = restored_study(stored, content["data"], content)
+    imputer = content["imputer"] and restored_study(stored, content["data"], content["imputer"])
+    return EstimatedFit(replace(study, imputer=imputer), content["method"], content["estimate"], content["seed"])
 
 
 def chosen_parameters(study: Study, names: Any, known: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ from mismeasure.storage.atomic import PathLike
 # For each kind, its newest format version and the module whose `restore(stored, classes)` rebuilds it.
 KINDS = {
     "fit": (2, "mismeasure.analysis.result"),
+    "classical fit": (2, "mismeasure.analysis.estimated"),  # it holds a study as a fit does, so shares its versions
     "latent Gaussian model": (1, "mismeasure.analysis.inla"),
     "calibration": (1, "mismeasure.calibration.result"),
 }

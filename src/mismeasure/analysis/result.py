@@ -1,6 +1,6 @@
 """A fitted study."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,18 +13,18 @@ from mismeasure.analysis.assess.loo import Loo
 from mismeasure.analysis.assess.misclassification import misclassification
 from mismeasure.analysis.export import saving
 from mismeasure.analysis.latent.contents import Contents, of_study
-from mismeasure.analysis.latent.result import LatentResult, draw_count
+from mismeasure.analysis.latent.result import LatentResult
+from mismeasure.analysis.population.draws import Population
+from mismeasure.analysis.population.result import PopulationResult
 from mismeasure.analysis.predict.coefficients import PosteriorCoefficients
 from mismeasure.analysis.predict.fields import study_surface
 from mismeasure.analysis.predict.forecast import Sampled
-from mismeasure.analysis.predict.prediction import predicting
-from mismeasure.analysis.regression import RegressionResult
 from mismeasure.estimators.methods.imputation import impute
 from mismeasure.estimators.variance.survey import design_based
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
 from mismeasure.presentation.checks import Checks
-from mismeasure.presentation.display import notebook
-from mismeasure.presentation.printout import Section, sections
+from mismeasure.presentation.printout import sections
+from mismeasure.presentation.sections import Section
 from mismeasure.results.intervals import Interval
 from mismeasure.results.marginals import COLUMNS
 from mismeasure.results.posterior import Posterior, infer
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(RegressionResult, LatentResult):
+class Fit(PopulationResult, LatentResult):
     """The posterior of a study. Print it for an account in words.
 
     Where the data contradict the outcome's formula or hazard, `imputer` is the fit of a wider one. It supplies the true
@@ -97,41 +97,6 @@ class Fit(RegressionResult, LatentResult):
         """
         return study_surface(self.study, self.posterior, name, at, Interval(level))
 
-    def predict(
-        self,
-        new: Any = None,
-        *,
-        scale: str = "mean",
-        readings: Mapping[str, Any] | None = None,
-        groups: str = "fitted",
-        draws: int | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """A summary for each row of `new`, or of the fit, from its measurements and never from its outcome.
-
-        A column named after a true variable gives its exact value. The intervals carry the doubt about the true values
-        as well as that about the parameters.
-
-        scale: "mean" for the mean, probability or expected count, or the hazard relative to the average row's; "link"
-            for the linear predictor; "outcome" for a new observation; "levels" for the chance of each ordinal level.
-        readings: for a true variable, these rows' readings in long form.
-        groups: "fitted" gives a group that the fit knows its own effect; "new" treats every group as new.
-        """
-        return predicting(self._sampled_by(draws), new, readings, groups).predict(scale, Interval(level))
-
-    def survival(
-        self,
-        new: Any = None,
-        times: Any = None,
-        *,
-        readings: Mapping[str, Any] | None = None,
-        groups: str = "fitted",
-        draws: int | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """The probability of no event by each time, indexed by row and time. The other arguments are `predict`'s."""
-        return predicting(self._sampled_by(draws), new, readings, groups).survival(times, Interval(level))
-
     def impute(self, m: int = 20, *, seed: int | None = None) -> list[pd.DataFrame]:
         """`m` completed copies of the fitted rows, each with a posterior draw of every true variable under its name.
 
@@ -153,7 +118,7 @@ class Fit(RegressionResult, LatentResult):
     def plot(
         self, kind: str = "estimates", what: Any = None, *, figure: "Figure | None" = None, **options: Any
     ) -> "Figure":
-        """Draw "estimates", "marginals", "true_values", "curve", "survival", "map" or "checks" on a figure.
+        """Draw "estimates", "marginals", "true_values", "density", "curve", "survival", "map" or "checks".
 
         `what` names the parameters or variables, or for "survival" holds the rows. The options are those of `curve` and
         `survival`. `figure` is an empty one to draw on.
@@ -163,7 +128,7 @@ class Fit(RegressionResult, LatentResult):
         return PLOTS[one_of(kind, tuple(PLOTS), "kind of plot")](self, what, figure, **options)
 
     def report(self, path: PathLike) -> None:
-        """Write the printout, the ratios, the checks and the plots as one HTML page that needs no other file."""
+        """Write the printout, the effects, the population's figures and the checks as one HTML page."""
         from mismeasure.analysis.export.reporting import write_report
 
         write_report(self, self._sections(), path)
@@ -180,42 +145,52 @@ class Fit(RegressionResult, LatentResult):
         return self.imputer.log_marginal_likelihood if self.imputer else super().log_marginal_likelihood
 
     @cached_property
-    def _naive(self) -> pd.DataFrame | str | None:
+    def _naive(self) -> Posterior | str | None:
         """The fit that takes measurements at face value, or why there is none."""
         if not self.study.variables:
             return None
         try:
             values = {name: naive_values(variable).values for name, variable in self.study.variables.items()}
-            return design_based(self.study, infer(self.study.plain(values))).summary()
+            return design_based(self.study, infer(self.study.plain(values)))
         except MismeasureError as error:
             return str(error)
 
     def naive_summary(self) -> pd.DataFrame | None:
         """The summary of the fit that takes the measurements at face value, if there is one."""
-        return self._naive.copy() if isinstance(self._naive, pd.DataFrame) else None
+        return self._naive.summary() if isinstance(self._naive, Posterior) else None
 
     @cached_property
-    def _sampled(self) -> Sampled:
-        return Sampled(self.study, self.posterior)
+    def _checks(self) -> Checks:
+        return check(*self._joint)
+
+    @cached_property
+    def _population(self) -> Population:
+        return Population(*self._joint)
+
+    @property
+    def _law(self) -> Posterior:
+        return self.posterior
+
+    @property
+    def _intervals(self) -> str:
+        return "posterior medians and credible intervals"
 
     @cached_property
     def _coefficients(self) -> PosteriorCoefficients:
         return PosteriorCoefficients(self._sampled)
 
-    def _sampled_by(self, draws: int | None) -> Sampled:
-        if draws is None:
-            return self._sampled
-        return Sampled(self.study, self.posterior, draw_count(draws))
+    @cached_property
+    def _naive_coefficients(self) -> PosteriorCoefficients | None:
+        return PosteriorCoefficients(Sampled(self.study, self._naive)) if isinstance(self._naive, Posterior) else None
 
     @cached_property
     def _contents(self) -> Contents:
         return of_study(self.study)
 
     def _sections(self) -> list[Section]:
-        return sections(self.study, self.summary(), self._naive, bounded_by_defaults(self.study, self.posterior))
-
-    def _repr_html_(self) -> str:
-        return notebook(self._sections())
+        naive = self._naive.summary() if isinstance(self._naive, Posterior) else self._naive
+        bounded = bounded_by_defaults(self.study, self.posterior)
+        return sections(self.study, self._answer(), self._checks, self.summary(), naive, bounded)
 
 
 def restore(stored: Stored, classes: Iterable[type]) -> Fit:

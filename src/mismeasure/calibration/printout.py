@@ -7,7 +7,7 @@ import pandas as pd
 
 from mismeasure.calibration.checks.diagnostics import STAGES
 from mismeasure.calibration.spec.scheme import Instrument, Scheme
-from mismeasure.presentation.printout import Section, estimate_cells
+from mismeasure.presentation.sections import Section, estimate_cells
 
 
 def sections(

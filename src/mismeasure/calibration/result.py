@@ -18,7 +18,7 @@ from mismeasure.calibration.printout import sections
 from mismeasure.calibration.spec.readings import Roles, read_new, refuse_coded
 from mismeasure.calibration.spec.scheme import TRUE_MEAN
 from mismeasure.exceptions import DataError, ModelError, suggest
-from mismeasure.presentation.printout import printout
+from mismeasure.presentation.sections import printout
 from mismeasure.results.core import Result
 from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.results.marginals import COLUMNS

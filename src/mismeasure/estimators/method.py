@@ -29,7 +29,7 @@ class Estimate:
     """`rows` counts those that entered the outcome's regression, and `notes` say in words how it was done.
 
     `details` holds what only this method has, under the name by which a fit offers it. `table` has 95%
-    intervals and `tabulate` gives any others. A saved estimate lacks that function, and any among its details.
+    intervals and `tabulate` gives any others. A saved estimate has None for that function, and for any in `details`.
     The tables are those with the pivots of any `runaway` held.
     """
 

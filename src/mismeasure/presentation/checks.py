@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from mismeasure.presentation.markup import Markup, fragment, tag
-from mismeasure.presentation.printout import WIDTH
+from mismeasure.presentation.sections import WIDTH
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import pandas as pd
 
 from mismeasure.presentation import markup
+from mismeasure.presentation.effects import rounded
 from mismeasure.presentation.markup import Markup, tag
-from mismeasure.presentation.printout import Section, estimate_cells
+from mismeasure.presentation.sections import Section
+from mismeasure.results.intervals import USUAL
 
 
 def account(sections: Iterable[Section]) -> Iterator[Markup]:
@@ -23,13 +25,18 @@ def _contents(section: Section) -> Iterator[Markup]:
 
 
 def notebook(sections: Sequence[Section]) -> str:
-    """The last section, which holds the priors, starts folded."""
-    first, *others, priors = sections
-    folded = tag("details", tag("summary", priors.heading), *_contents(priors))
-    return markup.fragment(tag("h3", first.heading), *_contents(first), *account(others), folded)
+    """The details start folded."""
+    first, *others = sections
+    details = [*account(one for one in others if one.is_detail)]
+    folded = [tag("details", tag("summary", "The full account"), *details)] * bool(details)
+    brief = account(one for one in others if not one.is_detail)
+    return markup.fragment(tag("h3", first.heading), *_contents(first), *brief, *folded)
 
 
-def ratio_table(tables: Sequence[pd.DataFrame]) -> Markup:
-    """From tables of `Fit.ratio` or `Fit.difference`, showing each median."""
-    rows = [[str(name), *estimate_cells(row, "q50")[::2]] for table in tables for name, row in table.iterrows()]
-    return markup.table([["", str(tables[0].index.name), "95% interval"], *rows])
+def summary_table(
+    table: pd.DataFrame, heading: str, labels: Iterable[str], scale: float = 1.0, is_ratio: bool = False
+) -> Markup:
+    """Each row's median and interval, times `scale`."""
+    figures = scale * table[["q2.5", "q50", "q97.5"]].to_numpy()
+    rows = [[label, *rounded(low, middle, high, is_ratio)] for label, (low, middle, high) in zip(labels, figures)]
+    return markup.table([["", heading, USUAL.title], *rows])

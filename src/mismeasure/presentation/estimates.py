@@ -6,13 +6,16 @@ import pandas as pd
 
 from mismeasure.estimators.method import Estimate, Method
 from mismeasure.model.roles import Role
-from mismeasure.presentation.printout import Section, estimate_cells, opening, printout
+from mismeasure.presentation.printout import MODELS, opening, split
+from mismeasure.presentation.sections import Section, estimate_cells, printout
 from mismeasure.study.study import Study
 
 
-def method_sections(study: Study, method: Method, estimate: Estimate, summary: pd.DataFrame) -> list[Section]:
+def method_sections(
+    study: Study, method: Method, estimate: Estimate, summary: pd.DataFrame, answer: Section
+) -> list[Section]:
     table = summary.drop(index=study.names(Role.BASELINE), errors="ignore")
-    rows = [["", "estimate", "se", "95% interval"], *([str(name), *_cells(row)] for name, row in table.iterrows())]
+    (title, *account), (main, rest) = opening(study), split(study, summary)
     notes = [f"The outcome's regression has {estimate.rows:,} rows.", *estimate.notes]
     if on_bound := list(table.index[table["sd"].isna()]):
         notes.append(f"On or beside a bound, so with no standard error: {', '.join(on_bound)}.")
@@ -23,8 +26,12 @@ def method_sections(study: Study, method: Method, estimate: Estimate, summary: p
         )
     if method.name != "mi" and any(study.parameters[name].is_free for name in study.stated):
         notes.append("This method reads no prior; only a number fixes a parameter.")
-    meaning = study.family.meaning
-    return [*opening(study), Section(f"{method.title} (the outcome's coefficients are {meaning})", notes, rows)]
+    estimates = Section(f"{method.title} (the outcome's coefficients are {study.family.meaning})", notes, _rows(main))
+    return [title, answer, *account, estimates, Section(MODELS, (), _rows(rest) if len(rest) else (), is_detail=True)]
+
+
+def _rows(table: pd.DataFrame) -> list[list[str]]:
+    return [["", "estimate", "se", "95% interval"], *([str(name), *_cells(row)] for name, row in table.iterrows())]
 
 
 def side_by_side(study: Study, tables: Mapping[str, pd.DataFrame], failures: Mapping[str, str]) -> str:

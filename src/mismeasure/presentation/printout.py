@@ -1,10 +1,8 @@
 """A fit in words: the model, what became of every row, the estimates beside the naive ones, and the priors."""
 
-import math
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import astuple
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +10,8 @@ import pandas as pd
 from mismeasure.model.likelihoods import BreslowLikelihood
 from mismeasure.model.priors import Prior
 from mismeasure.model.roles import Role
+from mismeasure.presentation.checks import WARNING, Checks
+from mismeasure.presentation.sections import Section, estimate_cells, figure
 from mismeasure.study.covariates.naive import naive_values
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.families.registry import FAMILIES
@@ -19,16 +19,7 @@ from mismeasure.study.formula.parser import Terms
 from mismeasure.study.study import Study
 from mismeasure.wording import counted, listed
 
-WIDTH = 100
-
-
-class Section(NamedTuple):
-    """A table, then sentences. The table's first row is its heading, and its first `words` columns are not figures."""
-
-    heading: str
-    sentences: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
-    words: int = 1
+MODELS = "Models of the true values"
 
 
 def opening(study: Study) -> list[Section]:
@@ -66,41 +57,47 @@ def _widenings(study: Study) -> Iterator[str]:
 
 
 def sections(
-    study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | None, bounded: list[str]
+    study: Study,
+    answer: Section,
+    checks: Checks,
+    summary: pd.DataFrame,
+    naive: pd.DataFrame | str | None,
+    bounded: list[str],
 ) -> list[Section]:
-    """`naive` is the summary of the fit that ignores the errors, or the reason that there is none. `bounded` names the
-    coefficients that rest on their default priors."""
-    variables, meaning = study.variables.values(), study.family.meaning
-    shown = summary.drop(index=study.names(Role.BASELINE), errors="ignore")
-    notes = [*_notes(study, naive, bounded)]
+    """The `answer` leads, and then any check that failed. `naive` is the summary of the fit that ignores the errors, or
+    the reason that there is none. `bounded` names the coefficients that rest on their default priors."""
+    (title, *account), (main, rest) = opening(study), split(study, summary)
+    failed = [f"{check}: {message}" for check, status, message in checks.findings if status == WARNING]
+    notes, variables = [*_notes(study, naive, bounded)], study.variables.values()
     return [
-        *opening(study),
-        Section(f"Estimates (the outcome's coefficients are {meaning})", notes, _table(shown, naive)),
-        Section("What the correction changed", [*_changes(study, summary, naive)]),
+        title,
+        answer,
+        Section("Checks that failed", failed),
+        *account,
+        Section(f"Estimates (the outcome's coefficients are {study.family.meaning})", notes, _table(main, naive)),
         Section("Reliability", [line for variable in variables for line in _reliability(study, variable, summary)]),
-        Section("Priors (a centred one applies at the means of the other terms)", (), _priors(study), 3),
+        Section("Stated priors", (), _priors(study, are_stated=True), 3),
+        Section(MODELS, (), _table(rest, None) if len(rest) else (), is_detail=True),
+        Section("What the correction changed", [*_changes(study, summary, naive)], is_detail=True),
+        Section(
+            "Default priors (a centred one applies at the means of the other terms)",
+            (),
+            _priors(study, are_stated=False),
+            3,
+            is_detail=True,
+        ),
     ]
 
 
-def printout(parts: Sequence[Section]) -> str:
-    first, *others = parts
-    blocks = [[first.heading, *_wrap(first.sentences, "")]]
-    for heading, sentences, rows, words in (part for part in others if part.rows or part.sentences):
-        blocks.append([heading, *_aligned(rows, words), *[""] * bool(rows and sentences), *_wrap(sentences)])
-    return "\n\n".join("\n".join(lines) for lines in blocks)
-
-
-def _wrap(sentences: Sequence[str], indent: str = "  ") -> list[str]:
-    wrapper = textwrap.TextWrapper(WIDTH, indent, indent + "  ", break_on_hyphens=False, break_long_words=False)
-    return [wrapper.fill(sentence) for sentence in sentences]
-
-
-def _aligned(rows: Sequence[Sequence[str]], words: int) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    padded = (
-        [cell.ljust(widths[k]) if k < words else cell.rjust(widths[k]) for k, cell in enumerate(row)] for row in rows
+def split(study: Study, summary: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The outcome's parameters with the sizes of the errors, and the coefficients of the true values' own models."""
+    shown = summary.drop(index=study.names(Role.BASELINE), errors="ignore")
+    parameters = (study.parameters[name] for name in shown.index)
+    is_rest = np.array(
+        [p.role in (Role.EXPOSURE, Role.INDIRECT) or (p.role == Role.EFFECT and p.owner != "") for p in parameters],
+        bool,
     )
-    return ["  ".join(["", *cells]).rstrip() for cells in padded if "".join(cells).strip()]
+    return shown[~is_rest], shown[is_rest]
 
 
 def _design(study: Study) -> Iterator[str]:
@@ -161,19 +158,6 @@ def _terms(terms: Terms) -> str:
     return listed(names)
 
 
-def _number(value: float, sd: float) -> str:
-    """With enough digits to show two of the sd, and at least three decimals for values of ordinary size."""
-    place = math.floor(math.log10(sd)) - 1 if 0 < sd < math.inf else -3
-    if -7 <= place <= 6:
-        return f"{value:.{max(-place, 3 if sd < 1 else 0)}f}"
-    return f"{value:.3e}"
-
-
-def estimate_cells(row: pd.Series, centre: str = "mean") -> list[str]:
-    mean, sd, low, high = (_number(row[column], row["sd"]) for column in (centre, "sd", "q2.5", "q97.5"))
-    return [mean, sd, f"({low}, {high})"]
-
-
 def _table(summary: pd.DataFrame, naive: pd.DataFrame | str | None) -> list[list[str]]:
     rows = [
         ["", "mean", "sd", "95% interval"],
@@ -195,7 +179,7 @@ def _changes(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | No
         new, old = summary.loc[column.name], naive.loc[column.name]
         is_true = study.parameters[column.name].kind != "coefficient"
         if is_true or abs(new["mean"] - old["mean"]) > 0.5 * new["sd"]:
-            before, after = (_number(row["mean"], new["sd"]) for row in (old, new))
+            before, after = (figure(row["mean"], new["sd"]) for row in (old, new))
             width = (new["q97.5"] - new["q2.5"]) / (old["q97.5"] - old["q2.5"])
             yield f"{column.name}: from {before} to {after}, with an interval {width:.1f} times as wide."
 
@@ -243,14 +227,16 @@ def _reliability(study: Study, variable: Variable, summary: pd.DataFrame) -> Ite
             yield f"{label}{suffix}: {spread / (spread + noise):.0%} of its variance{rest} is signal."
 
 
-def _priors(study: Study) -> list[list[str]]:
+def _priors(study: Study, are_stated: bool) -> list[list[str]]:
     unlisted, rows = (Role.BASELINE, Role.SHAPE), [["", "", ""]]
     for parameter in (p for p in study.model.parameters if p.role not in unlisted or p.name in study.stated):
+        if (parameter.name in study.stated) != are_stated:
+            continue
         prior = parameter.prior
         if isinstance(prior, Prior):
             text = f"{type(prior).__name__}({', '.join(f'{value:.3g}' for value in astuple(prior))})"
         else:
             text = f"fixed at {prior:g}"
-        origin = "" if parameter.name in study.stated else "default" + ", centred" * bool(parameter.centring)
+        origin = "centred" * (bool(parameter.centring) and not are_stated)
         rows.append([parameter.name, text, origin])
     return rows if rows[1:] else []

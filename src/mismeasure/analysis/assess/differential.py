@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from mismeasure.analysis.assess.scores import UnitScores, posterior_scores
+from mismeasure.analysis.predict.contrasts import exact_columns
 from mismeasure.arrays import Array
 from mismeasure.presentation.checks import OK, SIGNIFICANT, WARNING, Finding
 from mismeasure.results.posterior import Posterior
 from mismeasure.study.covariates.variable import Variable
-from mismeasure.study.formula.expressions import variables
 from mismeasure.study.formula.model_matrix import evaluate_design
 from mismeasure.study.study import Study
 
@@ -90,7 +90,7 @@ def _tests(
 
 def _terms(study: Study) -> dict[str, Array]:
     """The outcome, and the columns of its design that hold no true value."""
-    design = tuple(c for c in study.design if c.factors and study.variables.keys().isdisjoint(variables(*c.factors)))
+    design = exact_columns(study)
     outcome = study.family.linear_response(study.response)
     terms = {"the outcome": np.where(np.isnan(outcome), np.nanmean(outcome), outcome)}
     return terms | {

@@ -15,6 +15,7 @@ from mismeasure.exceptions import ModelError
 from mismeasure.model.roles import Role
 from mismeasure.options import checked_options
 from mismeasure.presentation.plots.curves import plot_curves, plot_survival
+from mismeasure.presentation.plots.density import plot_densities
 from mismeasure.presentation.plots.estimates import plot_estimates, plot_marginals
 from mismeasure.presentation.plots.maps import plot_maps
 from mismeasure.presentation.plots.true_values import LevelsPanel, TruePanel, plot_true_values
@@ -83,6 +84,14 @@ def true_values(fit: FitView, names: Any, figure: Figure | None) -> Figure:
 
 
 @checked_options
+def density(fit: FitView, names: Any, figure: Figure | None) -> Figure:
+    numbers = [name for name, variable in fit.study.variables.items() if not variable.levels]
+    return plot_densities(
+        {name: fit.density(name) for name in chosen_names(names, numbers, numbers, "true value on a scale")}, figure
+    )
+
+
+@checked_options
 def curve(
     fit: FitView,
     names: Any,
@@ -132,5 +141,5 @@ def checks(fit: FitView, names: Any, figure: Figure | None) -> Figure:
 
 
 PLOTS: dict[str, Callable[..., Figure]] = {
-    plot.__name__: plot for plot in (estimates, marginals, true_values, curve, survival, checks)
+    plot.__name__: plot for plot in (estimates, marginals, true_values, density, curve, survival, checks)
 } | {"map": maps}

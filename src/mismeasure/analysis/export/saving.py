@@ -31,16 +31,16 @@ KIND = "fit"
 
 def save(fits: Sequence[Fitted], seed: int | None, path: PathLike) -> None:
     """`fits` has the one that is reported, and then any that imputes for it."""
-    reported, *imputer = (_content(*fit) for fit in fits)
+    reported, *imputer = (study_content(study) | posterior_content(posterior) for study, posterior in fits)
     data = used_cells(fits[0][0].rows.source)
     netcdf.write(path, KIND, KINDS[KIND][0], {"data": data, **reported, "seed": seed, "imputer": imputer})
 
 
-def _content(study: Study, posterior: Posterior) -> dict[str, Any]:
+def study_content(study: Study) -> dict[str, Any]:
     return {
         "arguments": _arguments(study),
+        "parameters": list(study.model.parameters),
         "widenings": study.widenings,
-        **posterior_content(posterior),
     }
 
 
@@ -60,21 +60,26 @@ def _arguments(study: Study) -> dict[str, Any]:
     return {"formula": formula, "family": family, **options, **specification.written, "errors": errors}
 
 
-def restore(stored: netcdf.Stored, classes: Iterable[type]) -> tuple[list[Fitted], int | None]:
+def read_content(stored: netcdf.Stored, classes: Iterable[type]) -> dict[str, Any]:
     known = [Columns, SavedCall, Parameter, *STORED, *PRIORS.values(), *EFFECTS.values(), Mesh, *classes]
-    content = stored.content([*known, *version_1.CLASSES])
-    parts = [content, *content.get("imputer", ())]
-    return [_fitted(stored, content["data"], part) for part in parts], content["seed"]
+    return stored.content([*known, *version_1.CLASSES])
 
 
-def _fitted(stored: netcdf.Stored, data: Columns, content: dict[str, Any]) -> Fitted:
+def restore(stored: netcdf.Stored, classes: Iterable[type]) -> tuple[list[Fitted], int | None]:
+    content, fits = read_content(stored, classes), []
+    for part in (content, *content.get("imputer", ())):
+        study = restored_study(stored, content["data"], part)
+        fits.append((study, restored_posterior(stored, part, study.model, study.rows.frame.rows)))
+    return fits, content["seed"]
+
+
+def restored_study(stored: netcdf.Stored, data: Columns, content: dict[str, Any]) -> Study:
     arguments = version_1.arguments(content) if stored.version == 1 else content["arguments"]
     study, parameters = _compile(data, arguments, stored.version), content["parameters"]
     if stored.version == 1 and (restated := version_1.with_old_defaults(arguments, study, parameters)):
         study = _compile(data, restated, stored.version)
     require_same_parameters(stored, content, study.model)
-    study = replace(study.with_parameters(parameters), widenings=content.get("widenings", ()))
-    return study, restored_posterior(stored, content, study.model, study.rows.frame.rows)
+    return replace(study.with_parameters(parameters), widenings=content.get("widenings", ()))
 
 
 def _compile(data: Columns, arguments: dict[str, Any], version: int) -> Study:

@@ -10,6 +10,7 @@ from mismeasure.analysis.arguments import number
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.results.posterior import Posterior
+from mismeasure.study.covariates.observations import BELOW
 from mismeasure.study.data.columns import Cells, Coded, spell
 from mismeasure.study.data.frames import Frame, Subset
 from mismeasure.study.formula.classes import IsLevel
@@ -64,6 +65,11 @@ def covariate_names(study: Study) -> list[str]:
     return variables(*(factor for column in study.design for factor in column.factors))
 
 
+def exact_columns(study: Study) -> Design:
+    """Those of the outcome's design that hold a covariate and no true value."""
+    return tuple(c for c in study.design if c.factors and study.variables.keys().isdisjoint(variables(*c.factors)))
+
+
 class FormulaCovariate:
     """A variable of the formula, or a column that indexes one of `effects`."""
 
@@ -95,6 +101,12 @@ class FormulaCovariate:
         return scope.column(self.name)[self.study.response.seen & scope.informed.get(self.name, True)]
 
     @property
+    def codes(self) -> Array:
+        """For an error-free factor, each row's position among the levels."""
+        scope = self.study.scope
+        return scope.codes(self.name, self.levels) if self._coded else scope.column(self.name)
+
+    @property
     def partners(self) -> list[str]:
         """The variables that it interacts with."""
         return [name for name in variables(*(f for column in self.design for f in column.factors)) if name != self.name]
@@ -110,13 +122,17 @@ class FormulaCovariate:
 
     @property
     def reference(self) -> Any:
-        """A factor's reference level, or a number's median to three figures of its spread."""
+        """A factor's reference level, or a number's median to three figures of its spread. Where most values are
+        censored, it is moved to among those that are not."""
         if self.levels:
             coded = {one.level for one in self._coded}
             tests = (one.function for one in self._factors if isinstance(one, Call))
             coded |= {self.levels[test.values.index(test.value)] for test in tests if isinstance(test, IsLevel)}
             return next((level for level in self.levels if level not in coded), self.levels[0])
         median, spread = float(np.median(self.sample)), max(float(self.sample.std()), 1e-300)
+        if (variable := self.study.variables.get(self.name)) and variable.observed.has_limits:
+            seen = variable.natural(variable.observed.beside_limits(BELOW)[0])
+            median = float(np.clip(median, *np.quantile(seen, [0.1, 0.9]))) if len(seen) else median
         rounded = round(median, 2 - int(np.floor(np.log10(spread)))) + 0.0
         return median if rounded == 0 < self.sample.min() else rounded  # zero may have no logarithm
 

@@ -1,8 +1,8 @@
 """Ratios, differences and dose-response curves, all in terms of true values."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,28 @@ from mismeasure.analysis.predict.contrasts import (
     mean_design,
 )
 from mismeasure.arrays import Array
-from mismeasure.exceptions import ModelError
+from mismeasure.exceptions import DataError, ModelError
 from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.study.families.base import Family
 from mismeasure.study.spec.specification import one_of
 
 
+class Step(NamedTuple):
+    """Contrasts in one covariate: their weights on the coefficients, the values that they lead to, and each in words,
+    which end in the `conditions` on the covariates that it interacts with."""
+
+    weights: Array
+    ends: list[Any]
+    words: list[str]
+    conditions: list[str]
+
+
 @dataclass(frozen=True, eq=False)
 class Contrasts:
+    """`spread(name, "sd")` gives the start, if any, and the size of a covariate's step of one "sd" or "iqr"."""
+
     coefficients: Coefficients
+    spread: Callable[[str, str], tuple[float | None, float]]
     interval: Interval = USUAL
 
     @property
@@ -46,29 +59,38 @@ class Contrasts:
             raise ModelError("Name the covariate, as in fit.ratio('age', per=10).")
         weights, labels = [np.empty((0, len(study.design)))], list[str]()
         for one in every if name is None else [name]:
-            rows, texts = self._step(one, per, fold, start, at, name is None)
-            weights, labels = [*weights, rows], labels + texts
+            step = self.step(one, per, fold, start, at, name is None)
+            weights, labels = [*weights, step.weights], labels + [f"{one} {words}" for words in step.words]
         table = self.coefficients.summarise(np.concatenate(weights), np.exp if is_ratio else np.asarray, self.interval)
         return self.interval.table(table, pd.Index(labels, name=measure))
 
-    def _step(self, name: str, per: Any, fold: Any, start: Any, at: Any, is_all: bool) -> tuple[Array, list[str]]:
+    def step(self, name: str, per: Any, fold: Any, start: Any, at: Any, is_all: bool) -> Step:
         study, settings = self.coefficients.study, held(self.coefficients.study, at)
         names = [column.name for column in study.design]
         if name in names and name not in covariate_names(study) and fold is None:
             size = 1.0 if per is None else number(per, "per")
-            return size * (np.array(names) == name)[None], [f"{name} per {size:g}"]
+            return Step(size * (np.array(names) == name)[None], [size], [f"per {size:g}"], [])
         covariate = FormulaCovariate(study, name)
         if name in study.specification.effects:
             raise ModelError(f"{name!r} has a latent effect, whose levels fit.curve({name!r}) compares.")
         if covariate.levels and not is_all and (per is not None or fold is not None):
             raise ModelError(f"{name!r} has levels, which are compared with each other. Leave out `per` and `fold`.")
-        start = (at or {}).get(name, covariate.reference) if start is None else start
-        ends, labels = _level_steps(covariate, start) if covariate.levels else _number_step(covariate, start, per, fold)
+        unit, usual = "", covariate.reference
+        if isinstance(per, str) and not covariate.levels:
+            unit = one_of(per, ("sd", "iqr"), "step")
+            lowest, per = self.spread(name, unit)
+            if not per > 0:
+                raise DataError(f"The {unit} of {name!r} is zero, as most rows share one value. Give `per` a number.")
+            usual = usual if lowest is None else lowest
+        start = (at or {}).get(name, usual) if start is None else start
+        ends, labels = (
+            _level_steps(covariate, start) if covariate.levels else _number_step(covariate, start, per, fold, unit)
+        )
         rows = self._rows(covariate, [start, *ends], settings)
         conditions = [
             f"{other} = {at[other]}" if other in settings else f"{other} averaged" for other in covariate.partners
         ]
-        return rows[1:] - rows[0], [", ".join([label, *conditions]) for label in labels]
+        return Step(rows[1:] - rows[0], ends, [", ".join([label, *conditions]) for label in labels], conditions)
 
     def _rows(self, covariate: FormulaCovariate, values: list[Any], settings: Mapping[str, Any]) -> Array:
         rows = np.tile(mean_design(self.coefficients.study, settings), (len(values), 1))
@@ -102,16 +124,20 @@ class Contrasts:
 def _level_steps(covariate: FormulaCovariate, start: Any) -> tuple[list[Any], list[str]]:
     reference = covariate.levels[covariate.position(start)]
     ends = [level for level in covariate.levels if level != reference]
-    return ends, [f"{covariate.name} {level} vs {reference}" for level in ends]
+    return ends, [f"{level} vs {reference}" for level in ends]
 
 
-def _number_step(covariate: FormulaCovariate, start: Any, per: Any, fold: Any) -> tuple[list[float], list[str]]:
+def _number_step(
+    covariate: FormulaCovariate, start: Any, per: Any, fold: Any, unit: str
+) -> tuple[list[float], list[str]]:
     if per is not None and fold is not None:
         raise ModelError("Give `per`, which adds to the covariate, or `fold`, which multiplies it; not both.")
     start, size = number(start, "start"), 1.0 if per is None else number(per, "per")
     end = start + size if fold is None else start * number(fold, "fold")
     is_plain = covariate.is_linear and fold is None
-    return [end], [f"{covariate.name} per {size:g}" if is_plain else f"{covariate.name} {end:g} vs {start:g}"]
+    if unit:
+        return [end], [f"per {unit} ({size:.4g})" if is_plain else f"per {unit} ({end:.4g} vs {start:.4g})"]
+    return [end], [f"per {size:g}" if is_plain else f"{end:g} vs {start:g}"]
 
 
 def _grid(covariate: FormulaCovariate, values: Any) -> list[Any]:

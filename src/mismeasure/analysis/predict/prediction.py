@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from mismeasure.analysis.predict.contrasts import coefficient_draws, mean_design
 from mismeasure.analysis.predict.forecast import Forecast, PredictorDraws, Sampled, shared_values
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
-from mismeasure.model.description import Table
+from mismeasure.model.likelihoods.base import State
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.results.intervals import Interval
 from mismeasure.results.marginals import COLUMNS
@@ -27,15 +27,17 @@ from mismeasure.study.study import Study
 
 SCALES = ("mean", "link", "outcome", "levels")
 MOST_CURVE_POINTS = 10_000_000
+View: TypeAlias = Callable[[Study], tuple[Study, Array | bool]]  # a study as a method sees it, and its usable rows
 
 
 @dataclass(frozen=True, eq=False)
 class Predicting:
-    """`study` holds the rows to predict: the fit's own, or a replay on new ones."""
+    """`study` holds the rows to predict: the fit's own, or a replay on new ones. Only the `usable` get figures."""
 
     sampled: Sampled
     study: Study
     forecast: Forecast
+    usable: Array | bool
 
     def _tabulate(self, summarise: Callable[[PredictorDraws], Array], *shape: int) -> Array:
         """Figures for every row of the data, with NaN in those that the fit dropped or that lack an offset."""
@@ -43,6 +45,7 @@ class Predicting:
         table = np.full((rows.source.rows, *shape, len(COLUMNS)), np.nan)
         for block in forecast.blocks(Noise(forecast.posterior, len(forecast.points), "rows").generator):
             table[rows.kept[block.rows]] = summarise(block)
+        table[rows.kept[~np.broadcast_to(self.usable, len(rows.kept))]] = np.nan
         for name in (name for name in self.study.specification.exposures if name in rows.source):
             table[rows.source.empty(name)] = np.nan
         return table
@@ -97,24 +100,24 @@ class Predicting:
             self.study.rows.source.cells(name)
 
     def survival(self, times: Any, interval: Interval) -> pd.DataFrame:
-        times, labels = _times(self.sampled.study, times), self.study.rows.source.labels
+        times, labels = checked_times(self.sampled.study, times), self.study.rows.source.labels
         limits.within(len(times) * len(labels), MOST_CURVE_POINTS, "points of survival curves", "Give fewer `times`.")
         baseline = self.sampled.baseline(len(self.forecast.points))
 
         def summarise(block: PredictorDraws) -> Array:
-            curves = _surviving(block._replace(state={**block.state, **baseline}), times)
+            curves = surviving(block, times, baseline)
             return np.stack([summarise_draws(draws, interval) for draws in curves], axis=1)
 
         return self._by_row_and(pd.Index(times, name="time"), summarise, interval)
 
 
-def _surviving(block: PredictorDraws, times: Array) -> Iterator[Array]:
+def surviving(block: PredictorDraws, times: Array, baseline: State) -> Iterator[Array]:
     likelihood, ratio = block.equation.likelihood, np.exp(block.eta)
     assert isinstance(likelihood, HazardsLikelihood)
-    return (np.exp(-likelihood.cumulative(time, block.state) * ratio) for time in times)
+    return (np.exp(-likelihood.cumulative(time, {**block.state, **baseline}) * ratio) for time in times)
 
 
-def _times(study: Study, times: Any) -> Array:
+def checked_times(study: Study, times: Any) -> Array:
     family, last = study.family, float(np.nanmax(study.response.y))
     if not isinstance(family, SurvivalFamily):
         raise ModelError(f"Survival curves need {choices(lambda one: one.is_survival)}, and this is {family.label!r}.")
@@ -126,25 +129,32 @@ def _times(study: Study, times: Any) -> Array:
     return times
 
 
-def predicting(sampled: Sampled, new: Any, readings: Mapping[str, Any] | None, groups: str) -> Predicting:
+def predicting(
+    fitted: Study, sampled: Sampled, new: Any, readings: Mapping[str, Any] | None, groups: str, view: View
+) -> Predicting:
     are_new = one_of(groups, ("fitted", "new"), "`groups` option") == "new"
-    study, table, shared = _rows_to_predict(sampled, new, readings, are_new)
+    study, usable = view(_rows_to_predict(fitted, new, readings, are_new))
+    if new is None:
+        table, shared = (
+            withhold(study, study.response.seen).tables[0],
+            {name: sampled.shared(name) for name in study.shared},
+        )
+    else:
+        table, shared = study.table, shared_values(sampled, study, are_new)
     forecast = Forecast(sampled.posterior, sampled.points, table, shared)
-    return Predicting(sampled, study, forecast.thinned() if sampled.is_flexible else forecast)
+    return Predicting(sampled, study, forecast.thinned() if sampled.is_flexible else forecast, usable)
 
 
-def _rows_to_predict(sampled: Sampled, new: Any, readings: Any, are_new: bool) -> tuple[Study, Table, dict[str, Array]]:
-    study = sampled.study
+def _rows_to_predict(study: Study, new: Any, readings: Any, are_new: bool) -> Study:
     if new is None and not are_new and readings is None and not read_given_outcome(study):
-        shared = {name: sampled.shared(name) for name in study.shared}
-        return study, withhold(study, study.response.seen).tables[0], shared
+        return study
     if new is None:
         raise ModelError("Give the rows to predict: here the fit's own cannot be used as they stand.")
     _check_readings(study, readings)
     source = Respelt(Source(new, "the new data"), study.rows.source.used)
     replayed = study.replay(_Usable(study, source, readings or {}, are_new), readings)
     replayed.refuse_codes(study)
-    return replayed, replayed.table, shared_values(sampled, replayed, are_new)
+    return replayed
 
 
 def _check_readings(study: Study, readings: Any) -> None:

@@ -97,7 +97,7 @@ class Naive(Method):
         one_of(self.se, ("model", "sandwich"), "`se`")
 
     def estimate(self, study: Study, seed: int | None = None) -> Estimate:
-        stand_ins = {name: self._stand_in(variable) for name, variable in study.variables.items()}
+        stand_ins = {name: self.stand_in(variable) for name, variable in study.variables.items()}
         model = study.plain({name: one.values for name, one in stand_ins.items()})
         read = [*study.specification.outcomes, *study.specification.formula.terms.covariates]
         rows = study.response.seen & ~np.isnan(sum(one.values for name, one in stand_ins.items() if name in read))
@@ -106,7 +106,7 @@ class Naive(Method):
             return _estimate(maximise(model, empty_pieces(model)), rows, notes)
         return _by_sandwich(self, study, model, rows, notes)
 
-    def _stand_in(self, variable: Variable) -> StandIn:
+    def stand_in(self, variable: Variable) -> StandIn:
         observed, readings = variable.observed, variable.observed.readings
         is_first = self.use == "first" and observed.counts.max() > 1
         is_below, is_above = (len(observed.beside_limits(side)[1]) > 0 for side in (BELOW, ABOVE))

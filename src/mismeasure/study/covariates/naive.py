@@ -11,3 +11,12 @@ def naive_values(variable: Variable) -> StandIn:
     choices = filter(None, (part.stand_in(variable) for part in variable.error.parts))
     values, description = min(choices, key=lambda choice: np.isnan(choice.values).sum())
     return StandIn(variable.natural(values)[variable.units.codes], description)
+
+
+def single_reading(variable: Variable) -> StandIn:
+    """Likewise, but each unit's first reading where there are several."""
+    readings = variable.observed.readings
+    if variable.observed.counts.max() < 2:
+        return naive_values(variable)
+    first = readings[readings.ranks() == 0].means(variable.units.rows)
+    return StandIn(variable.natural(first)[variable.units.codes], "the first reading")

@@ -82,6 +82,13 @@ class Variable:
         low, high = self._ends
         return np.exp(latent) if self.error.is_log else low + (high - low) * latent
 
+    def latent_of(self, values: Array) -> Array:
+        """The inverse of `natural`."""
+        if self.is_factor:
+            return np.where(np.isnan(values), np.nan, np.argmax(values[..., None] == self._codes.values, axis=-1))
+        low, high = self._ends
+        return np.log(values) if self.error.is_log else (values - low) / (high - low)
+
     def expression(self, latent: str) -> Expression:
         """`natural`, as an expression."""
         if self.is_factor:

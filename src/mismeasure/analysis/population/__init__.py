@@ -1,0 +1,1 @@
+"""Quantities of the population that a study was drawn from, in terms of true values."""
