@@ -11,6 +11,7 @@ from functools import cache, partial
 import numpy as np
 from scipy.special import chdtri
 
+from mismeasure.arrays import Array
 from mismeasure.exceptions import MismeasureError
 from mismeasure.study.covariates.laws.regression import RegressionLaw
 from mismeasure.study.study import Study
@@ -41,6 +42,7 @@ def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
     # The variable that most needs them has first call on the classes.
     for subject in sorted((Subject(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
         search.variable(subject, STAGES, len(names))
+    search.levels()
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
     written = search.study
     if study.given and study.response.latent is None and study.response.seen.sum() >= LEAST_ROWS:
@@ -64,13 +66,20 @@ def _of_outcome(
 @np.errstate(all="ignore")
 def widen_terms(study: Study) -> Study:
     """Only the terms of the exposure models, and without a fit of the outcome."""
-    search, specification = _Search(study, "units"), study.specification
-    terms, held = specification.formula.terms, {name: v.guesses[name] for name, v in study.variables.items()}
-    for name in (
-        _screened(study) if terms.groups or terms.strata or specification.offsets or specification.entry else ()
-    ):
+    search, held = _Search(study, "units"), _rough(study)
+    for name in _screened(study) if _adjusts_beyond_terms(study) else ():
         search.variable(Subject(Snapshot.of_variable(search.study, name, held, {}), name), TEXTBOOK_STAGES, 1)
+    search.levels()
     return search.widened
+
+
+def _rough(study: Study) -> dict[str, Array]:
+    return {name: variable.guesses[name] for name, variable in study.variables.items()}
+
+
+def _adjusts_beyond_terms(study: Study) -> bool:
+    specification, terms = study.specification, study.specification.formula.terms
+    return bool(terms.groups or terms.strata or specification.offsets or specification.entry)
 
 
 def _screened(study: Study) -> list[str]:
@@ -116,7 +125,16 @@ class _Search:
                 own = own or snapshot_of(self.study)
                 if (found := self._best(own, steps, snapshot_of, tried)) is None:
                     break
-                own, subject = found, Subject(found, name)
+                own, subject = found, Subject(found, name, subject.level)
+
+    def levels(self) -> None:
+        """A binary variable or a factor has no shape to get wrong, only terms."""
+        for name in self.study.given if _adjusts_beyond_terms(self.study) else ():
+            variable = self.study.variables[name]
+            if (count := len(variable.levels or ())) and variable.observed.is_informed.sum() >= LEAST_ROWS:
+                for level in range(count == 2, count):
+                    snapshot = Snapshot(self.study, self.study.model, held=_rough(self.study))
+                    self.variable(Subject(snapshot, name, level), TEXTBOOK_STAGES, count - 1)
 
     def whole(self, screen: Callable[[Snapshot], Iterable[Widening]]) -> None:
         def snapshot_of(study: Study) -> Snapshot:

@@ -16,6 +16,7 @@ from mismeasure.study.formula.parser import Terms, names_in
 from mismeasure.study.formula.scope import Scope
 from mismeasure.study.study import Study
 from mismeasure.widening.snapshot import Residuals, Snapshot
+from mismeasure.widening.statistics import unexplained
 
 USUAL_DOUBT = 0.3  # the unknown share of a true value's variance, in the studies on which the leverages were measured
 STRAIGHT_LEVERAGE = 0.07  # of the law's shape, where the outcome's predictor is a straight line in the true value
@@ -23,8 +24,11 @@ STRAIGHT_LEVERAGE = 0.07  # of the law's shape, where the outcome's predictor is
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """Of a variable with levels, the screens see the indicator of one `level`."""
+
     snapshot: Snapshot
     name: str
+    level: int | None = None
 
     @property
     def study(self) -> Study:
@@ -44,7 +48,17 @@ class Subject:
 
     @cached_property
     def residuals(self) -> Residuals:
-        return self.snapshot.residuals(self.name)
+        if self.level is None:
+            return self.snapshot.residuals(self.name)
+        units = np.flatnonzero(self.variable.observed.is_informed)
+        values = 1.0 * (np.round(self.variable.guesses[self.name][units]) == self.level)
+        left = unexplained(values, self.columns[:, units])
+        return Residuals(units, values - left, left / max(left.std(), 1e-300))
+
+    @cached_property
+    def columns(self) -> Array:
+        """Those of all its `terms`."""
+        return np.vstack([np.empty((0, self.variable.units.rows)), *(values for values, _ in self.terms.values())])
 
     @cached_property
     def readings(self) -> tuple[Array, Array]:

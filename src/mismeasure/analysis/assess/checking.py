@@ -28,6 +28,7 @@ RULES = {
     "grid": "a grid",
     "ccd": "a central composite design",
     "eb": "holding the hyperparameters at their mode, which ignores their uncertainty",
+    "variational": "independent components fitted to its gradient",
     "importance": "importance sampling",
     "chains": "Markov chains",
     "none": "quadrature alone, as every parameter is fixed",

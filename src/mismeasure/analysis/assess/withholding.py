@@ -21,7 +21,8 @@ def read_given_outcome(study: Study) -> list[str]:
     outcomes, names = set(study.specification.outcomes), []
     for name, error in study.specification.errors.items():
         terms = [column for text in error.indirect.values() if text for column in parse_terms(text).covariates]
-        if name not in outcomes and outcomes & {error.differential, *terms}:
+        partners = [other for pair in study.specification.correlated_errors if name in pair for other in pair]
+        if name not in outcomes and outcomes & {error.differential, *terms, *partners}:
             names.append(name)
     return names
 

@@ -22,6 +22,7 @@ from mismeasure.study import limits
 from mismeasure.study.data.frames import Frame, Respelt, Source
 from mismeasure.study.families.registry import choices
 from mismeasure.study.families.survival import SurvivalFamily
+from mismeasure.study.formula.expressions import variables
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
 
@@ -166,7 +167,7 @@ def _check_readings(study: Study, readings: Any) -> None:
 
 class _Usable(Frame):
     """New rows without their outcome or the measurements that depend on it. Under `are_new`, a grouping that they
-    lack gives every row a group of its own."""
+    lack gives every row a group of its own. A time of entry on which a true value depends is by default the median."""
 
     def __init__(self, study: Study, source: Frame, readings: Mapping[str, Any], are_new: bool) -> None:
         specification, hidden = study.specification, set(study.specification.outcomes)
@@ -182,10 +183,16 @@ class _Usable(Frame):
         if absent and not are_new:
             raise DataError(f"The new data have no column {absent[0]!r}. For rows in new groups, say groups='new'.")
         hidden -= set(specification.exposures)
-        super().__init__([*(name for name in source.names if name not in hidden), *absent], source.labels, source.title)
+        entry = {name for terms in study.given.values() for name in terms.covariates}
+        entry &= set(variables(specification.entry)) if specification.entry else set()
+        self._medians = {name: np.nanmedian(study.rows.frame.numeric[name]) for name in entry if name not in source}
+        kept = [name for name in source.names if name not in hidden - entry]
+        super().__init__([*kept, *absent, *self._medians], source.labels, source.title)
         self._source = source
 
     def _load(self, name: str) -> Any:
+        if name in self._medians:
+            return np.full(self.rows, self._medians[name])
         return self._source.cells(name) if name in self._source else np.arange(self.rows, dtype=float)
 
 

@@ -164,10 +164,13 @@ class ErrorModel:
         """The options that are not at their defaults."""
         defaults = {name: one.default for name, one in signature(self.constructor).parameters.items()}
 
+        def is_empty(value: Any) -> bool:
+            return isinstance(value, tuple | dict) and not value
+
         def is_default(name: str, value: Any) -> bool:
             if name in BULKY:
                 return value is None
-            return value == defaults[name] or (defaults[name] is None and value in ((), {}))
+            return value == defaults[name] or (defaults[name] is None and is_empty(value))
 
         return {name: self.options[name] for name in defaults if not is_default(name, self.options[name])}
 

@@ -48,8 +48,7 @@ def missing_terms(subject: Subject) -> Iterator[Widening]:
 
     for text, what, columns in _fixed(study, rows):
         if text not in (subject.option("given") or ""):
-            known = np.vstack([np.empty((0, len(units))), *(values[:, units] for values, _ in subject.terms.values())])
-            left = unexplained(columns, known)
+            left = unexplained(columns, subject.columns[:, units])
             yield adding(text, what, association(residuals, left[left.var(1) > 1e-9 * columns.var(1)]))
     terms = study.specification.formula.terms
     strata = [Grouped(((),), (one,)) for one in terms.strata if has_many_levels(subject.variable.units.frame, one)]
