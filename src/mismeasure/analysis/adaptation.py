@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mismeasure.analysis.joint.result import fit_class
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods.likelihood import ML, Naive
@@ -21,12 +22,12 @@ def bayesian_fit(
     study: Study, seed: int | None, adapt: bool, int_strategy: str = "auto", strategy: str = "units"
 ) -> Fit:
     if not adapt:
-        return Fit(study, design_based(study, infer(study.model, int_strategy, strategy)), seed)
+        return fit_class(study)(study, design_based(study, infer(study.model, int_strategy, strategy)), seed)
     with job("Fitting"), single_blas_thread():
         study, snapshot = widen(study, strategy)
         posterior = design_based(snapshot.study, posterior_of(snapshot.target, int_strategy, snapshot.found_mode))
         if study.imputer is None:
-            return Fit(study, posterior, seed)
+            return fit_class(study)(study, posterior, seed)
         with np.errstate(all="ignore"):
             return Fit(study, project(study, posterior), seed, Fit(study.imputer, posterior, seed))
 

@@ -8,6 +8,7 @@ from mismeasure.analysis.estimated import EstimatedFit
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods.registry import BAYES, resolve
+from mismeasure.estimators.over_time import estimate_joint
 from mismeasure.exceptions import MismeasureError, ModelError, linear_algebra_guard
 from mismeasure.inference import single_blas_thread
 from mismeasure.options import refuse_unknown
@@ -56,11 +57,15 @@ def fit_study(study: Study, method: Method | None, seed: int | None, options: Ma
     adapt, integration = options.get("adapt", True), {name: options[name] for name in BAYES_OPTIONS if name in options}
     if not isinstance(adapt, bool):
         raise ModelError(f"`adapt` is True or False, not {adapt!r}.")
+    if study.joint and integration.get("strategy") == "laplace":
+        raise ModelError("strategy='laplace' does not apply to a Trajectory, whose random terms need quadrature.")
+    adapt = adapt and not study.joint
     if method is None:
         return bayesian_fit(study, seed, adapt, **integration)
     with single_blas_thread():
         study = widened_for(method, study) if adapt else study
-        return EstimatedFit(study, method, method.estimate(study, seed), seed)
+        estimate = estimate_joint(study, method, seed) if study.is_joint else method.estimate(study, seed)
+        return EstimatedFit(study, method, estimate, seed)
 
 
 def attempt(study: Study, method: Method | None, seed: int | None, options: Mapping[str, Any]) -> AnyFit | str:

@@ -20,6 +20,7 @@ from mismeasure.estimators.methods.likelihood import Naive
 from mismeasure.estimators.methods.registry import CLASSICAL
 from mismeasure.estimators.methods.regression_calibration import RC
 from mismeasure.estimators.optimise.runaway import Runaway
+from mismeasure.estimators.over_time import estimate_joint
 from mismeasure.exceptions import MismeasureError, ModelError
 from mismeasure.model.parameters import RANGES
 from mismeasure.model.roles import Role
@@ -86,11 +87,10 @@ class EstimatedFit(RegressionResult):
     @cached_property
     def _naive_coefficients(self) -> EstimatedCoefficients | None:
         try:
-            return (
-                EstimatedFit(self.study, Naive(), Naive().estimate(self.study))._coefficients
-                if self._is_corrected
-                else None
-            )
+            if not self._is_corrected:
+                return None
+            naive = estimate_joint(self.study, Naive(), None) if self.study.joint else Naive().estimate(self.study)
+            return EstimatedFit(self.study, Naive(), naive)._coefficients
         except MismeasureError:
             return None
 
@@ -104,9 +104,11 @@ class EstimatedFit(RegressionResult):
 
     @property
     def _is_corrected(self) -> bool:
-        return bool(self.study.variables) and not isinstance(self.method, Naive)
+        return super()._is_corrected and not isinstance(self.method, Naive)
 
     def _view(self, study: Study) -> tuple[Study, Array | bool]:
+        if study.is_joint:
+            raise ModelError("With a Trajectory or competing causes, predictions need method='bayes'.")
         return at_face_value(self.method, study) if isinstance(self.method, Naive) else (study, True)
 
     def _recorded(self, name: str) -> Array:

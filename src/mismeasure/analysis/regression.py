@@ -179,7 +179,7 @@ class RegressionResult(Result):
 
     @property
     def _is_corrected(self) -> bool:
-        return bool(self.study.variables)
+        return bool(self.study.variables or self.study.joint)
 
     def _view(self, study: Study) -> tuple[Study, Array | bool]:
         """The fitted study, or its replay on new rows, as the method sees it; and the rows that it can use."""
@@ -206,6 +206,8 @@ class RegressionResult(Result):
         return Contrasts(self._coefficients, self._spread, Interval(level))
 
     def _spread(self, name: str, measure: str) -> tuple[float | None, float]:
+        if name in self.study.specification.moving:
+            raise ModelError(f"{name!r} changes over time, so it has no one spread. Give `per` as a number.")
         if name in self.study.variables and self._is_corrected:
             members = self._population.members(name)
             return spread(members.values, members.usual, measure)
@@ -218,9 +220,8 @@ class RegressionResult(Result):
     def _answer(self) -> Section:
         """The effects of the true values; or with none, any ratios, since those are not the coefficients."""
         names = shown_covariates(self.study)
-        names = [name for name in names if name in self.study.variables] or names * bool(
-            self.study.family.ratio or self._is_corrected
-        )
+        true = {*self.study.variables, *self.study.specification.moving}
+        names = [name for name in names if name in true] or names * bool(self.study.family.ratio or self._is_corrected)
         try:
             figures = effects(self._contrasts(USUAL.level), self._naive_coefficients, dict.fromkeys(names))
         except DataError as error:

@@ -197,6 +197,8 @@ class Fit(PopulationResult, LatentResult):
 
 def restore(stored: Stored, classes: Iterable[type]) -> Fit:
     """For `load`."""
+    from mismeasure.analysis.joint.result import fit_class  # whose class derives from this one
+
     ((study, posterior), *wider), seed = saving.restore(stored, classes)
     imputer = Fit(*wider[0], seed) if wider else None
-    return Fit(replace(study, imputer=imputer.study if imputer else None), posterior, seed, imputer)
+    return fit_class(study)(replace(study, imputer=imputer.study if imputer else None), posterior, seed, imputer)

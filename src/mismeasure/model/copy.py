@@ -24,7 +24,8 @@ class Copy(CheckedConstructor):
 
     `beta` is a number or a prior; left out, its prior follows the scales of the predictor and the component. It is
     reported under the component's name, or `name`. `index` holds each row's level, by default the component's own,
-    or its coordinates for a Matern field. So do `replicate` and `group`, if the component has them.
+    or its coordinates for a Matern field. So do `replicate` and `group`, if the component has them. With `same_as`,
+    another Copy in any likelihood of the model, the two share that one's coefficient.
     """
 
     component: Component
@@ -35,6 +36,7 @@ class Copy(CheckedConstructor):
     group: Any = None
     weights: Numeric = 1.0
     name: str | None = None
+    same_as: "Copy | None" = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.component, Component):
@@ -42,11 +44,18 @@ class Copy(CheckedConstructor):
         refuse_rows(
             ~np.isfinite(as_numbers(self.weights, "A Copy's weights")), "A Copy's weights are empty or infinite"
         )
+        if self.same_as is not None and not (isinstance(self.same_as, Copy) and self.beta is self.name is None):
+            raise ModelError("`same_as` takes another Copy, which sets the coefficient: give no `beta` or `name` here.")
         if self.beta is not None:
             Parameter("beta", self.beta)
         for role in ("replicate", "group"):
             if getattr(self, role) is not None and role not in self.component.copy_keys:
                 raise ModelError(f"A Copy takes `{role}` only if its component has one.")
+
+    @property
+    def leader(self) -> "Copy":
+        """The Copy whose coefficient it has: itself, unless it shares one."""
+        return self if self.same_as is None else self.same_as.leader
 
     @property
     def keys(self) -> Keys:
@@ -57,7 +66,7 @@ class Copy(CheckedConstructor):
     @property
     def typical_factor(self) -> float:
         """The root mean square of what is known to multiply the component."""
-        known = 1.0 if self.beta is None or isinstance(self.beta, Prior) else self.beta
+        known = 1.0 if (beta := self.leader.beta) is None or isinstance(beta, Prior) else beta
         return float(np.sqrt(np.mean(np.square(known * np.asarray(self.weights, dtype=float))))) or 1.0
 
 

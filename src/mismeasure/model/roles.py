@@ -5,6 +5,7 @@ from enum import StrEnum
 
 class Role(StrEnum):
     OUTCOME = "outcome"  # the outcome's equation, its coefficients and its family's own parameters
+    COMPETING = "competing"  # the same, for the hazard of a competing cause
     BASELINE = "baseline"  # the pieces of a baseline hazard
     EFFECT = "effect"  # the law of a random or structured effect
     EXPOSURE = "exposure"  # how a true variable varies

@@ -60,7 +60,7 @@ def for_publication(
         rows.append([label, *(f"{row[count]:,.0f}" for count in counts), *cells])
     notes = [f"{study.family.title} of {study.response.label} in {study.response.seen.sum():,} rows, with {method}."]
     if is_corrected:
-        names = ", ".join(labels.get(name, name) for name in study.variables)
+        names = ", ".join(labels.get(name, name) for name in (*study.variables, *study.specification.trajectories))
         notes.append(f"Corrected effects are those of the true values of {names}. Counts go by the recorded values.")
     figures = (
         table.drop(columns=["contrast", "is_reference"]).dropna(axis=1, how="all").set_index(["covariate", "step"])

@@ -11,6 +11,7 @@ from mismeasure.model.likelihoods import BreslowLikelihood
 from mismeasure.model.priors import Prior
 from mismeasure.model.roles import Role
 from mismeasure.presentation.checks import WARNING, Checks
+from mismeasure.presentation.joint import describe_causes, describe_paths
 from mismeasure.presentation.sections import Section, estimate_cells, figure
 from mismeasure.study.covariates.naive import naive_values
 from mismeasure.study.covariates.variable import Variable
@@ -26,10 +27,13 @@ def opening(study: Study) -> list[Section]:
     """The model and its data, whatever the method."""
     specification = study.specification
     return [
-        Section(f"{study.family.title}: {specification.formula.text.strip()}", [*_design(study)]),
+        Section(
+            f"{study.family.title}: {specification.formula.text.strip()}", [*_design(study), *describe_causes(study)]
+        ),
         Section("Rows", [*_rows(study)]),
         Section("Survey design", [*study.survey.describe()] if study.survey else []),
         Section("True values", [_describe(study, variable) for variable in study.variables.values()]),
+        Section("Paths", [*describe_paths(study)]),
         Section("How the data widened the model", [*_widenings(study)]),
     ]
 
@@ -187,6 +191,8 @@ def _changes(study: Study, summary: pd.DataFrame, naive: pd.DataFrame | str | No
 def _notes(study: Study, naive: pd.DataFrame | str | None, bounded: list[str]) -> Iterator[str]:
     if isinstance(naive, str):
         yield f"There is no naive fit to compare with. {naive}"
+    elif naive is not None and study.joint:
+        yield "The naive fit takes as exact each marker's last reading, carried forward."
     elif naive is not None:
         stand_ins = [naive_values(variable) for variable in study.variables.values()]
         rows = np.count_nonzero(study.response.seen & ~np.isnan(sum(one.values for one in stand_ins)))

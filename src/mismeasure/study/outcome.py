@@ -65,7 +65,7 @@ def read_response(builder: Builder, specification: Specification, usable: Array)
     if (is_wanted := usable.any()) and labels:
         columns["y"] = np.append(scores_of(labels), np.nan)[builder.rows.scope.codes(left, labels)]
     elif is_wanted:
-        columns |= {role: _evaluate(builder, part, f"The outcome {label}") for role, part in parts.items()}
+        columns |= {role: evaluate_outcome(builder, part, f"The outcome {label}") for role, part in parts.items()}
     seen = usable & ~np.isnan(columns["y"] + columns["event"] + columns["entry"])
     needed = seen if is_wanted else ~seen
     if specification.trials is not None and (
@@ -92,7 +92,7 @@ def read_response(builder: Builder, specification: Specification, usable: Array)
     return response
 
 
-def _evaluate(builder: Builder, expression: Expression, what: str) -> Array:
+def evaluate_outcome(builder: Builder, expression: Expression, what: str) -> Array:
     scope = builder.rows.scope
     values = scope.column(builder.learn(("frozen", expression), lambda: freeze(expression, scope)))
     if not isinstance(expression, str) and (bad := ~np.isfinite(values)).any():
@@ -105,7 +105,7 @@ def _evaluate(builder: Builder, expression: Expression, what: str) -> Array:
 
 
 def _filled(builder: Builder, expression: Expression, what: str, needed: Array) -> Array:
-    values = _evaluate(builder, expression, what)
+    values = evaluate_outcome(builder, expression, what)
     builder.frame.refuse(np.isnan(values) & needed, f"{what} is empty", "Fill those cells in.")
     return np.where(np.isnan(values), 0.0, values)
 

@@ -16,6 +16,7 @@ from mismeasure.study import limits
 from mismeasure.study.checks.agreement import check_agreement
 from mismeasure.study.checks.copied import refuse_copied
 from mismeasure.study.checks.identification import Identification
+from mismeasure.study.competing import add_competing, cause_name, with_few_pieces
 from mismeasure.study.covariates.contrasts import paired_errors
 from mismeasure.study.covariates.laws.base import OutcomeLaw
 from mismeasure.study.covariates.ordering import exposure_terms
@@ -37,6 +38,8 @@ from mismeasure.study.residuals.correlation import Occasion, correlate, correlat
 from mismeasure.study.rows import KeptRows, select_rows
 from mismeasure.study.spec.specification import Specification, specify
 from mismeasure.study.survey.sample import SurveySample
+from mismeasure.study.trajectory.drift import refuse_drift
+from mismeasure.study.trajectory.joint import Joint, JointWriter
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ class Study:
     `stated` names the parameters whose prior or value the caller gave. `units` has those of every table, and
     `long_tables` each true variable's `readings`. `widenings` say how the data widened the model that was written.
     If they contradict the form of its outcome, `imputer` is the wider study from which the true values are inferred.
+    `joint` has the paths of any trajectories, which are not among the `variables`.
     """
 
     specification: Specification
@@ -62,6 +66,7 @@ class Study:
     units: Mapping[str, Units]
     long_tables: Mapping[str, Frame]
     learnt: Mapping[Hashable, Any]
+    joint: Joint | None = None
     widenings: tuple[str, ...] = ()
     imputer: "Study | None" = None
 
@@ -72,6 +77,17 @@ class Study:
     @property
     def survey(self) -> SurveySample | None:
         return self.rows.survey
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether a marker changes over time, or causes compete."""
+        return bool(self.joint or self.specification.formula.terms.competing)
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """The outcome and any competing causes, by name."""
+        formula = self.specification.formula
+        return (formula.response.name, *map(cause_name, formula.terms.competing))
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -127,6 +143,8 @@ class Study:
             if is_open and not check.outcome_measures(self.units[levels_of(label)]) and not self.family.allows_frailty:
                 cause = "its levels have one outcome each, or are those of another random effect"
                 check.refuse(name, cause, "remove the term")
+        if self.joint:
+            self.joint.check(specification, self.long_tables, stated)
         for variable in self.variables.values():
             if with_agreement:
                 check_agreement(check, variable, specification.allow_values)
@@ -161,7 +179,10 @@ class Study:
             if name not in self.specification.outcomes:
                 errors[name] = error.with_options(external=None, readings=(readings or {}).get(name))
         builder = Builder(source, self.specification.priors, dict(self.learnt), is_replay=True)
-        specification, rows = replace(self.specification, errors=errors), KeptRows.all_of(source)
+        markers = self.specification.trajectories.items()
+        trajectories = {name: error.with_options(readings=(readings or {}).get(name)) for name, error in markers}
+        specification = replace(self.specification, errors=errors, trajectories=trajectories)
+        rows = KeptRows.all_of(source)
         return assemble(builder, specification, rows, np.zeros(source.rows, dtype=bool))
 
     def plain(self, values: Mapping[str, Array]) -> Model:
@@ -195,6 +216,8 @@ def compile_study(formula: str, data: Any, is_checked: bool = True, **options: A
             raise ModelError(f"`priors` names {name!r}, which is not a parameter. {suggest(name, builder.parameters)}")
     if is_checked:
         study.refuse_codes()
+        for name in study.variables.keys() & study.long_tables.keys() if study.family.is_survival else ():
+            refuse_drift(study.variables[name], study.long_tables[name], study.response)
         study.check_identified(study.stated)
     return study
 
@@ -211,7 +234,13 @@ def assemble(builder: Builder, specification: Specification, rows: KeptRows, usa
             raise DataError(f"The outcome {name!r} has the levels {variables[name].levels}. Code it as 0/1 or yes/no.")
         usable = usable & variables[name].observed.is_informed
     response = read_response(builder, specification, usable)
+    if specification.trajectories or specification.formula.terms.competing:
+        specification = with_few_pieces(specification, response)
+    paths = JointWriter(builder, specification, response, rows.source) if specification.trajectories else None
     design = add_outcome(builder, specification, response)
+    if specification.formula.terms.competing:
+        add_competing(builder, specification, response)
+    joint = paths.finish() if paths else None
     ordered = {name: variables[name] for name in [*outcomes, *given]}
     correlated = {name for pair in specification.correlated_errors for name in pair}
     occasions = [Occasion(name, 0, builder.rows.equations[-1]) for name in correlated - set(variables)]
@@ -229,7 +258,7 @@ def assemble(builder: Builder, specification: Specification, rows: KeptRows, usa
         frozenset(builder.stated),
         units,
     )
-    return Study(specification, rows, ordered, given, response, *built, builder.long_tables, builder.learnt)
+    return Study(specification, rows, ordered, given, response, *built, builder.long_tables, builder.learnt, joint)
 
 
 def _add_variable(

@@ -45,7 +45,8 @@ def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
     search.levels()
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
     written = search.study
-    if study.given and study.response.latent is None and study.response.seen.sum() >= LEAST_ROWS:
+    is_single = study.response.latent is None and not study.is_joint  # the screens know one exact outcome
+    if study.given and is_single and study.response.seen.sum() >= LEAST_ROWS:
         scores = cache(OutcomeScores)
         for screens in OUTCOME_STAGES:
             search.whole(partial(_of_outcome, screens, scores))

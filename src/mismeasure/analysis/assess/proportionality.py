@@ -30,12 +30,13 @@ LEAST_KEPT = 0.05  # of the information, whose loss is estimated from few draws
 
 
 def proportional_hazards(study: Study, posterior: Posterior) -> Iterator[Finding]:
-    """Nothing is said of a weighted sample, whose scores have another variance."""
+    """Nothing is said of a weighted sample, whose scores have another variance, or of a trajectory."""
     likelihood, outcome = study.outcome.likelihood, study.outcome
     names = [column.name for column in study.design if column.factors]
     if (
         not isinstance(likelihood, HazardsLikelihood)
         or study.table.weights is not None
+        or study.joint
         or not names
         or (study.family.events(study.response) or 0) < LEAST_EVENTS
     ):

@@ -36,14 +36,15 @@ def withhold(study: Study, chosen: Array) -> Model:
             raise ModelError(f"Rows share the readings of {name!r}, which depend on the outcome: none can be left out.")
     table = study.table
     hidden = [e for e in table.equations if e.name == OUTCOME or (e.owner in owners and e.role != Role.EXPOSURE)]
+    hidden += [equation for equation in table.equations if equation.role == Role.COMPETING]
     unknown = {*outcomes, *(e.response for e in hidden if isinstance(e.response, str) and e.role == Role.CENSORED)}
-    equations = tuple(_unobserved(equation, chosen) if equation in hidden else equation for equation in table.equations)
+    equations = tuple(unobserved(equation, chosen) if equation in hidden else equation for equation in table.equations)
     latents = tuple(_unknown(latent, chosen) if latent.name in unknown else latent for latent in table.latents)
     table = replace(table, equations=equations, latents=latents)
     return replace(study.model, tables=tuple(table if one.name == table.name else one for one in study.model.tables))
 
 
-def _unobserved(equation: Equation, chosen: Array) -> Equation:
+def unobserved(equation: Equation, chosen: Array) -> Equation:
     if isinstance(equation.likelihood, InClassLikelihood) and equation.design is not None:
         return replace(equation, design=equation.design * ~chosen[:, None])  # which counts the ratings
     if isinstance(equation.response, str):

@@ -112,7 +112,7 @@ def outcome_of(study: Study) -> OutcomeRows:
     if isinstance(latent := study.outcome.response, str) and latent in study.variables:
         recorded = naive_values(study.variables[latent]).values
         recorded = np.log(recorded) if study.variables[latent].error.is_log else recorded
-    scored = (name, *(f"the readings of {x}" for x in read_given_outcome(study)))
+    scored = (*study.scored, *(f"the readings of {x}" for x in read_given_outcome(study)))
     rows = study.rows.source.labels, study.rows.kept, response.seen, recorded
     event = response.event if study.family.is_survival else None
     return OutcomeRows(

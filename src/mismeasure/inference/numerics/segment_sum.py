@@ -12,9 +12,9 @@ class SegmentSum:
         self.index = index
         self._order = None if (index[1:] >= index[:-1]).all() else np.argsort(index, kind="stable")
         ordered = index if self._order is None else index[self._order]
-        self._starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+        self._starts = np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1))
         targets = ordered[self._starts]
-        is_run = targets[-1] - targets[0] == len(targets) - 1
+        is_run = len(targets) > 0 and targets[-1] - targets[0] == len(targets) - 1
         self._targets = slice(targets[0], targets[-1] + 1) if is_run else targets
         self._is_view = is_run and self._order is None and len(targets) == len(index)
 

@@ -26,7 +26,7 @@ Means: TypeAlias = dict[tuple[Any, ...], Numeric]
 Values: TypeAlias = Mapping[str, Numeric]
 
 
-class _Linear:
+class LinearPredictor:
     """An equation's predictor as `known + sum_j loadings[j] * z[j]`.
 
     For a Gaussian equation the response is subtracted from it, so that it is minus the residual.
@@ -63,7 +63,7 @@ class _Linear:
         return total([self.known, self.along(z)])
 
 
-def _complete_multinomials(lines: Sequence[_Linear]) -> None:
+def _complete_multinomials(lines: Sequence[LinearPredictor]) -> None:
     """The equations of one factor's classes share a denominator."""
     rivals = defaultdict(list)
     for line in lines:
@@ -102,7 +102,7 @@ class GaussianConditional:
         guesses: Values | None = None,
     ) -> None:
         self.values, self.hidden, self.joint = values, hidden, rows.joint
-        self.lines = [_Linear(*pair, values, hidden, guesses or {}) for pair in rows.equations]
+        self.lines = [LinearPredictor(*pair, values, hidden, guesses or {}) for pair in rows.equations]
         _complete_multinomials(self.lines)
         self._features = self.joint.features if self.joint else ()
         self._positions = [hidden.get(feature.variable or "") for feature in self._features]
@@ -138,7 +138,7 @@ class GaussianConditional:
         return [move if j is None else self.mean[j] - feature.origin for feature, j, move in features]
 
     @staticmethod
-    def _full(predictor: Numeric, line: _Linear) -> Array:
+    def _full(predictor: Numeric, line: LinearPredictor) -> Array:
         """A predictor with an entry for every row and every parameter point, as likelihoods expect."""
         shapes = [(*np.shape(line.state[name])[:-1], 1) for name in line.equation.hyperparameters]
         shape = np.broadcast_shapes(np.shape(predictor), np.shape(line.state["y"]), *shapes)
@@ -174,7 +174,7 @@ class GaussianConditional:
                 if j <= i:
                     precision[i][j] = total([precision[i][j], joint.precision[feature][other]])
 
-    def _integrate_predictor(self, line: _Linear, predictor: Numeric, level: int, order: int) -> Array:
+    def _integrate_predictor(self, line: LinearPredictor, predictor: Numeric, level: int, order: int) -> Array:
         self._gain = [line.along(row) for row in self.covariance]  # S c: the covariance of z and the predictor
         variance = line.along(self._gain)
         self.tilted = tilt(line.equation.likelihood, line.state, self._full(predictor, line), variance, level, order)
@@ -302,7 +302,7 @@ class GaussianConditional:
         return changes
 
     def _add_sd_scores(
-        self, line: _Linear, square: Numeric, parameters: bool, variables: Mapping[str, float], means: Means
+        self, line: LinearPredictor, square: Numeric, parameters: bool, variables: Mapping[str, float], means: Means
     ) -> dict[str, Numeric]:
         """A row's score for its log sd is E precision * residual^2 + scatter / sd^2 - count.
 
@@ -319,7 +319,7 @@ class GaussianConditional:
                 means["variable", name] = total([means.get(("variable", name), 0.0), times(change, score)])
         return {"square": squares - state["scatter"] / line.prepared.state["sigma"] ** 2}
 
-    def _expectations(self, line: _Linear, parameters: bool) -> tuple[Numeric, Any, dict[str, Numeric]]:
+    def _expectations(self, line: LinearPredictor, parameters: bool) -> tuple[Numeric, Any, dict[str, Numeric]]:
         """With g the derivative of the log density in the predictor: E g, j -> E g z_j, and the statistics."""
         likelihood, estimated = line.equation.likelihood, line.equation.estimated if parameters else ()
         if line.equation.is_gaussian:

@@ -12,6 +12,7 @@ from mismeasure.inference.units.bound_model import BoundTable
 from mismeasure.inference.units.cluster_classes import SummedChunk
 from mismeasure.inference.units.cluster_values import is_bounded, is_known, kinds_of
 from mismeasure.inference.units.clusters import ChunkPart, UnitChunk
+from mismeasure.inference.units.follow_up.plan import runs_of
 from mismeasure.inference.units.plan import Nest, Plan, is_gaussian
 from mismeasure.inference.units.row_pattern import RowPattern
 from mismeasure.inference.units.slots import patterns
@@ -94,7 +95,7 @@ def _chunks(
     parent = nest.parent
     if not nest.latents:
         for pattern in patterns(parent, frozenset(addresses[parent])):
-            for rows in np.array_split(pattern, -(-len(pattern) // CHUNK_ROWS)):
+            for rows in runs_of(parent, pattern, CHUNK_ROWS):
                 made, wanted = group(parent, rows, {})
                 yield UnitChunk(len(rows), [ChunkPart(made, SegmentSum(np.arange(len(rows))))]), [wanted]
         return

@@ -7,6 +7,7 @@ import numpy as np
 from mismeasure.arrays import Array, Numeric
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.units.bound_model import BoundEquation
+from mismeasure.inference.units.follow_up.plan import FollowUpRule, is_follow_up
 from mismeasure.inference.units.gaussian_conditioning import GaussianConditional, PreparedRows, Values
 from mismeasure.inference.units.genz import Bounds, place, recentre
 from mismeasure.inference.units.propagation import propagate
@@ -26,11 +27,12 @@ def _is_linear(equation: BoundEquation, names: set[str]) -> bool:
 
 
 def _foldable(equations: Sequence[BoundEquation], candidates: list[str]) -> set[str]:
-    """The values with a closed form: jointly linear everywhere, and in at most one non-Gaussian equation."""
+    """The values with a closed form: jointly linear everywhere, and in at most one non-Gaussian equation, or
+    else in varying hazards, which are integrated together."""
     names = set(candidates).difference(*(equation.curved for equation in equations))
     for term in (term for equation in equations for term in equation.terms):
         names.difference_update([name for name in term.plain if name in names][:-1])
-    others = sorted((e.variables & names for e in equations if not e.is_gaussian), key=len)
+    others = sorted((e.variables & names for e in equations if not (e.is_gaussian or is_follow_up(e))), key=len)
     return names.difference(*others[:-1])
 
 
@@ -50,6 +52,7 @@ class Route:
         self.on_nodes = [name for name in bounded + free if name not in foldable]
         self._bounds, self.bounded_nodes = [bounds[name] for name in self.on_nodes], len(set(bounded) - foldable)
         self.has_predictor_integral = any(not e.is_gaussian and e.variables & foldable for e in equations)
+        self.follow_up = FollowUpRule(equations, self.hidden) if any(map(is_follow_up, equations)) else None
         self.passes, self.is_sobol = 0, not quadrature.is_product(len(self.on_nodes), bool(self.bounded_nodes))
         if self.on_nodes:
             self._plan_proposal(equations, {latent.name: latent for latent in unknown})

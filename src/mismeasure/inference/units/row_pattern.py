@@ -12,6 +12,8 @@ from mismeasure.exceptions import ModelError
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.small_matrices import total
 from mismeasure.inference.units.bound_model import BoundTable
+from mismeasure.inference.units.follow_up.conditional import FollowUpConditional
+from mismeasure.inference.units.follow_up.plan import with_time_nodes
 from mismeasure.inference.units.gaussian_conditioning import GaussianConditional, Means, PreparedRows, Values
 from mismeasure.inference.units.joint_normal import JointNormal
 from mismeasure.inference.units.request import Request, Resolution
@@ -57,7 +59,7 @@ class RowPattern:
         own = [latent for latent in rows.latents if latent.name not in supplied]
         named = [latent for latent in own if latent.name not in self.slots.names]
         self.known = {v.name: v.known for v in named if v.known is not None and not np.isnan(v.known[0])}
-        self.equations = [self.slots.rewritten(equation).given(self.known).compacted() for equation in apart]
+        self.equations = [with_time_nodes(self.slots.rewritten(e).given(self.known).compacted()) for e in apart]
         self.joint = JointNormal(gathered, own, self.known, self.slots, rows.weights) if gathered else None
         self._responses = [e.response for e in self.equations if e.response and e.response in self.slots.names]
         unknown = [latent for latent in named if latent.name not in self.known] + self.slots.latents
@@ -84,31 +86,37 @@ class RowPattern:
 
     def kinds(self) -> set[str]:
         """The fields of `Resolution` that matter here."""
-        used = {"predictor": self._exact.has_predictor_integral, "truncated": self._exact.bounded_nodes}
+        exact = self._exact
+        inner = exact.follow_up.kind if exact.follow_up else "predictor"
+        used = {inner: exact.has_predictor_integral, "truncated": exact.bounded_nodes}
         kinds = {kind for kind, is_used in used.items() if is_used}
-        for route in (route for route in (self._exact, self._propagated) if route.on_nodes):
+        for route in (route for route in (exact, self._propagated) if route.on_nodes):
             kinds |= {"sobol" if route.is_sobol else "row", *["adapted"] * bool(route.passes)}
         return kinds
 
     def row_nodes(self, resolution: Resolution) -> int:
-        return self._route(resolution).count_nodes(resolution)
+        route = self._route(resolution)
+        return (route.follow_up or route).count_nodes(resolution)
 
     def width(self, request: Request) -> float:
         """Roughly the entries in the largest array, for each parameter point. Many values in a row need an array for
         each pair, which counts for more."""
         levels = request.resolution
-        route, nodes = self._route(levels), self.row_nodes(levels)
+        route = self._route(levels)
+        nodes = route.count_nodes(levels)
         line = quadrature.NODES[levels.predictor] if route.has_predictor_integral else 1
         if request.rng is not None:
             nodes, line = route.count_draw_nodes(request), line if route.on_nodes else 12 * line
             line = max(line, 16 * route.bounded_nodes)
-        return self.size * self.combinations * nodes * max(line / 4, 1, (len(self._continuous) / 4) ** 2)
+        over_time = route.follow_up.width(request) if route.follow_up else 0
+        return self.size * self.combinations * nodes * max(line / 4, over_time, 1, (len(self._continuous) / 4) ** 2)
 
     def cost(self, resolution: Resolution) -> float:
         """Of one evaluation, in rough units of a row with one-dimensional quadrature."""
         route, values = self._route(resolution), len(self._continuous) + len(self.discrete)
         line = quadrature.NODES[resolution.predictor] if route.has_predictor_integral else 1
         algebra = (values - 1) * (6 * values + len(route.hidden) ** 2) / PASSES
+        algebra += route.follow_up.width(Request(resolution)) if route.follow_up else 0
         bounds = route.bounded_nodes + 3 * len(route.hidden_bounds) * (0.5 + len(route.hidden) ** 2 / PASSES)
         nodes = self.combinations * route.count_nodes(resolution) * (1 + route.passes * resolution.adapted)
         return self.size * (
@@ -189,8 +197,10 @@ class RowPattern:
     def _innermost(
         self, prepared: PreparedRows, values: Values, shape: tuple[int, ...], request: Request
     ) -> tuple[Numeric, Means]:
-        route, level = self._route(request.resolution), request.resolution.predictor
-        conditional = GaussianConditional(prepared, values, route.hidden, level, request.order, route.hidden_bounds)
+        route = self._route(request.resolution)
+        level = route.follow_up.level(request.resolution) if route.follow_up else request.resolution.predictor
+        kind = FollowUpConditional if route.follow_up else GaussianConditional
+        conditional = kind(prepared, values, route.hidden, level, request.order, route.hidden_bounds)
         newton = {name: scale for name, scale in request.newton.items() if name in values} if request.newton else {}
         means = conditional.scores(request.parameters, newton or (self.scored if request.sites else {}))
         if newton:

@@ -14,7 +14,8 @@ from mismeasure.model.assembly.outcome import Outcome
 from mismeasure.model.assembly.predictor import OutcomePredictor
 from mismeasure.model.components import Component, FixedEffects, Intercept
 from mismeasure.model.components.effect import Effect, Keys
-from mismeasure.model.description import Model
+from mismeasure.model.copy import Copy
+from mismeasure.model.description import Model, Scalar
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.projector import LinearProjector
 
@@ -47,7 +48,11 @@ class Assembly:
         self.counts = Counter(
             [name for part in self.fixed for name in part.names]
             + [parameter.name for outcome in outcomes for parameter in outcome.hyperparameters()]
-            + [c.name or self.effects[c.component].name for _, c in self.copies if not isinstance(c.beta, int | float)]
+            + [
+                c.name or self.effects[c.component].name
+                for _, c in self.copies
+                if not (isinstance(c.beta, int | float) or c.same_as)
+            ]
         )
 
     def compile(self) -> Compiled:
@@ -87,8 +92,12 @@ class Assembly:
             else:
                 design = matrix.toarray() if sparse.issparse(matrix) else matrix
                 predictors[outcome].add_columns(part, self._names(part), design)
-        for outcome, copy in self.copies:
-            predictors[outcome].add_copy(copy, self.effects[copy.component])
+        coefficients: dict[Copy, Scalar] = {}
+        for outcome, copy in sorted(self.copies, key=lambda pair: pair[1].same_as is not None):
+            if copy.same_as and copy.leader not in coefficients:
+                raise ModelError("The Copy in `same_as` is not in the model. Give it to a CopyTargetLikelihood too.")
+            shared = coefficients[copy.leader] if copy.same_as else None
+            coefficients[copy] = predictors[outcome].add_copy(copy, self.effects[copy.component], shared)
         return list(predictors.values())
 
     def _unscaled(self) -> Iterable[tuple[Part, Outcome, Any]]:

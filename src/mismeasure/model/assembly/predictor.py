@@ -56,22 +56,28 @@ class OutcomePredictor:
     def add_effect(self, effect: Effect, matrix: Any, coefficient: Scalar = 1.0) -> None:
         mean = effect.block.centre * float(matrix.sum()) / self.outcome.rows
         if isinstance(coefficient, str):
-            self.means[coefficient] = mean
+            self.means[coefficient] = self.means.get(coefficient, 0.0) + mean
         else:
             self.known_mean += coefficient * mean
         if matrix.nnz and coefficient != 0 and not effect.vanishes:
             self.links.append(effect.link(f"{effect.name}@{self.outcome.name}[{len(self.links)}]", matrix, coefficient))
 
-    def add_copy(self, copy: Copy, effect: Effect) -> None:
+    def add_copy(self, copy: Copy, effect: Effect, shared: Scalar | None) -> Scalar:
+        """Returns its coefficient, which is the `shared` one if there is one."""
         rows = self.outcome.rows
         weights = per_row(copy.weights, rows, "A Copy's weights")
         selection = effect.selection(copy.keys, rows)
         matrix = sparse.csr_array((weights, selection.indices, selection.indptr), selection.shape)
+        if shared is not None:
+            self.add_effect(effect, matrix, shared)
+            return shared
         spread = effect.block.scale * copy.typical_factor
         prior = slope_prior(self.slope_scale, spread) if copy.beta is None else copy.beta
         beta = Parameter(self.label(copy.name or effect.name), prior)
         self.slopes += [beta] * beta.is_free
-        self.add_effect(effect, matrix, beta.name if isinstance(beta.prior, Prior) else float(beta.prior))
+        coefficient = beta.name if isinstance(beta.prior, Prior) else float(beta.prior)
+        self.add_effect(effect, matrix, coefficient)
+        return coefficient
 
     def coefficient(self, component: Intercept | FixedEffects, name: str, own_name: str) -> Parameter:
         """Call this once every term is in, since the intercept's default prior follows their means."""

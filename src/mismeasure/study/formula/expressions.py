@@ -56,7 +56,8 @@ FUNCTIONS: dict[str, Any] = {
     for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "square", "abs", "sin", "cos", "tanh")
 } | {"power": np.power, "minimum": np.minimum, "maximum": np.maximum}
 LEARNED = ("center", "scale", "standardize", "C", "poly", "bs", "cr", "ns")
-ROLES = ("Surv", "strata", "offset")
+ROLES = ("Surv", "strata", "offset", "competing")
+OVER_TIME = ("slope", "area")  # of a marker's path: each is a variable, named as it is written
 OPERATORS: dict[type, Any] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -143,7 +144,7 @@ class _Reader(NamedTuple):
         name = re.sub(r"^(np|numpy)\.", "", ast.unparse(node.func))
         if name == "cbind":
             raise self._refusal("for counts out of a total, put the successes alone on the left and give `trials`.")
-        if name not in (known := ("I", *FUNCTIONS, *LEARNED, *ROLES)):
+        if name not in (known := ("I", *FUNCTIONS, *LEARNED, *ROLES, *OVER_TIME)):
             raise self._refusal(f"{name!r} is not among the functions that a formula may call. {suggest(name, known)}")
         if name in LEARNED and node.args:
             positional = tuple(self._option(value) for value in node.args[1:])
@@ -153,9 +154,19 @@ class _Reader(NamedTuple):
         wanted = {"Surv": (2, 3), "strata": (1, 2, 3, 4)}.get(name) or (getattr(FUNCTIONS.get(name), "nin", 1),)
         if node.keywords or len(arguments) not in wanted:
             raise self._refusal(f"{name} takes {' or '.join(map(str, wanted))} argument(s), by position.")
+        if name in OVER_TIME:
+            return self._over_time(name, arguments[0])
         if name in ROLES:
             return Special(name, arguments)
         return arguments[0] if name == "I" else call(FUNCTIONS[name], *arguments)
+
+    def _over_time(self, kind: str, argument: Expression) -> str:
+        match argument:
+            case str():
+                return f"{kind}({argument})"
+            case Call(np.log, (str() as name,)):
+                return f"{kind}(log({name}))"
+        raise self._refusal(f"{kind}(...) takes the name of a Trajectory.")
 
     def _option(self, node: ast.expr) -> Any:
         """A literal. `contr.treatment(level)` and `Treatment(level)` stand for their reference level."""

@@ -1,4 +1,4 @@
-"""Formulas: formulaic expands the terms, and this module adds `(terms | group)`, `strata` and `offset`."""
+"""Formulas: formulaic expands the terms, and this module adds `(terms | group)`, `strata`, `offset` and `competing`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -48,6 +48,7 @@ class Terms:
     groups: tuple[Grouped, ...] = ()
     strata: tuple[str, ...] = ()
     offsets: tuple[Expression, ...] = ()
+    competing: tuple[Expression, ...] = ()
 
     @cached_property
     def covariates(self) -> list[str]:
@@ -89,7 +90,7 @@ def _parse_formula(text: str) -> Formula:
 @lru_cache(maxsize=256)
 def parse_terms(text: str) -> Terms:
     text, groups = _extract_groups(text)
-    roles: dict[str, list[Any]] = {"strata": [], "offset": []}
+    roles: dict[str, list[Any]] = {"strata": [], "offset": [], "competing": []}
     fixed = []
     for term in _expand(text):
         expression = term[0].expression if len(term) == 1 else None
@@ -99,7 +100,7 @@ def parse_terms(text: str) -> Terms:
             fixed.append(term)
     if not all(isinstance(column, str) for column in roles["strata"]):
         raise ModelError("strata(...) takes the names of columns.")
-    return Terms(tuple(fixed), groups, tuple(roles["strata"]), tuple(roles["offset"]))
+    return Terms(tuple(fixed), groups, tuple(roles["strata"]), tuple(roles["offset"]), tuple(roles["competing"]))
 
 
 def _marks(text: str, wanted: str) -> Iterator[tuple[int, int]]:

@@ -82,7 +82,7 @@ class _RandomCoefficients:
                 self.home.latents.append(Latent(latent, np.zeros(self.home.rows), unit if is_centred else scale))
                 self.table.link(latent, index)
                 terms += lower(
-                    _less(column, mean) if is_moved and not is_centred else column, 1.0, self.table, (latent,)
+                    less(column, mean) if is_moved and not is_centred else column, 1.0, self.table, (latent,)
                 )
         for block in [kept] if self.group.correlated and kept else [[one] for one in kept]:
             inputs = self._laws(*zip(*block))
@@ -108,7 +108,7 @@ class _RandomCoefficients:
         matrix = finite_matrix(self.design, self.table)
         means = matrix.mean(1) * (INTERCEPT in self.design)
         spreads = np.sqrt(np.mean((matrix - means[:, None]) ** 2, axis=1))
-        return means, _effect_scales(self.design, means, spreads, unit, self.label)
+        return means, effect_scales(self.design, means, spreads, unit, self.label)
 
     def _laws(self, names: tuple[str, ...], sds: tuple[str, ...], latents: tuple[str, ...]) -> tuple[str, ...]:
         """Returns the names of the sds, and then those of the correlations."""
@@ -136,12 +136,12 @@ class _RandomCoefficients:
         return self.builder.parameter(name, default, "correlation")
 
 
-def _less(column: Column, mean: float) -> Column:
+def less(column: Column, mean: float) -> Column:
     product = reduce(lambda left, right: Call(np.multiply, (left, right)), column.factors)
     return column._replace(factors=(Call(np.subtract, (product, float(mean))),))
 
 
-def _effect_scales(design: Design, means: Array, spreads: Array, unit: float, label: str) -> list[float]:
+def effect_scales(design: Design, means: Array, spreads: Array, unit: float, label: str) -> list[float]:
     slopes = np.array([column != INTERCEPT for column in design])
     for column, mean, spread in zip(design, means, spreads):
         if column != INTERCEPT and spread <= 1e-11 * abs(mean):

@@ -21,6 +21,7 @@ from mismeasure.study.covariates.measurements.reading_equations import ReadingEr
 from mismeasure.study.covariates.measurements.replicates import Replicates
 from mismeasure.study.covariates.part import Part, Setting
 from mismeasure.study.spec.error_options import Columns, Indirect, checked_error_options
+from mismeasure.study.trajectory.law import Trajectory
 
 
 def _part(kind: type[Any], options: Mapping[str, Any]) -> Any:
@@ -265,5 +266,6 @@ def Calibrated(
 
 
 CONSTRUCTORS: dict[str, Callable[..., ErrorModel]] = {
-    make.__name__: make for make in (Classical, Berkson, Mixture, Censored, Missing, Misclassified, Calibrated)
+    make.__name__: make
+    for make in (Classical, Berkson, Mixture, Censored, Missing, Misclassified, Calibrated, Trajectory)
 }

@@ -19,6 +19,8 @@ from mismeasure.study.residuals.correlation import Correlations
 from mismeasure.study.spec.correlations import check_correlated, read_correlations
 from mismeasure.study.spec.error_models import Misclassified
 from mismeasure.study.survey.design import Survey
+from mismeasure.study.trajectory.law import TrajectoryLaw, features
+from mismeasure.study.trajectory.roles import check_trajectories, path_terms
 
 SPREADS = ("spread", "error_spread")
 MISSING = ("refuse", "model", "drop", "complete")
@@ -38,6 +40,7 @@ class Specification:
     correlated_errors: Correlations
     written: Mapping[str, Any] = field(default_factory=dict)  # `errors`, `trials` and `offset`, to specify it again
     design: Survey | None = None
+    trajectories: Mapping[str, ErrorModel] = field(default_factory=dict)  # which `errors` then leaves out
 
     @property
     def outcomes(self) -> list[str]:
@@ -64,8 +67,16 @@ class Specification:
 
     @property
     def covariates(self) -> list[str]:
-        """Every variable, true or error-free, that some equation has a term in."""
-        return list(dict.fromkeys(name for terms in self.right_sides for name in terms.covariates))
+        """Every variable, true or error-free but constant over time, that some equation has a term in."""
+        names = [name for terms in self.right_sides for name in terms.covariates]
+        for error in self.trajectories.values():
+            names += [name for name in path_terms(self, error).covariates if name != error.options["time"]]
+        return [name for name in dict.fromkeys(names) if name not in self.moving]
+
+    @property
+    def moving(self) -> list[str]:
+        """The variables that change over time, which are not among the `covariates`."""
+        return [variable for name, error in self.trajectories.items() for variable in features(name, error)]
 
     @property
     def factors(self) -> set[Expression]:
@@ -78,7 +89,7 @@ class Specification:
         """The columns that must be exact, because they group the rows or set a true value's law."""
         names = [name for terms in self.right_sides for name in terms.labels]
         names += [column for name, effect in self.effects.items() for column in effect.columns(name)]
-        for error in self.errors.values():
+        for error in (*self.errors.values(), *self.trajectories.values()):
             names += [name for name in (error.by, error.law.assigned, *error.law.places) if name]
         return list(dict.fromkeys(names))
 
@@ -109,10 +120,11 @@ def specify(
     frame = Source(data, extra=arrays, any_case=True)
     trials, offset = (_per_row(value, f"<{key}>", frame) for key, value in given.items())
     errors = _mapping(errors, "errors", ErrorModel, "an error model, as in {'x': Classical(['w1', 'w2'])}")
+    trajectories = {name: error for name, error in errors.items() if isinstance(error.law, TrajectoryLaw)}
     specification = Specification(
         parsed,
         _family(family, pieces),
-        {name: _with_own_column(name, error) for name, error in errors.items()},
+        {name: _with_own_column(name, error) for name, error in errors.items() if name not in trajectories},
         _mapping(effects, "effects", Component, "a latent component, as in {'region': Besag(graph)}"),
         _mapping(priors, "priors", Prior | Real, "a prior or a number, as in {'x': GaussianPrior(0, 1)}"),
         trials,
@@ -120,13 +132,17 @@ def specify(
         one_of("refuse" if missing is None else missing, MISSING, "`missing` option"),
         allowed_values(allow_values),
         read_correlations(correlated_errors),
+        trajectories=trajectories,
     )
     _check_family(specification)
+    check_trajectories(specification, frame)
     _check_roles(specification, frame)
     check_correlated(specification.correlated_errors, specification.errors, specification.family, parsed.response)
     written = {key: f"<{key}>" if f"<{key}>" in arrays else value for key, value in given.items()}
     if not isinstance(design, Survey | None):
         raise ModelError(f"`design` takes a Survey, as in Survey(weights='w'), not {type(design).__name__}.")
+    if design and (trajectories or parsed.terms.competing):
+        raise ModelError("A survey `design` cannot be combined with a Trajectory or with competing causes.")
     return with_factors(replace(specification, written={"errors": errors, **written}, design=design)), frame
 
 
@@ -191,8 +207,8 @@ def _check_family(specification: Specification) -> None:
         _require_option(family, "trials", "`trials`")
     if specification.formula.terms.strata:
         _require_option(family, "strata", "strata(...)")
-    if any(terms.strata or terms.offsets for terms in specification.right_sides[1:]):
-        raise ModelError("strata(...) and offset(...) belong in the formula, not in `given` or a surrogate's terms.")
+    if any(terms.strata or terms.offsets or terms.competing for terms in specification.right_sides[1:]):
+        raise ModelError("strata(...), offset(...) and competing(...) belong in the formula, not in `given`.")
 
 
 def _check_roles(specification: Specification, frame: Frame) -> None:

@@ -1,0 +1,1 @@
+"""What a fit offers when markers change over time or causes compete."""

@@ -1,0 +1,1 @@
+"""True covariates that change over time, and the hazards that follow them."""
