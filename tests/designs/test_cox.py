@@ -92,6 +92,14 @@ def test_the_sandwich_is_that_of_lin_and_wei(rng):
     assert fit.summary()["sd"].to_numpy() == pytest.approx(peer.standard_errors_.to_numpy(), rel=0.003)
 
 
+def test_centres_within_strata_agree_with_a_parameter_for_every_event_time(rng):
+    """Each stratum's level takes a degree of freedom from the centres."""
+    data = cohort(rng, 1, "tied", 1000, frailty=0.7).assign(g=lambda d: d["centre"] % 5)
+    formula = "Surv(entry, t, d) ~ exact + (1 | centre) + strata(g)"
+    free, explicit = (mm.fit(formula, data, family="cox", pieces=pieces).summary() for pieces in (None, 20))
+    assert not misses(free, explicit.loc[["exact", "sd(centre)"]].to_dict("index"))
+
+
 def test_a_frailty_agrees_with_a_parameter_for_every_event_time(rng):
     data, formula = cohort(rng, 1, "tied", frailty=0.5), "Surv(entry, t, d) ~ x + z + (1 | centre)"
     free, explicit = (mm.fit(formula, data, family="cox", errors=READ, pieces=pieces) for pieces in (None, 20))

@@ -9,8 +9,8 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference.approximation import Approximation, unit_rows
-from mismeasure.inference.baseline import FOR_LATENTS, FOR_LIKELIHOOD, FOR_POSTERIOR, Solved, find_baseline
 from mismeasure.inference.coordinates import Coordinates
+from mismeasure.inference.cox.baseline import FOR_LATENTS, FOR_LIKELIHOOD, FOR_POSTERIOR, Solved, find_baseline
 from mismeasure.inference.refinement import OFF_CENTRE, Refinement
 from mismeasure.inference.units import evaluate
 from mismeasure.inference.units.partition import lay_out

@@ -25,5 +25,5 @@ def baseline_state(posterior: Posterior, points: Array, rng: np.random.Generator
     modes = interpolate(
         lambda at: target.log_jumps(target.coordinates.values(at)), points, target.coordinates, is_close
     )
-    level = target.coordinates.values(points)[:, [baseline.level]]
+    level = target.coordinates.values(points)[:, baseline.levels]
     return {"risk_sets": sets, "running": sets.running(np.exp(baseline.drawn(modes, rng) + level))}

@@ -10,8 +10,8 @@ from scipy.special import logsumexp
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError
-from mismeasure.inference.baseline import BATCH_ENTRIES, FOR_LIKELIHOOD
 from mismeasure.inference.coordinates import Coordinates
+from mismeasure.inference.cox.baseline import BATCH_ENTRIES, FOR_LIKELIHOOD
 from mismeasure.inference.latents.rowwise import draw_rows, groups_of
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics import quadrature

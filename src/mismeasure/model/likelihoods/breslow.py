@@ -5,31 +5,35 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
-from mismeasure.model.likelihoods.base import State, over_rows, per_row, weighted
+from mismeasure.model.likelihoods.base import State, per_row, weighted
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 
 
 @dataclass(frozen=True, eq=False)
 class BreslowLikelihood(HazardsLikelihood):
     """The jumps are not parameters. The engine finds them at each point, and supplies the log of their sum over each
-    row's follow-up as "follow_up". The hyperparameter "baseline" is added to the log of every jump.
+    row's follow-up as "follow_up". The entry of the hyperparameter "baseline" that a row's `level` numbers is added to
+    the logs of its jumps. The rows of a stratum have the same one.
 
     `stratum` numbers each row's stratum. To predict, the state needs the fit's "risk_sets" and draws of the
     "running" totals of its jumps.
     """
 
     stratum: Numeric = 0
+    level: Numeric = 0
     row_hyperparameter = "follow_up"
 
     def columns(self, y: Array) -> dict[str, Array]:
-        return super().columns(y) | {"stratum": per_row(self.stratum, len(y), "stratum")}
+        stratum, level = per_row(self.stratum, len(y), "stratum"), per_row(self.level, len(y), "level").astype(int)
+        return super().columns(y) | {"stratum": stratum, "level": level}
 
     def prepare(self, state: State) -> State:
-        level = state["baseline"]
+        level = state["baseline"][:, state["level"]]
         return {**state, "log_hazard": level, "log_cumulative": state.get("follow_up", 0.0) + level}
 
     def gradient(self, slope: Array, statistics: State, state: State) -> dict[str, Array]:
-        return {"follow_up": weighted(slope - state["event"], state), "baseline": over_rows(slope, state)}
+        own = np.broadcast_to(state["level"], slope.shape[-1])[:, None] == np.arange(state["baseline"].shape[-1])
+        return {"follow_up": weighted(slope - state["event"], state), "baseline": weighted(slope, state) @ own}
 
     def bound_together(self, rows: int) -> Array:
         """The rows of a small stratum, such as a matched set, are compared only with each other. A stratum is small
@@ -62,4 +66,4 @@ class BreslowLikelihood(HazardsLikelihood):
         return self.crude_fit(columns)[1:]
 
     def start(self, columns: State, residuals: Array) -> dict[str, Numeric]:
-        return {"baseline": 0.0}
+        return {"baseline": np.zeros(columns["level"].max() + 1)}

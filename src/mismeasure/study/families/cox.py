@@ -22,7 +22,6 @@ from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.predictor.default_priors import Scale
 
 AUTO = "auto"
-LEVEL = "baseline[level]"
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,14 @@ class Cox(SurvivalFamily):
                 baseline: Baseline = builder.learn("baseline", lambda: self._pieces(response))
                 names = [builder.declare(Parameter(k, prior, start=prior.mean)) for k, prior in baseline.priors.items()]
                 return OutcomeModel(*baseline.likelihood(response), {"baseline": tuple(names)})
-            level: str | float = 0.0
-            # Values that many rows share can stand in for the baseline's level, so that it must be integrated over.
-            if response.shares_values:
-                level = builder.declare(Parameter(LEVEL, level_prior(0.0, 1.0), start=0.0))
-        return OutcomeModel(_breslow(self._strata(builder, response), response), response.y, {"baseline": level})
+            strata = self._strata(builder, response)
+            likelihood = _breslow(strata, response)
+            if not response.shares_values:
+                return OutcomeModel(likelihood, response.y, {"baseline": 0.0})
+            # Values that many rows share can stand in for a baseline's level, so that it must be integrated over.
+            labels, level = strata.with_own_level(np.asarray(likelihood.stratum))
+            names = [builder.declare(Parameter(f"baseline[{k}]", level_prior(0.0, 1.0), start=0.0)) for k in labels]
+        return OutcomeModel(replace(likelihood, level=level), response.y, {"baseline": tuple(names)})
 
     def _strata(self, builder: Builder, response: Response) -> Strata:
         return builder.learn("strata with events", lambda: learn_strata(response))

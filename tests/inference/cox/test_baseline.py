@@ -6,7 +6,8 @@ import pytest
 from scipy import optimize, stats
 
 import mismeasure as mm
-from mismeasure.inference import LogPosterior, baseline, find_mode
+from mismeasure.inference import LogPosterior, find_mode
+from mismeasure.inference.cox import baseline
 from mismeasure.study.study import compile_study
 
 READ = {"x": mm.Classical(["w1", "w2"])}
@@ -18,6 +19,7 @@ MODELS = {
     "spline": ("ns(x, df=2) + offset(z)", {"errors": READ}),
     "frailty": ("x + (1 | centre)", {"errors": READ}),
     "frailty across strata": ("w1 + (1 | centre) + strata(set)", {}),
+    "a level for each stratum": ("x + (1 | centre) + strata(half)", {"errors": READ}),
     "field": ("x + z", {"errors": READ, "effects": {"centre": mm.RW1()}}),
 }
 
@@ -31,6 +33,7 @@ def cohort(rng, rows):
     x, z, entry, centre = *rng.normal(size=(2, rows)), rng.uniform(0, 1, rows), rng.integers(0, 8, rows)
     time = entry + rng.exponential(np.exp(-0.7 * x - 0.3 * z + np.sin(centre)))
     columns = {"entry": entry, "t": np.minimum(time, 2.5), "d": 1 * (time < 2.5), "z": z, "centre": centre}
+    columns["half"] = centre % 2
     return pd.DataFrame(columns | {"set": np.arange(rows) // 5, "w1": rng.normal(x, 0.7), "w2": rng.normal(x, 0.7)})
 
 
@@ -84,6 +87,6 @@ def test_one_pass_gives_nearly_the_same_as_many(rng, monkeypatch, name):
     earlier, points = mode.point + rng.normal(size=(2, 40, len(mode.point))) @ mode.basis.T
     target.evaluate(earlier)
     log, slopes = target.fork().evaluate(points)
-    monkeypatch.setattr(baseline, "ALONG_PLANE", 0.0)
+    monkeypatch.setattr(baseline, "ALONG_GUESS", 0.0)
     exact_log, exact_slopes = target.fork().evaluate(points)
     assert np.abs(log - exact_log).max() < 0.01 and np.abs((slopes - exact_slopes) @ mode.basis).max() < 0.015

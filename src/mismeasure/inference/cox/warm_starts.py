@@ -11,31 +11,22 @@ FURTHEST = 30.0  # the largest sum of absolute weights with which they are extra
 FLAT = 1e-6  # a direction in which the points spread this much less than in another has no slope
 
 
-class Guess(NamedTuple):
-    """`solutions` lie `moves` from the nearest known ones. `slopes`, as (coordinate, entry), are those of the plane,
-    if the known points fix it."""
-
-    solutions: Array
-    moves: Array
-    slopes: Array | None
-
-
 class WarmStarts(NamedTuple):
-    """The `solutions` at some `points`, and a `cold` start for when there are none."""
+    """The `solutions` at some `points`. With none, the guess is zero."""
 
-    cold: Array
     points: Array
     solutions: Array
 
     def adding(self, points: Array, solutions: Array) -> "WarmStarts":
-        kept = max(min(4 * points.shape[1] + 16, ENTRIES // len(self.cold)), 2)
+        kept = max(min(4 * points.shape[1] + 16, ENTRIES // solutions.shape[1]), 2)
         pairs = (self.points, points), (self.solutions, solutions)
-        return WarmStarts(self.cold, *(np.concatenate([old, new[-kept:]])[-kept:] for old, new in pairs))
+        return WarmStarts(*(np.concatenate([old, new[-kept:]])[-kept:] for old, new in pairs))
 
-    def guess(self, points: Array) -> Guess:
-        """The solution at the nearest point, moved along the plane that fits them all."""
+    def guess(self, points: Array) -> tuple[Array, Array | None]:
+        """The solution at the nearest point, moved along the plane that fits them all; and that plane's slopes as
+        (coordinate, entry), if the known points fix it."""
         if not len(self.points):
-            return Guess(np.tile(self.cold, (len(points), 1)), np.zeros((len(points), len(self.cold))), None)
+            return np.zeros((len(points), self.solutions.shape[1])), None
         centre, scale = self.points.mean(0), self.points.std(0) + 1e-9 * np.abs(self.points).max(0) + 1e-100
         known, new = (self.points - centre) / scale, (points - centre) / scale
         nearest = np.nan_to_num((known**2).sum(1) - 2 * new @ known.T).argmin(1)
@@ -45,4 +36,4 @@ class WarmStarts(NamedTuple):
         moves = weights * (FURTHEST / np.maximum(np.abs(weights).sum(1, keepdims=True), FURTHEST)) @ self.solutions
         is_fixed = np.trace(inverse @ known) > len(centre) - 0.5
         slopes = (inverse / scale[:, None]) @ self.solutions if is_fixed else None
-        return Guess(self.solutions[nearest] + moves, moves, slopes)
+        return self.solutions[nearest] + moves, slopes

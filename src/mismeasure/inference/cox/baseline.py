@@ -12,27 +12,29 @@ leading term of Laplace's determinant, and changes nothing where F is linear in 
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.coordinates import Coordinates
-from mismeasure.inference.numerics.anderson import Anderson
+from mismeasure.inference.cox.anderson import Anderson
+from mismeasure.inference.cox.rough import RoughJumps
+from mismeasure.inference.cox.warm_starts import WarmStarts
 from mismeasure.inference.numerics.batching import batches
-from mismeasure.inference.numerics.warm_starts import Guess, WarmStarts
-from mismeasure.model.description import Equation, Model, Scalar, Table
+from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.likelihoods import BreslowLikelihood
 
 # How far the jumps may be from their maximum, in their own standard deviations:
 FOR_POSTERIOR = 2e-3  # a gradient is then as close, in posterior standard deviations
 FOR_LIKELIHOOD = 1e-5  # standard errors come from differences over a hundredth of one
 FOR_LATENTS = 0.1  # the step that is then taken removes most of the rest
-ALONG_PLANE, LEAST_WITNESSES = (
+ALONG_GUESS, LEAST_WITNESSES = (
     5e-3,
     8,
 )  # the error allowed in a gradient from one pass, and the points that must show it
 MOST_PASSES, PATIENCE = 80, 4  # passes in all, and passes without progress at the level of the integrals' own noise
+LINEAR = 1.0  # a longer step in the log of a jump is too far from linear to be accelerated
 NODES = np.array([2.0, -1.0, -1.0]) / np.sqrt(2)  # of mean zero and variance one, and skewed as a jump's posterior is
 # Maximising moves a slope by sum_k (d_k / rows at risk) / sqrt(events) of its sd, times 0.1 to 0.4 as errors grow.
 WORTH_AVERAGING = 0.15
@@ -50,33 +52,48 @@ class Solved(NamedTuple):
     log_jumps: Array
 
 
+class _Guess(NamedTuple):
+    """The `rough` log jumps with their risks and totals, and the `rest` as earlier points suggest, with its slopes."""
+
+    rough: Array
+    risks: Array
+    totals: Array
+    rest: Array
+    slopes: Array | None
+
+
 class ProfiledBaseline:
-    """If the likelihood's "baseline" is a parameter, it is the jumps' common level, and only their shape is found.
+    """Where the likelihood's "baseline" holds parameters, each is the common level of some strata's jumps, and only
+    their shape is found. `levels` has the column of the scalars that holds each event time's.
 
     Scalars that are `extended` have a further column for each row of `table`, which holds log H.
     """
 
-    def __init__(self, table: Table, equation: Equation, coordinates: Coordinates) -> None:
-        assert isinstance(equation.likelihood, BreslowLikelihood)
+    def __init__(self, model: Model, table: Table, equation: Equation, coordinates: Coordinates) -> None:
+        likelihood, levels = equation.likelihood, equation.hyperparameters["baseline"]
+        assert isinstance(likelihood, BreslowLikelihood)
         self.table, self.rows, self._size = table.name, table.rows, coordinates.size
-        self.sets = sets = equation.likelihood.risk_sets(np.asarray(equation.response, float), table.weights)
+        self.sets = sets = likelihood.risk_sets(np.asarray(equation.response, float), table.weights)
         self.weights = 1.0 if table.weights is None else table.weights
-        level = cast(Scalar, equation.hyperparameters["baseline"])
-        self.level, self._has_level = coordinates.column(level), isinstance(level, str)
-        offset = np.zeros(table.rows) if equation.offset is None else equation.offset
-        exposures, counts = sets.over_risk_set(np.array([np.exp(offset - offset.max()), np.ones(table.rows)]))
-        self._crude = np.log(sets.events / np.maximum(exposures, 1e-300)) - offset.max()
-        self._total = float(sets.events.sum())
+        group = np.zeros(sets.size, int)
+        group[sets.exit[sets.failed] - 1] = np.broadcast_to(likelihood.level, table.rows)[sets.failed]
+        self.levels = np.array([*map(coordinates.column, levels if isinstance(levels, tuple) else [levels])])[group]
+        # Which event times share each free level, and the variance of that level as each row sees it.
+        self._members = 1.0 * (np.unique(group)[:, None] == group)[: None if isinstance(levels, tuple) else 0]
+        self._shares = self._members * sets.events / (self._members @ sets.events)[:, None]
+        self._level_variance = np.append(0.0, self._shares.sum(0) / sets.events)[sets.exit]
+        self._rough = RoughJumps(model, table, equation, coordinates, sets)
+        (counts,) = sets.over_risk_set(np.ones((1, table.rows)))
         self._is_averaged = (
             bool(equation.variables)
             and table.weights is None
-            and ((sets.events / counts).sum() > WORTH_AVERAGING * np.sqrt(self._total))
+            and ((sets.events / counts).sum() > WORTH_AVERAGING * np.sqrt(sets.events.sum()))
         )
         self.passes = USUAL_PASSES * (len(NODES) if self._is_averaged else 1)
         # Strata take the nodes in turn, so that a cluster which spans them finds their jumps uncorrelated.
         turn = np.append(0, np.repeat(np.arange(len(sets.firsts)), sets.lengths))[sets.exit]
         self._nodes = NODES[(turn + np.arange(len(NODES))[:, None]) % len(NODES)]
-        self._memory = WarmStarts(self._crude, np.empty((0, self._size)), np.empty((0, sets.size)))
+        self._memory = WarmStarts(np.empty((0, self._size)), np.empty((0, sets.size)))
 
     def fork(self) -> "ProfiledBaseline":
         """A twin that shares the remembered solutions, which are never overwritten."""
@@ -97,32 +114,43 @@ class ProfiledBaseline:
 
     def drawn(self, log_jumps: Array, rng: np.random.Generator) -> Array:
         """Given the latent values, each jump has a gamma law whose shape is its number of events."""
-        events, counts = self.sets.events, self.sets.counts
-        gammas = rng.standard_gamma(counts, log_jumps.shape) * (events / counts)
-        return log_jumps + np.log(gammas / events / (gammas.sum(1)[:, None] / self._total if self._has_level else 1))
+        counts = self.sets.counts
+        gammas = rng.standard_gamma(counts, log_jumps.shape) / counts
+        return log_jumps + np.log(gammas) - np.log(gammas @ self._shares.T) @ self._members
+
+    def _without_levels(self, changes: Array) -> Array:
+        return changes - changes @ self._shares.T @ self._members
 
     def solve(self, scalars: Array, integrate: Integrate, tolerance: float) -> Solved:
         """The log likelihood is -inf where the jumps cannot be found."""
-        solved = Solved(
-            np.full(len(scalars), -np.inf), np.zeros(scalars.shape), np.tile(self._crude, (len(scalars), 1))
-        )
-        for batch in batches(len(scalars), self.rows, BATCH_ENTRIES):
-            at = np.arange(len(scalars))[batch]
-            self._iterate(at, scalars, integrate, tolerance, solved)
-            found = at[np.isfinite(solved.log[at])]
-            self._memory = self._memory.adding(scalars[found, : self._size], solved.log_jumps[found])
+        count = len(scalars)
+        solved = Solved(np.full(count, -np.inf), np.zeros(scalars.shape), np.empty((count, self.sets.size)))
+        for batch in batches(count, self.rows, BATCH_ENTRIES):
+            at, guess = np.arange(count)[batch], self._guess(scalars[batch])
+            solved.log_jumps[at] = guess.rough
+            self._iterate(at, scalars, guess, integrate, tolerance, solved)
+            found = np.isfinite(solved.log[at])
+            rests = solved.log_jumps[at] - guess.rough
+            self._memory = self._memory.adding(scalars[at[found], : self._size], rests[found])
         return solved
 
-    def _iterate(self, at: Array, scalars: Array, integrate: Integrate, tolerance: float, into: Solved) -> None:
-        events, guess = self.sets.events, self._memory.guess(scalars[at, : self._size])
-        trial, mixer = guess.solutions, Anderson(events)
+    def _guess(self, scalars: Array) -> _Guess:
+        rough, risks, totals = self._rough.at(scalars)
+        rough = self._rough.crude + self._without_levels(rough - self._rough.crude)
+        return _Guess(rough, risks, totals, *self._memory.guess(scalars[:, : self._size]))
+
+    def _iterate(
+        self, at: Array, scalars: Array, guess: _Guess, integrate: Integrate, tolerance: float, into: Solved
+    ) -> None:
+        events = self.sets.events
+        trial, mixer = guess.rough + guess.rest, Anderson(events)
         least, idle, was_lost = np.full(len(at), np.inf), np.zeros(len(at), int), np.zeros(len(at), bool)
         for count in range(MOST_PASSES):
             log, gradient, step = self._pass(at, scalars[at], trial, integrate)
             distance = np.nan_to_num(np.sqrt(step**2 @ events) + 0 * log, nan=np.inf, posinf=np.inf)
             is_close = distance < tolerance
             if not count and tolerance >= FOR_POSTERIOR:
-                is_close |= self._follow_plane(guess, step, distance, gradient)
+                is_close |= self._follow_guess(guess, step, distance, gradient)
             is_nearer = distance < least
             idle, least = np.where(distance < 0.9 * least, 0, idle + 1), np.minimum(least, distance)
             into.log_jumps[at[is_nearer]] = (trial + step)[is_nearer]
@@ -135,22 +163,25 @@ class ProfiledBaseline:
             if not going.any():
                 return
             mixer.keep(going)
-            trial = mixer.next(trial[going], step[going], (is_lost | was_lost)[going])
+            afresh = is_lost | was_lost | (np.abs(step).max(1) > LINEAR)
+            trial = mixer.next(trial[going], step[going], afresh[going])
             at, least, idle, was_lost = at[going], least[going], idle[going], is_lost[going]
 
-    def _follow_plane(self, guess: Guess, step: Array, distance: Array, gradient: Array) -> Array:
-        """Which points need no second pass, once their `gradient` is taken along the plane of the guesses.
+    def _follow_guess(self, guess: _Guess, step: Array, distance: Array, gradient: Array) -> Array:
+        """Which points need no second pass, once their `gradient` allows for the guess's own movement.
 
-        That gradient's error is the jumps' distance from their maximum times the relative error of the plane's slope,
-        which shows in how much of these points' moves the plane missed.
+        That gradient's error is the jumps' distance from their maximum times the relative error of the guess's slope,
+        which shows in how much of the differences between these points the guesses missed.
         """
-        is_near = distance < 2 * FOR_LATENTS
+        is_near, events = distance < 2 * FOR_LATENTS, self.sets.events
         if guess.slopes is None or np.count_nonzero(is_near) < LEAST_WITNESSES:
             return np.zeros(len(step), bool)
-        events = self.sets.events
-        missed = np.sqrt((distance[is_near] ** 2).sum() / (guess.moves[is_near] ** 2 @ events).sum())
-        is_close = is_near & (missed < 0.5) & (distance * missed < ALONG_PLANE)
-        gradient[is_close, : self._size] -= (events * np.expm1(-step[is_close])) @ guess.slopes.T
+        missed = np.sqrt((distance[is_near] ** 2).mean() / ((guess.rough + guess.rest)[is_near].var(0) @ events))
+        is_close = is_near & (missed < 0.5) & (distance * missed < ALONG_GUESS)
+        scores, gain = events * step[is_close], np.zeros(gradient[is_close].shape)
+        self._rough.add_gradient(scores, guess.risks[is_close], guess.totals[is_close], gain)
+        gain[:, : self._size] += scores @ guess.slopes.T
+        gradient[is_close] += gain
         return is_close
 
     def _moments(self, jumps: Array) -> tuple[Array, Array]:
@@ -158,7 +189,7 @@ class ProfiledBaseline:
         cumulative = self.sets.over_follow_up(jumps)
         if not self._is_averaged:
             return cumulative, np.zeros(1)
-        variance = self.sets.over_follow_up(jumps**2 / self.sets.events) - self._has_level * cumulative**2 / self._total
+        variance = self.sets.over_follow_up(jumps**2 / self.sets.events) - self._level_variance * cumulative**2
         return cumulative, np.sqrt(np.clip(variance, 0.0, cumulative**2))
 
     def _pass(self, at: Array, scalars: Array, log_jumps: Array, integrate: Integrate) -> tuple[Array, Array, Array]:
@@ -175,13 +206,12 @@ class ProfiledBaseline:
         if self._is_averaged:  # the spread moves with the jumps too
             pull = (self._nodes[:, None] * risks).mean(0)
             pull = np.divide(pull, spread, out=np.zeros(pull.shape), where=spread > 1e-6 * cumulative)
-            totals = sets.over_risk_set(risks.mean(0) - self._has_level * pull * cumulative / self._total)
+            totals = sets.over_risk_set(risks.mean(0) - self._level_variance * pull * cumulative)
             totals += sets.over_risk_set(pull) * jumps / sets.events
         else:
             totals = sets.over_risk_set(risks[0])
         step = -np.log(np.maximum(jumps * totals / sets.events, 1e-8))  # less than that is lost in rounding
-        if self._has_level:
-            step -= (step @ sets.events)[:, None] / self._total
+        step = self._without_levels(step)
         return log.mean(0) + self.event_terms(log_jumps) @ sets.events, gradient[..., :width].mean(0), step
 
 
@@ -194,5 +224,5 @@ def find_baseline(model: Model, coordinates: Coordinates) -> ProfiledBaseline | 
     for table in model.tables:
         for equation in table.equations:
             if isinstance(equation.likelihood, BreslowLikelihood) and not np.isnan(equation.response).all():
-                return ProfiledBaseline(table, equation, coordinates)
+                return ProfiledBaseline(model, table, equation, coordinates)
     return None

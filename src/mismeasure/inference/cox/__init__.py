@@ -1,0 +1,1 @@
+"""The elimination of a Cox baseline that jumps at every event time."""
