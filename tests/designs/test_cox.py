@@ -59,13 +59,13 @@ def cohort(rng, strata, times="distinct", rows=1200, frailty=0.0):
     return pd.DataFrame(columns | {"w1": rng.normal(x, 0.7), "w2": rng.normal(x, 0.7)})
 
 
-def partial_likelihood(data):
+def partial_likelihood(data, ties="breslow"):
     options = {
         "entry": data["entry"].to_numpy() + 1e-12,
         "strata": data["g"].to_numpy(),
         "offset": data["o"].to_numpy(),
     }
-    return PHReg(data["t"], data[["exact", "z"]], data["d"], **options).fit()
+    return PHReg(data["t"], data[["exact", "z"]], data["d"], ties=ties, **options).fit()
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -81,6 +81,17 @@ def test_every_method_gives_the_partial_likelihood(rng, design):
         assert summary["sd"].to_numpy() == pytest.approx(peer.bse, rel=limit), method
         if method == "ml":
             assert fit.log_likelihood == pytest.approx(peer.llf, abs=1e-6)
+
+
+@pytest.mark.parametrize("design", ["heavy ties", "hundreds of small strata"])
+def test_efron_ties(rng, design):
+    data, family = cohort(rng, *DESIGNS[design]), mm.Cox(ties="efron")
+    peer, fit = partial_likelihood(data, "efron"), mm.fit(FORMULA, data, family=family, method="ml")
+    assert fit.summary()[["mean", "sd"]].T.to_numpy() == pytest.approx(np.array([peer.params, peer.bse]), rel=1e-4)
+    assert fit.log_likelihood == pytest.approx(peer.llf, abs=1e-6)
+    corrected = mm.fit(FORMULA.replace("exact", "x"), data, family=family, errors=READ)
+    assert abs(corrected.summary().loc["x", "mean"] - peer.params[0]) < 1.5 * peer.bse[0]
+    assert "Efron" in str(corrected)
 
 
 def test_the_sandwich_is_that_of_lin_and_wei(rng):
@@ -178,14 +189,15 @@ def test_left_out_densities_can_be_compared_with_those_of_other_baselines(rng):
     [
         ("x + z + strata(g)", {}),
         ("x + (1 | centre) + strata(g)", {}),
+        ("x + z", {"family": mm.Cox(ties="efron")}),
         ("x + z", {"effects": {"centre": mm.RW1()}}),
         ("x + z + strata(g)", {"pieces": "auto", "priors": {"baseline[0,1]": mm.GaussianPrior(-1, 1)}}),
     ],
-    ids=["strata", "frailty", "field", "pieces"],
+    ids=["strata", "frailty", "efron", "field", "pieces"],
 )
 def test_all_that_follows_a_fit(rng, tmp_path, right, options):
-    data = cohort(rng, 2, rows=200, frailty=0.5)
-    fit = mm.fit(f"Surv(entry, t, d) ~ {right}", data, family="cox", errors=READ, seed=1, **options)
+    data = cohort(rng, 2, rows=200, frailty=0.5).assign(t=lambda d: np.ceil(50 * d["t"]) / 50)
+    fit = mm.fit(f"Surv(entry, t, d) ~ {right}", data, errors=READ, seed=1, **{"family": "cox"} | options)
     true = fit.true_values("x")
     assert ((true["q2.5"] < data["exact"]) & (data["exact"] < true["q97.5"])).mean() > 0.88
     assert np.corrcoef(np.mean([one["x"] for one in fit.impute(10)], 0), true["mean"])[0, 1] > 0.97

@@ -107,7 +107,8 @@ def split(study: Study, summary: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFra
 def _design(study: Study) -> Iterator[str]:
     yield from study.family.describe(study.response)
     if isinstance(study.outcome.likelihood, BreslowLikelihood):
-        yield "The baseline hazard is left free, as in the partial likelihood, with Breslow's rule for tied times."
+        rule = "Efron" if study.outcome.likelihood.efron else "Breslow"
+        yield f"The baseline hazard is left free, as in the partial likelihood, with {rule}'s rule for tied times."
     elif pieces := len(study.names(Role.BASELINE)):
         yield f"The baseline hazard has {counted(pieces, 'constant piece')}, which summary() lists."
     for name, effect in study.effects.items():

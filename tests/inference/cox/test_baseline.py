@@ -20,6 +20,7 @@ MODELS = {
     "frailty": ("x + (1 | centre)", {"errors": READ}),
     "frailty across strata": ("w1 + (1 | centre) + strata(set)", {}),
     "a level for each stratum": ("x + (1 | centre) + strata(half)", {"errors": READ}),
+    "efron": ("x + strata(set)", {"errors": READ, "family": mm.Cox(ties="efron")}),
     "field": ("x + z", {"errors": READ, "effects": {"centre": mm.RW1()}}),
 }
 
@@ -33,13 +34,14 @@ def cohort(rng, rows):
     x, z, entry, centre = *rng.normal(size=(2, rows)), rng.uniform(0, 1, rows), rng.integers(0, 8, rows)
     time = entry + rng.exponential(np.exp(-0.7 * x - 0.3 * z + np.sin(centre)))
     columns = {"entry": entry, "t": np.minimum(time, 2.5), "d": 1 * (time < 2.5), "z": z, "centre": centre}
-    columns["half"] = centre % 2
+    columns |= {"half": centre % 2, "day": np.ceil(columns["t"])}
     return pd.DataFrame(columns | {"set": np.arange(rows) // 5, "w1": rng.normal(x, 0.7), "w2": rng.normal(x, 0.7)})
 
 
 def model_of(name, data):
     right, options = MODELS[name]
-    return compile_study(f"Surv(entry, t, d) ~ {right}", data, family="cox", **options).model
+    left = "Surv(entry, day, d)" if name == "efron" else "Surv(entry, t, d)"
+    return compile_study(f"{left} ~ {right}", data, **{"family": "cox"} | options).model
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -23,7 +23,7 @@ CLASSES = (make_dataclass("ErrorModel", _FIELDS.split()),)  # one structure then
 def arguments(content: dict[str, Any]) -> dict[str, Any]:
     given = content["arguments"]
     if given["family"] == "cox":  # whose baseline always had constant pieces
-        family = SavedCall("cox", {"pieces": given["pieces"] or "auto", "exact_times": True})
+        family = SavedCall("cox", {"pieces": given["pieces"] or "auto", "format_1": True})
         given = {**given, "family": family, "pieces": None}
     return {**given, "errors": {name: _call(vars(error)) for name, error in given["errors"].items()}}
 

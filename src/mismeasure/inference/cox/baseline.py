@@ -75,15 +75,16 @@ class ProfiledBaseline:
         self.table, self.rows, self._size = table.name, table.rows, coordinates.size
         self.sets = sets = likelihood.risk_sets(np.asarray(equation.response, float), table.weights)
         self.weights = 1.0 if table.weights is None else table.weights
-        group = np.zeros(sets.size, int)
-        group[sets.exit[sets.failed] - 1] = np.broadcast_to(likelihood.level, table.rows)[sets.failed]
+        sums, counts = sets.over_risk_set(
+            np.array([np.broadcast_to(likelihood.level, table.rows), np.ones(table.rows)])
+        )
+        group = np.rint(sums / counts).astype(int)  # all the rows of a risk set have the same
         self.levels = np.array([*map(coordinates.column, levels if isinstance(levels, tuple) else [levels])])[group]
         # Which event times share each free level, and the variance of that level as each row sees it.
         self._members = 1.0 * (np.unique(group)[:, None] == group)[: None if isinstance(levels, tuple) else 0]
         self._shares = self._members * sets.events / (self._members @ sets.events)[:, None]
         self._level_variance = np.append(0.0, self._shares.sum(0) / sets.events)[sets.exit]
         self._rough = RoughJumps(model, table, equation, coordinates, sets)
-        (counts,) = sets.over_risk_set(np.ones((1, table.rows)))
         self._is_averaged = (
             bool(equation.variables)
             and table.weights is None
@@ -189,7 +190,7 @@ class ProfiledBaseline:
         cumulative = self.sets.over_follow_up(jumps)
         if not self._is_averaged:
             return cumulative, np.zeros(1)
-        variance = self.sets.over_follow_up(jumps**2 / self.sets.events) - self._level_variance * cumulative**2
+        variance = self.sets.over_follow_up(jumps**2 / self.sets.events, 2) - self._level_variance * cumulative**2
         return cumulative, np.sqrt(np.clip(variance, 0.0, cumulative**2))
 
     def _pass(self, at: Array, scalars: Array, log_jumps: Array, integrate: Integrate) -> tuple[Array, Array, Array]:
@@ -207,7 +208,7 @@ class ProfiledBaseline:
             pull = (self._nodes[:, None] * risks).mean(0)
             pull = np.divide(pull, spread, out=np.zeros(pull.shape), where=spread > 1e-6 * cumulative)
             totals = sets.over_risk_set(risks.mean(0) - self._level_variance * pull * cumulative)
-            totals += sets.over_risk_set(pull) * jumps / sets.events
+            totals += sets.over_risk_set(pull, 2) * jumps / sets.events
         else:
             totals = sets.over_risk_set(risks[0])
         step = -np.log(np.maximum(jumps * totals / sets.events, 1e-8))  # less than that is lost in rounding

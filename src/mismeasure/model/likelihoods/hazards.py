@@ -20,6 +20,7 @@ class HazardsLikelihood(Likelihood):
 
     event: Numeric = field(default=1.0, kw_only=True)
     entry: Numeric = field(default=0.0, kw_only=True)
+    efron: bool = field(default=False, kw_only=True)  # whether risk sets treat tied events by Efron's rule
     largest_step = 1.5
     log_scale = True
 
@@ -35,7 +36,7 @@ class HazardsLikelihood(Likelihood):
     def risk_sets(self, y: Array, weights: Array | None = None) -> RiskSets:
         columns = self.columns(y)
         stratum = columns.get("stratum", np.zeros(len(y)))
-        return RiskSets(stratum, columns["entry"], columns["y"], columns["event"], weights)
+        return RiskSets(stratum, columns["entry"], columns["y"], columns["event"], weights, self.efron)
 
     @abstractmethod
     def prepare(self, state: State) -> State: ...

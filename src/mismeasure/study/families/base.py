@@ -61,6 +61,11 @@ class Family(CheckedConstructor, ABC):
         return self.name or type(self).__name__
 
     @property
+    def is_centred(self) -> bool:
+        """Whether the predictor is zero at the columns' means."""
+        return False
+
+    @property
     def meaning(self) -> str:
         """Of the coefficients."""
         return f"log {self.ratio}s" if self.ratio else "differences in the mean"

@@ -1,6 +1,6 @@
 """Cox regression."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 import numpy as np
@@ -30,25 +30,36 @@ class Cox(SurvivalFamily):
 
     pieces: with None the baseline is left free, as in the partial likelihood. Otherwise it has so many constant pieces
         in each stratum, which are parameters; "auto" chooses their number by the events.
-    exact_times: whether times that differ only by rounding stay apart.
+    ties: "breslow" or "efron", for events at the same time under a free baseline.
+    format_1: for fits saved in that format, which keep their figures. Times that differ only by rounding stay apart,
+        and relative hazards have the columns' means taken off twice.
     """
 
     pieces: int | str | None = None
-    exact_times: bool = False
+    ties: str = "breslow"
+    format_1: bool = field(default=False, kw_only=True, repr=False)
 
     name, title = "cox", "Cox regression"
     options, has_intercept, extrapolates = ("strata", "pieces"), False, False
 
     def __post_init__(self) -> None:
+        if self.ties not in ("breslow", "efron"):
+            raise ModelError(f"`ties` must be 'breslow' or 'efron', not {self.ties!r}.")
+        if self.ties == "efron" and self.pieces is not None:
+            raise ModelError("Efron's rule for ties belongs to the free baseline. Leave out `pieces`.")
         if self.pieces not in (None, AUTO):
             if not isinstance(self.pieces, Integral) or self.pieces < 1:
                 raise ModelError(f"`pieces` must be a positive whole number or 'auto', not {self.pieces!r}.")
             limits.within(int(self.pieces), limits.BASELINE_PIECES, "pieces of the baseline hazard")
 
+    @property
+    def is_centred(self) -> bool:
+        return not self.format_1
+
     def likelihood(self, response: Response) -> Likelihood:
         response = self._tied(response)
         if self.pieces is None:
-            return _breslow(learn_strata(response), response)
+            return self._free(learn_strata(response), response)
         return self._pieces(response).likelihood(response)[0]
 
     def levels(self, builder: Builder, response: Response) -> dict[str, Array]:
@@ -65,7 +76,7 @@ class Cox(SurvivalFamily):
                 names = [builder.declare(Parameter(k, prior, start=prior.mean)) for k, prior in baseline.priors.items()]
                 return OutcomeModel(*baseline.likelihood(response), {"baseline": tuple(names)})
             strata = self._strata(builder, response)
-            likelihood = _breslow(strata, response)
+            likelihood = self._free(strata, response)
             if not response.shares_values:
                 return OutcomeModel(likelihood, response.y, {"baseline": 0.0})
             # Values that many rows share can stand in for a baseline's level, so that it must be integrated over.
@@ -80,9 +91,9 @@ class Cox(SurvivalFamily):
         return learn_baseline(response, None if isinstance(self.pieces, str) else self.pieces)
 
     def _tied(self, response: Response) -> Response:
-        entry, time = (response.entry, response.y) if self.exact_times else tied(response.entry, response.y)
+        entry, time = (response.entry, response.y) if self.format_1 else tied(response.entry, response.y)
         return replace(response, entry=entry, y=time)
 
-
-def _breslow(strata: Strata, response: Response) -> BreslowLikelihood:
-    return BreslowLikelihood(strata.numbered(response), event=response.event, entry=response.entry)
+    def _free(self, strata: Strata, response: Response) -> BreslowLikelihood:
+        stratum, efron = strata.numbered(response), self.ties == "efron"
+        return BreslowLikelihood(stratum, event=response.event, entry=response.entry, efron=efron)
