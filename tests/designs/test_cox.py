@@ -154,7 +154,9 @@ def test_levels_without_events(rng, rows):
     data = cohort(rng, 1, rows=rows)
     data["level"] = np.where(data["d"] == 1, data["centre"] % 4, data["centre"] % 7)
     kept = data[data["level"] < 4]
-    whole, part = (mm.fit("Surv(t, d) ~ x + C(level)", one, family="cox", errors=READ) for one in (data, kept))
+    whole, part = (
+        mm.fit("Surv(t, d) ~ x + C(level)", one, family="cox", errors=READ, adapt=False) for one in (data, kept)
+    )
     assert whole.record["verified"] and (whole.summary().filter(regex=r"^C.*[456]", axis=0)["q50"] < -1.5).all()
     assert abs(whole.summary().loc["x", "mean"] - part.summary().loc["x", "mean"]) < 0.5 * part.summary().loc["x", "sd"]
 

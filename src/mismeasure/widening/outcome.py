@@ -68,7 +68,7 @@ class OutcomeScores:
         if isinstance(likelihood, BreslowLikelihood):
             sets = self.risk_sets
             totals = sets.over_follow_up(sets.events / sets.over_risk_set(np.exp(eta)))
-            state = likelihood.prepare({**state, "follow_up": np.log(totals + 1e-300) - state["baseline"]})
+            state = likelihood.prepare({**state, "follow_up": np.log(totals + 1e-300) - state["log_hazard"]})
         return eta, state
 
     @cached_property

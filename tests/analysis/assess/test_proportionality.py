@@ -30,8 +30,8 @@ def cohort(rng, rows, x_slopes=(0.7, 0.7), z_slopes=(0.5, 0.5), error=1.0):
     return pd.DataFrame({"t": np.minimum(time, 3), "d": 1 * (time < 3), "z": z, "exact": x, **readings})
 
 
-def finding(data, formula="Surv(t, d) ~ x + z", family="cox"):
-    fit = mm.fit(formula, data, family=family, errors=READ if "~ x" in formula else {})
+def finding(data, formula="Surv(t, d) ~ x + z", family="cox", adapt=False):
+    fit = mm.fit(formula, data, family=family, errors=READ if "~ x" in formula else {}, adapt=adapt)
     return fit.check().summary().loc[proportionality.TITLE]
 
 
@@ -57,7 +57,10 @@ def test_the_score_sums_schoenfeld_residuals(rng):
 @pytest.mark.parametrize("family", ["cox", "weibull"])
 def test_the_statistic_is_standard_normal_where_the_true_values_have_proportional_hazards(rng, family):
     """Those of the readings do not: the error makes a slope seem to fade."""
-    fits = (mm.fit("Surv(t, d) ~ x + z", cohort(rng, 500, (1, 1)), family=family, errors=READ) for _ in range(40))
+    fits = (
+        mm.fit("Surv(t, d) ~ x + z", cohort(rng, 500, (1, 1)), family=family, errors=READ, adapt=False)
+        for _ in range(40)
+    )
     found = np.array([statistics(fit) for fit in fits])
     assert (np.abs(found.mean(0)) < 0.45).all() and 0.8 < found.std() < 1.2
     assert stats.kstest(found.ravel(), "norm").pvalue > 0.01
@@ -81,13 +84,17 @@ def test_a_fading_effect_is_found(rng, family):
         assert found["status"] == "warning" and "of x falls" in found["message"] and "strata" not in found["message"]
 
 
+def test_widening_does_not_hide_a_fading_effect(rng):
+    assert finding(cohort(rng, 1500, (0.9, 0.1)), adapt=True)["status"] == "warning"
+
+
 def test_two_periods_give_each_its_own_slope(rng):
     data = cohort(rng, 3000, (0.9, 0.1))
     cut = float(re.search(r"censored at ([\d.]+),", finding(data)["message"])[1])
     early = data.assign(d=data["d"] * (data["t"] <= cut), t=np.minimum(data["t"], cut))
     late = data[data["t"] > cut].assign(entry=cut)
     for formula, rows, slope in ("Surv(t, d) ~ x + z", early, 0.9), ("Surv(entry, t, d) ~ x + z", late, 0.1):
-        fit = mm.fit(formula, rows, family="cox", errors=READ)
+        fit = mm.fit(formula, rows, family="cox", errors=READ, adapt=False)
         assert abs(fit.summary().loc["x", "mean"] - slope) < 3 * fit.summary().loc["x", "sd"]
         assert fit.check().summary().loc[proportionality.TITLE, "status"] == "ok"
 

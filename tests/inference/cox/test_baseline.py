@@ -78,7 +78,7 @@ def test_a_point_takes_few_passes_whatever_the_size(rng, monkeypatch, rows):
     monkeypatch.setattr(
         baseline.ProfiledBaseline, "_pass", lambda self, at, *rest: counts.append(len(at)) or one_pass(self, at, *rest)
     )
-    fit = mm.fit("Surv(entry, t, d) ~ x + z", cohort(rng, rows), family="cox", errors=READ)
+    fit = mm.fit("Surv(entry, t, d) ~ x + z", cohort(rng, rows), family="cox", errors=READ, adapt=False)
     assert sum(counts) < 4 * fit.record["evaluations"]
 
 
