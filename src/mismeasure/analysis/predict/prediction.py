@@ -57,7 +57,7 @@ class Predicting:
             self._require_outcome_law()
         if scale == "levels":
             return self._levels(interval)
-        if scale == "mean" and family.is_survival and family.has_intercept:  # without one, columns are centred already
+        if scale == "mean" and family.is_survival and not family.is_centred:
             fitted = self.sampled.study
             centre = coefficient_draws(fitted, self.forecast.posterior, self.forecast.points) @ mean_design(fitted)
         own = Noise(self.forecast.posterior, len(self.forecast.points), "outcome")
