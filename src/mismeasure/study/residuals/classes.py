@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import exprel, log_softmax
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.model.description import Equation, Function, Latent, Term
@@ -23,6 +24,8 @@ from mismeasure.study.predictor.builder import Builder, TableBuilder
 STEPS = {"share": GaussianPrior(0.0, 1.5), "mean": GaussianPrior(0.0, 3.0), "sd": GaussianPrior(0.0, 0.7)}
 NARROWEST = 0.1  # of the whole sd. Without a floor, a class could shrink onto a value that is often repeated.
 TAIL_RATIO = 0.35  # of each class's share to that of the one before, at the start, along a long tail
+SKEWED, SKEW_PRIOR = "skewed", GaussianPrior(0.0, 1.0)  # classes that follow a lognormal law, and its log sd
+SKEWED_CLASSES, REMAINDER = 5, 0.55  # the least sd about each node at which the classes merge into one hump
 EM_STEPS, EM_ROWS = 25, 2000
 
 
@@ -57,15 +60,34 @@ def add_class_latent(builder: Builder, table: TableBuilder, latent: str, log_sha
         builder.add(table, Equation(latent, LogShareLikelihood(), latent, terms=terms))
 
 
+def class_count(classes: int | str | None) -> int:
+    """For a value of the option `classes`."""
+    return SKEWED_CLASSES if isinstance(classes, str) else classes or 1
+
+
 def standardised(steps: Sequence[Numeric]) -> tuple[Array, Array, Array]:
     """The log shares, means and sds of a mixture with mean 0 and variance 1, with the classes along the first axis."""
+    log_shares, means, variances = _skewed(np.asarray(steps[0])) if len(steps) == 1 else _free(steps)
+    shares = np.exp(log_shares)
+    means = means - (shares * means).sum(0)
+    scale = (1 - NARROWEST**2) / (shares * (variances + means**2)).sum(0)
+    return log_shares, means * np.sqrt(scale), np.sqrt(variances * scale + NARROWEST**2)
+
+
+def _free(steps: Sequence[Numeric]) -> tuple[Array, Array, Array]:
     by_part = np.reshape(steps, (3, -1, *np.shape(steps[0])))
     logits, means, log_sds = np.concatenate([0 * by_part[:, :1], np.cumsum(by_part, axis=1)], axis=1)
-    log_shares = log_softmax(logits, axis=0)
-    shares, variances = np.exp(log_shares), np.exp(2 * log_sds)
-    means, variances = means - (shares * means).sum(0), variances / (shares * variances).sum(0)
-    scale = (1 - NARROWEST**2) / (1 + (shares * means**2).sum(0))
-    return log_shares, means * np.sqrt(scale), np.sqrt(variances * scale + NARROWEST**2)
+    log_shares, variances = log_softmax(logits, axis=0), np.exp(2 * log_sds)
+    return log_shares, means, variances / (np.exp(log_shares) * variances).sum(0)
+
+
+def _skewed(a: Array) -> tuple[Array, Array, Array]:
+    """The shifted lognormal (exp(a t) - 1) / a. The standard normal t is a Gauss-Hermite node plus a normal remainder,
+    and each class has the mean and variance that its node gives."""
+    nodes, weights = (part.reshape(-1, *[1] * a.ndim) for part in hermegauss(SKEWED_CLASSES))
+    centres = np.sqrt(1 - REMAINDER**2) * nodes + a * REMAINDER**2 / 2
+    variances = np.exp(2 * a * centres) * REMAINDER**2 * exprel((a * REMAINDER) ** 2)
+    return np.log(weights / weights.sum()) + 0 * a, centres * exprel(a * centres), variances
 
 
 def _class_values(sigma: Numeric, *steps: Numeric) -> Array:
@@ -73,10 +95,13 @@ def _class_values(sigma: Numeric, *steps: Numeric) -> Array:
     return np.concatenate([log_shares, sigma * means, np.log(sds)])
 
 
-def declare_steps(builder: Builder, owner: str, count: int, rough: Array, noise: Array | float) -> tuple[str, ...]:
+def declare_steps(builder: Builder, owner: str, classes: int | str, rough: Array, noise: Array) -> tuple[str, ...]:
     """The parameters of the mixture's shape. `rough` residuals, with this variance of noise in them, give a start."""
-    starts = builder.learn(("classes", owner), lambda: first_steps(count, rough, noise))
     with builder.writing(Role.SHAPE):
+        if isinstance(classes, str):
+            skew = np.mean((rough - rough.mean()) ** 3) / max(rough.var() - noise.mean(), rough.var() / 10) ** 1.5
+            return (builder.declare(Parameter(f"{owner}~skew", SKEW_PRIOR, start=float(np.tanh(skew / 3)))),)
+        starts = builder.learn(("classes", owner), lambda: first_steps(classes, rough, noise))
         return tuple(
             builder.declare(Parameter(f"{owner}~class_{part}[{k}]", prior, start=float(start)))
             for (part, prior), row in zip(STEPS.items(), starts)
@@ -88,7 +113,7 @@ def add_classes(
     builder: Builder, table: TableBuilder, owner: str, sigma: str, steps: tuple[str, ...]
 ) -> tuple[list[Term], list[Term]]:
     """The terms to add to an equation's predictor and to its log sd."""
-    latent, count = f"{owner}[class]", len(steps) // 3 + 1
+    latent, count = f"{owner}[class]", len(standardised([0.0] * len(steps))[0])
     shares, means, sds = ([f"{latent}~{part}[{k}]" for k in range(count)] for part in STEPS)
     builder.derive((*shares, *means, *sds), (sigma, *steps), _class_values)
     add_class_latent(builder, table, latent, shares)

@@ -13,6 +13,7 @@ from mismeasure.model.components import Matern
 from mismeasure.model.priors import Prior
 from mismeasure.study import limits
 from mismeasure.study.data.columns import spell
+from mismeasure.study.residuals.classes import SKEWED
 
 Columns: TypeAlias = str | Iterable[str] | None
 Indirect: TypeAlias = Columns | Mapping[str, str | None]
@@ -98,7 +99,7 @@ RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     (("field",), lambda value: _is(value, Matern), 'a Matern field, as in Matern(["x", "y"])'),
     (("categorical",), lambda value: isinstance(value, bool), "True or False"),
     (("shift", "unequal", "wild", "lognormal", "positive"), lambda value: _is(value, bool), "True or False"),
-    (("classes",), lambda value: _is(value) or is_class_count(value), f"a whole number from 1 to {limits.CLASSES}"),
+    (("classes",), lambda value: _is(value) or is_class_count(value), f"'skewed' or a count up to {limits.CLASSES}"),
     (("transform",), lambda value: _is(value, str) and value in (None, "log"), "'log' or None"),
 ]
 
@@ -120,4 +121,6 @@ def checked_error_options(constructor: str, given: Mapping[str, Any]) -> dict[st
 
 
 def is_class_count(value: Any) -> bool:
-    return isinstance(value, Integral) and _within(value, 1, limits.CLASSES)
+    return (
+        value == SKEWED if isinstance(value, str) else isinstance(value, Integral) and _within(value, 1, limits.CLASSES)
+    )

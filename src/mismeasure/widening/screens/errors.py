@@ -11,6 +11,7 @@ from scipy.special import stdtr
 from mismeasure.model.priors import Prior
 from mismeasure.study.covariates.contrasts import paired_errors
 from mismeasure.study.formula.expressions import quoted
+from mismeasure.study.residuals.classes import class_count
 from mismeasure.study.study import Study
 from mismeasure.widening.screens.law import combinations_left, lognormal
 from mismeasure.widening.statistics import (
@@ -36,7 +37,7 @@ def _is_estimated(subject: Subject) -> bool:
 def wild(subject: Subject) -> Iterator[Widening]:
     if not (_is_estimated(subject) and subject.is_open("wild")):
         return
-    count, classes = len(subject.readings[0]), subject.option("classes") or 1
+    count, classes = len(subject.readings[0]), class_count(subject.option("classes"))
     if count <= MOST_WILD_READINGS and (count + 2) * classes <= combinations_left(subject.study, subject.name):
         excess, chance = kurtosis(subject.errors[0])
         finding = f"Some readings of {subject.name} are wild (excess kurtosis {excess:.1f}), so that is allowed for"

@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 from mismeasure.arrays import Array
 from mismeasure.model.roles import Role
+from mismeasure.study.residuals.classes import SKEWED, class_count
 from mismeasure.study.spec.error_options import NOT_LOGNORMAL
 from mismeasure.study.study import Study
 from mismeasure.widening.statistics import (
@@ -41,28 +42,31 @@ def combinations_left(study: Study, name: str) -> int:
     return MOST_COMBINATIONS // math.prod(others)
 
 
-def _classes(subject: Subject, count: int, figures: str) -> Widening | None:
+def _classes(subject: Subject, classes: int | str, figures: str) -> Widening | None:
+    """After a skewed law come three free classes, since two have already lost to it."""
     wild = (len(subject.readings[0]) + 2) if subject.option("wild") else 1
-    if count > min(MOST_CLASSES, combinations_left(subject.study, subject.name) // wild):
+    if class_count(classes) > min(MOST_CLASSES, combinations_left(subject.study, subject.name) // wild):
         return None
     of = f"log({subject.name})" if subject.variable.error.is_log else subject.name
+    law = "a skewed one" if classes == SKEWED else f"a mixture of {classes} normal classes"
     return Widening(
-        f"{of} is not normal ({figures}), so its law is a mixture of {count} normal classes",
+        f"{of} is not normal ({figures}), so its law is {law}",
         leverage=subject.shape_leverage,
         least=FURTHER_CLASS,
         variable=subject.name,
-        options={"classes": count},
-        then=_classes(subject, count + 1, figures),
+        options={"classes": classes},
+        then=_classes(subject, 3 if isinstance(classes, str) else classes + 1, figures),
     )
 
 
 def shape(subject: Subject) -> Iterator[Widening]:
-    """A third or fourth moment proposes two classes, or the log scale. More are tried for as long as they pay."""
+    """A third or fourth moment proposes a skewed law, two classes or the log scale. More classes may follow."""
     (skew, right), (excess, heavy) = skewness(subject.residuals.standard), kurtosis(subject.residuals.standard)
     chance = min(right / RIGHT_SKEW, 4 * (1 - right), 4 * heavy, 4 * (1 - heavy))
     allowed, figures = DIRECT if subject.is_curved else INDIRECT, f"skewness {skew:.2f}, excess kurtosis {excess:.2f}"
-    if subject.is_open("classes") and (step := _classes(subject, 2, figures)):
-        yield replace(step, chance=chance, allowed=allowed, least=Widening.least)
+    for classes in (SKEWED, 2) if subject.is_open("classes") else ():
+        if step := _classes(subject, classes, figures):
+            yield replace(step, chance=chance, allowed=allowed, least=Widening.least)
     if step := lognormal(subject, f"{subject.name} is positive and skewed ({figures})"):
         yield replace(step, chance=right / RIGHT_SKEW, allowed=allowed, leverage=subject.shape_leverage)
 

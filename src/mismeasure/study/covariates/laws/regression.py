@@ -19,7 +19,7 @@ from mismeasure.study.predictor.default_priors import Scale
 from mismeasure.study.predictor.random_effects import random_terms
 from mismeasure.study.predictor.regression import Naming, Regression, design_of, finite_matrix
 from mismeasure.study.predictor.structured_effects import structured_terms
-from mismeasure.study.residuals.classes import add_classes, declare_steps
+from mismeasure.study.residuals.classes import add_classes, class_count, declare_steps
 from mismeasure.study.residuals.lognormal import LogScale
 from mismeasure.study.residuals.spread import column_features, declare_slopes, scaled_by
 
@@ -28,13 +28,13 @@ from mismeasure.study.residuals.spread import column_features, declare_slopes, s
 class RegressionLaw(Law):
     """An option that is None has not been stated, and so may be widened.
 
-    The residual has so many normal `classes`, and its log sd has the terms of `spread`. `effects` names those of the
-    fit's own that the variable follows too. A substudy keeps the fixed terms that can be estimated there.
+    The residual has so many normal `classes`, or is "skewed". Its log sd has the terms of `spread`. `effects` names
+    those of the fit's own that the variable follows too. A substudy keeps the fixed terms that can be estimated there.
     """
 
     given: str | None = None
     effects: tuple[str, ...] | None = None
-    classes: int | None = None
+    classes: int | str | None = None
     spread: str | None = None
     lognormal: bool | None = None
     positive: bool | None = None
@@ -60,7 +60,7 @@ class RegressionLaw(Law):
             return
         remedy = "The true values would be a function of their `given` terms."
         sigma, steps = builder.spread(naming("sigma"), scale.unit, if_zero=remedy), tuple[str, ...]()
-        if (self.classes or 1) > 1:
+        if class_count(self.classes) > 1:
             steps = declare_steps(builder, naming.owner, self.classes or 1, *_rough_residuals(writer, regression))
         if self.lognormal:
             regression, sigma = _on_log_scale(writer, regression, sigma, steps)
@@ -76,7 +76,7 @@ class RegressionLaw(Law):
         return Scale(*starting.natural_moments) if self.lognormal else Scale(starting.centre, starting.scale)
 
     def _refuse_shape(self, variable: Variable) -> None:
-        if (self.classes or 1) > 1 or self.spread or self.lognormal:
+        if class_count(self.classes) > 1 or self.spread or self.lognormal:
             raise ModelError(f"{variable.name!r} has levels, so it takes no `classes`, `spread` or `lognormal`.")
 
     def _effects(self, writer: SampleWriter, terms: Terms, unit: float) -> list[Term]:
