@@ -118,6 +118,26 @@ def test_hyperparameters_held_at_their_mode(data):
     assert fits[0].summary().loc["true", "sd"] == pytest.approx(fits[1].summary().loc["true", "sd"], rel=0.02)
 
 
+@pytest.mark.parametrize("clusters", [2, 3])
+def test_replicate_weights_vary_as_the_design(data, clusters):
+    data = data[data["psu"] < clusters]
+    survey = fit_by(data).study.survey
+    drawn, values = survey.replicate_weights(8000, np.random.default_rng(0)), data["y"].to_numpy()
+    totals = np.bincount(survey.cluster, survey.weights * (values - np.average(values, weights=survey.weights)))
+    want = survey.widening * survey.covariance(totals[:, None]).item() ** 0.5 / len(values)
+    assert drawn.min() > 0
+    assert (drawn @ values / drawn.sum(1)).std() == pytest.approx(want, rel=0.1)
+
+
+def test_population_quantities_are_weighted(data):
+    fit = mm.fit("y ~ x + z", data, errors=ERRORS, design=mm.Survey(**DESIGN))
+    weighted = np.average(data["true"] > 0, weights=data["weight"])
+    assert weighted - np.mean(data["true"] > 0) > 0.04
+    assert fit.share("x", above=0)["mean"].item() == pytest.approx(weighted, abs=0.02)
+    at_one = fit.standardise("x", [1.0])["mean"].item()
+    assert fit.curve("x", [1.0], scale="mean")["mean"].item() == pytest.approx(at_one, abs=0.005)
+
+
 def test_cox_against_lifelines(data):
     lifelines, columns = pytest.importorskip("lifelines"), data[["t", "d", "true", "z", "weight"]]
     other = lifelines.CoxPHFitter().fit(columns, "t", "d", weights_col="weight", robust=True)

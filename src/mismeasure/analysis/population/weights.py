@@ -23,7 +23,12 @@ class RowWeights(NamedTuple):
 
 
 def row_weights(study: Study, count: int, rng: np.random.Generator) -> RowWeights:
-    """The Bayesian bootstrap: an exponential weight for each cluster, or else for each level of `by`, or each row."""
+    """The Bayesian bootstrap: an exponential weight for each cluster, or else for each level of `by`, or each row.
+
+    A survey's weights vary as its design says.
+    """
+    if survey := study.survey:
+        return RowWeights(survey.weights, survey.replicate_weights(count, rng), False)
     rows = study.rows.frame.rows
     labels = np.unique(independent_units(study.model).labels[study.table.name], return_inverse=True)[1]
     if not (are_simple := bool(labels.max() + 1 >= min(LEAST_CLUSTERS, rows))):

@@ -27,7 +27,10 @@ def coefficient_draws(study: Study, posterior: Posterior, points: Array) -> Arra
 
 
 def mean_design(study: Study, settings: Mapping[str, Any] | None = None, design: Design | None = None) -> Array:
-    """Each column's mean over the rows with an outcome, with the variables of `settings` held at those values."""
+    """Each column's mean over the rows with an outcome, with the variables of `settings` held at those values.
+
+    Under a survey design it is the weighted mean.
+    """
     design, settings = study.design if design is None else design, settings or {}
     free = {name for column in design for name in variables(*column.factors)} - set(settings)
     rows = np.flatnonzero(study.response.seen)[: None if free else 1]
@@ -35,7 +38,7 @@ def mean_design(study: Study, settings: Mapping[str, Any] | None = None, design:
     scope = Scope(_Relabelled(study.rows.frame, rows, labels))
     scope.values = {name: values[rows] for name, values in study.scope.values.items() if name in free}
     scope.values |= {name: value for name, value in settings.items() if name not in labels}
-    means = evaluate_design(design, scope).mean(1)
+    means = np.average(evaluate_design(design, scope), 1, study.survey.weights[rows] if study.survey else None)
     for column, mean in zip(design, means):
         if not np.isfinite(mean):
             held = ", ".join(f"{name} = {value}" for name, value in settings.items())

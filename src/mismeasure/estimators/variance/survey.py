@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
-from scipy.special import stdtrit
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference import (
-    TAIL,
     Approximation,
     LogPosterior,
     single_blas_thread,
@@ -41,7 +39,7 @@ def design_based(study: Study, posterior: Posterior) -> Posterior:
     spread, size = study.survey.covariance(scores), root.shape[1]
     shares, axes = np.linalg.eigh(np.eye(size) - information)
     priors = (axes * np.clip(shares, LEAST_VARIANCE, 1)) @ axes.T
-    basis = root @ np.linalg.cholesky((stdtrit(study.survey.degrees, 0.975) / TAIL) ** 2 * spread + priors)
+    basis = root @ np.linalg.cholesky(study.survey.widening**2 * spread + priors)
     new = Approximation.shaped(centre, basis, old.quantiles, old.log_evidence)
     effects = ((root @ (spread + priors)) * root).sum(1) / np.maximum((root**2).sum(1), 1e-200)  # "eb" leaves some at 0
     record = {"design_effects": dict(zip(posterior.target.coordinates.names, effects.tolist()))}

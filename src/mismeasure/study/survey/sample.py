@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
@@ -16,15 +17,17 @@ from mismeasure.study.survey.design import Survey, evaluated
 from mismeasure.wording import counted
 
 SAME_WEIGHT = 1e-6  # the relative difference that a file's rounding may leave
+LEAST_SHAPE = 0.1  # of a Dirichlet law: with less, half the clusters would all but vanish from every draw
+TINY = 1e-9  # keeps a variance or a weight above zero
 
 
 @dataclass(frozen=True, eq=False)
 class SurveySample:
     """`weights`, which average one, and `cluster` have an entry for each row of `frame`, which are those of the fit.
 
-    `stratum` has one for each cluster of the whole sample, even if none of its rows is fitted. `factors` has one for
-    each stratum: what the squared deviations of its clusters' totals are multiplied by. `degrees` are those of
-    freedom, the clusters less the strata that have a row in the fit.
+    `stratum` has one for each cluster of the whole sample, even if none of its rows is fitted, and never falls.
+    `factors` has one for each stratum: what the squared deviations of its clusters' totals are multiplied by. `degrees`
+    are those of freedom, the clusters less the strata that have a row in the fit.
     """
 
     design: Survey
@@ -73,6 +76,27 @@ class SurveySample:
     def covariance(self, totals: Array) -> Array:
         deviations = self.deviations(totals)
         return deviations.T @ deviations
+
+    @property
+    def widening(self) -> float:
+        """Of a normal 95% interval, to Student's on the design's degrees of freedom."""
+        return float(stdtrit(self.degrees, 0.975) / ndtri(0.975))
+
+    def replicate_weights(self, count: int, rng: np.random.Generator) -> Array:
+        """Positive weights as (draw, row), by which a mean varies as in the design, times `widening`.
+
+        Each stratum's total is dealt among its n clusters by a Dirichlet(a) law, which gives their factors the variance
+        (n - 1) / (n a + 1). With very few clusters that cannot be enough, and independent gamma factors add the rest.
+        """
+        sizes = np.bincount(self.stratum)
+        wanted = np.maximum(self.widening**2 * self.factors * np.maximum(sizes - 1, 1) / sizes, TINY)
+        shape = np.maximum(((sizes - 1) / wanted - 1) / sizes, LEAST_SHAPE)
+        dealt = (sizes - 1) / (sizes * shape + 1)
+        rest = np.maximum((wanted - dealt) / (1 + dealt), TINY)[self.stratum]
+        shares = rng.standard_gamma(shape[self.stratum], (count, len(self.stratum)))
+        means = np.add.reduceat(shares, sizes.cumsum() - sizes, axis=1) / sizes
+        factors = np.maximum(shares / means[:, self.stratum] * rng.gamma(1 / rest, rest, shares.shape), TINY)
+        return factors.astype(np.float32).take(self.cluster, 1) * self.weights.astype(np.float32)
 
     def weighted(self, model: Model) -> Model:
         """Every table gets the weights of the rows that it is linked to. An external study's are one."""
