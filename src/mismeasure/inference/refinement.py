@@ -22,8 +22,9 @@ from mismeasure.inference.units.request import COARSEST, LEVELS, Resolution
 
 SHIFT = 0.015  # in posterior standard deviations: how far finer quadrature may move the mode
 LOG_CHANGE = 0.02  # and how far it may move the log density, for each thousand units
+SOBOL_SLACK = 2.5  # times those: Sobol nodes' error is noise, of which each parameter then gets about 0.013 sds
 OFF_CENTRE = 4  # times those, away from the mode: an error there bends the posterior and does not move it
-MOST_PULL = 0.04  # in its own sds, on any one parameter: at one sd from the mode, that is an error of 2% in its sd
+MOST_PULL = 0.05  # in its own sds, on any one parameter: at one sd from the mode, that is an error of 2.5% in its sd
 WORTH_A_TANGENT = 2e5  # the cost of a Hessian, about 10 ms, below which a stand-in saves less than its checks take
 LEAST_SAVING = 1.8  # a stand-in must be this many times cheaper, since its tangent costs about one more Hessian
 ROUGH_LOG = 0.01  # for each row: a rule that is further out than this is not used even to look for the mode
@@ -126,14 +127,20 @@ class Refinement:
         """Raise `resolution` until the next finer rule agrees with it, and return the evaluation there.
 
         The kinds of quadrature usually pass together, so one evaluation first tries them all at once. If that fails,
-        each kind in turn is raised for as long as it fails alone.
+        each kind in turn is raised for as long as it fails alone. A Sobol rule is instead set against its own first
+        half, from which it differs by about its own error.
         """
         current = current or integrals.evaluate_at(self.resolution, points)
-        if len(self.kinds) > 1:
-            finer = integrals.evaluate_at(self._finer(self.kinds), points)
-            if self._distance(current, finer, basis) < slack:
-                return current
-        for kind in self.kinds:
+        if "sobol" in self.kinds:
+            level = self.resolution.sobol or self.resolution.row
+            half = integrals.evaluate_at(self.resolution._replace(sobol=max(level - 1, 1)), points)
+            while self._distance(half, current, basis) > SOBOL_SLACK * slack:
+                self.resolution = self._checked(self.resolution._replace(sobol=(level := level + 1)))
+                half, current = current, integrals.evaluate_at(self.resolution, points)
+        kinds = [kind for kind in self.kinds if kind != "sobol"]
+        if len(kinds) > 1 and self._distance(current, integrals.evaluate_at(self._finer(kinds), points), basis) < slack:
+            return current
+        for kind in kinds:
             while True:
                 finer = integrals.evaluate_at(rule := self._finer([kind]), points)
                 if self._distance(current, finer, basis) < slack:
@@ -142,7 +149,9 @@ class Refinement:
         return current
 
     def _finer(self, kinds: list[str]) -> Resolution:
-        finer = self.resolution._replace(**{kind: getattr(self.resolution, kind) + 1 for kind in kinds})
+        return self._checked(self.resolution._replace(**{kind: getattr(self.resolution, kind) + 1 for kind in kinds}))
+
+    def _checked(self, finer: Resolution) -> Resolution:
         if max(finer) == len(quadrature.NODES) or max(c.most_nodes(finer) for c in self.chunks) > quadrature.MOST_NODES:
             raise ConvergenceError(
                 "The integral over the true values or random effects does not settle, even on the finest rule. The "

@@ -40,14 +40,15 @@ class LinearPredictor:
         self.multipliers = equation.multipliers(values)
         self.positions = [next((hidden[v] for v in term.plain if v in hidden), None) for term in equation.terms]
         self.loadings: dict[int, Numeric] = {}
-        known = prepared.base
+        parts = [prepared.base]
         for coefficient, multiplier, j in zip(prepared.coefficients, self.multipliers, self.positions):
             value = times(coefficient, multiplier)
             if j is None:
-                known = total([known, value])
+                parts.append(value)
             else:
                 self.loadings[j] = total([self.loadings.get(j, 0.0), value])
-        response = equation.response
+        # The terms of a class are single numbers, which are best added up before they meet the rows.
+        known, response = total(sorted(parts, key=np.size) if len(parts) > 3 else parts), equation.response
         if not equation.is_gaussian:
             self.state = self.state if response is None else {**self.state, "y": values[response]}
         elif response is not None and response in hidden:
