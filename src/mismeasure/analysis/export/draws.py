@@ -23,7 +23,7 @@ from mismeasure.study import limits
 
 CHAINS = 4
 MOST_ENTRIES = 200_000_000
-BUDGET = 4e7  # in units of `Target.cost`
+BUDGET = 1.5e7  # in units of `Target.cost`
 
 
 Group = dict[str, tuple[Array, dict[str, Any]]]  # each variable's values, and any labels along its last axis
@@ -82,7 +82,7 @@ class Draws:
             if outcome.event is not None:
                 groups["constant_data"][name] = outcome.event[seen].astype(int), rows
             if pointwise and not outcome.is_surveyed:
-                groups["log_likelihood"][name] = pointwise_of(outcome, self.posterior).log_densities(self.points), rows
+                groups["log_likelihood"][name] = pointwise_of(outcome, self.posterior).interpolated(self.points), rows
             if pointwise:
                 with suppress(IncompleteLikelihoodError):  # a user's likelihood need not say how to simulate
                     replicates = self.replicates(outcome, drawn)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mismeasure.arrays import Array
+from mismeasure.exceptions import ModelError
 from mismeasure.inference import (
     BoundEquation,
     Coordinates,
@@ -136,7 +137,12 @@ def shared_values(sampled: Sampled, new: Study, are_new: bool) -> dict[str, Arra
     wanted = [name for name, entries in known.items() if (entries < 0).any()]
     beyond = [effect for effect in new.effects.values() if effect.beyond]
     shared = sampled.joint.__getitem__ if beyond else sampled.shared
-    values = {name: shared(name) for name in fields}
+    values = {name: shared(name) for name in new.shared if name in fields}
+    others = (table for table in new.model.tables if table.name != new.table.name)
+    if wanted and any(link.source in fields for table in others for link in table.links):
+        raise ModelError(
+            "A `by` value whose exposure model has a structured effect is known only at its fitted levels."
+        )
     for effect in beyond:
         values |= _with_new_points(sampled, effect)
     if wanted:

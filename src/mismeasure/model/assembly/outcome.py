@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
-from mismeasure.exceptions import DataError, ModelError
+from mismeasure.exceptions import DataError
 from mismeasure.model.components.base import as_numbers
 from mismeasure.model.copy import Copy, CopyTargetLikelihood
-from mismeasure.model.default_priors import spread_parameter
-from mismeasure.model.likelihoods import GaussianLikelihood, Likelihood
+from mismeasure.model.likelihoods import Likelihood
 from mismeasure.model.likelihoods.base import per_row, refuse_rows
-from mismeasure.model.likelihoods.hazards import HazardsLikelihood
-from mismeasure.model.likelihoods.weibull import WeibullLikelihood
 from mismeasure.model.parameters import Parameter
 
 
@@ -49,14 +46,15 @@ class Outcome:
         seen = ~np.isnan(columns["y"])
         if not seen.any():
             raise DataError(f"The response {self.name!r} has no observed value.")
-        if isinstance(self.likelihood, HazardsLikelihood) and not columns["event"][seen].any():
-            raise DataError(f"The response {self.name!r} has no events: every time is censored.")
-        return {key: column[seen] for key, column in columns.items()}, self.offset[seen]
+        observed = {key: column[seen] for key, column in columns.items()}
+        if lack := self.likelihood.lacks(observed):
+            raise DataError(f"The response {self.name!r} has {lack}.")
+        return observed, self.offset[seen]
 
     @cached_property
-    def shape_weight(self) -> float:
-        """The mean log time. A Weibull intercept plus the shape times this is free of the unit of time."""
-        return float(self._observed[0]["log_time"].mean()) if isinstance(self.likelihood, WeibullLikelihood) else 0.0
+    def centring(self) -> dict[str, float]:
+        """The crude predictor takes each of these hyperparameters to be one."""
+        return self.likelihood.centring(self._observed[0])
 
     @cached_property
     def centre_and_scale(self) -> tuple[float, float]:
@@ -65,16 +63,10 @@ class Outcome:
         if type(likelihood).working_response is Likelihood.working_response:
             return 0.0, max(1.0, float(np.sqrt(np.mean(columns["y"] ** 2))))
         working, precision = likelihood.working_response(columns)
-        centre = float(np.average(working - offset, weights=precision)) + self.shape_weight
+        centre = float(np.average(working - offset, weights=precision)) + sum(self.centring.values())
         if likelihood.log_scale:
             return centre, 1.0
         return centre, float(np.std(working - offset)) or abs(centre) or 1.0
 
     def hyperparameters(self) -> tuple[Parameter, ...]:
-        likelihood = self.likelihood
-        if isinstance(likelihood, GaussianLikelihood) and likelihood.sigma is None:
-            typical_weight = np.median(self._observed[0]["weight"])
-            return (spread_parameter("sigma", None, self.centre_and_scale[1] * float(np.sqrt(typical_weight))),)
-        if isinstance(likelihood, GaussianLikelihood) and likelihood.sigma == 0:
-            raise ModelError("GaussianLikelihood: `sigma` must be above zero.")
-        return likelihood.hyperparameters_for(self.centre_and_scale[1])
+        return self.likelihood.hyperparameters_for(self.centre_and_scale[1])

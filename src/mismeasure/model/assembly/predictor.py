@@ -83,7 +83,7 @@ class OutcomePredictor:
         """Call this once every term is in, since the intercept's default prior follows their means."""
         if isinstance(component, Intercept):
             centre, scale = self.outcome.centre_and_scale
-            means = self.means | {self.label("shape"): self.outcome.shape_weight}
+            means = self.means | {self.label(own): weight for own, weight in self.outcome.centring.items()}
             means = {other: mean for other, mean in means.items() if mean}
             return replace(component.parameter(centre - self.known_mean, scale, means), name=name)
         prior, column = component.stated_prior(own_name), self.columns[name]

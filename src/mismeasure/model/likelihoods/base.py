@@ -69,6 +69,14 @@ class Likelihood(CheckedConstructor, ABC):
         """A response that any row could have, to stand in where one is about to be predicted."""
         return 0.0
 
+    def centring(self, observed: State) -> dict[str, float]:
+        """Weights of hyperparameters that, added to the intercept, make it free of the response's units."""
+        return {}
+
+    def lacks(self, observed: State) -> str | None:
+        """What these rows lack, if they can give no estimate."""
+        return None
+
     def columns(self, y: Array) -> dict[str, Array]:
         """Checked data with one entry a row. NaN in `y` marks a row that was not observed."""
         return {"y": y}

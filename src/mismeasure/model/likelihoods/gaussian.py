@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.arrays import Array, Numeric
+from mismeasure.exceptions import ModelError
+from mismeasure.model.default_priors import spread_parameter
 from mismeasure.model.likelihoods.base import Likelihood, State, over_rows, per_row, refuse_rows
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import LOG_TWO_PI, Prior
@@ -23,6 +25,14 @@ class GaussianLikelihood(Likelihood):
 
     def hyperparameters(self) -> tuple[Parameter, ...]:
         return () if self.sigma is None else (Parameter("sigma", self.sigma, "sd"),)
+
+    def hyperparameters_for(self, unit: float) -> tuple[Parameter, ...]:
+        if self.sigma == 0:
+            raise ModelError("GaussianLikelihood: `sigma` must be above zero.")
+        if self.sigma is not None:
+            return self.hyperparameters()
+        weights = np.ravel(self.weights).astype(float)
+        return (spread_parameter("sigma", None, unit * float(np.sqrt(np.median(weights[weights > 0])))),)
 
     def columns(self, y: Array) -> dict[str, Array]:
         weight = np.where(np.isnan(y), 0.0, per_row(self.weights, len(y), "weights"))

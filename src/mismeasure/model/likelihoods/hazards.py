@@ -24,6 +24,9 @@ class HazardsLikelihood(Likelihood):
     largest_step = 1.5
     log_scale = True
 
+    def lacks(self, observed: State) -> str | None:
+        return None if np.any(observed["event"]) else "no events: every time is censored"
+
     def columns(self, y: Array) -> dict[str, Array]:
         event, entry = per_row(self.event, len(y), "event"), per_row(self.entry, len(y), "entry")
         y = np.where(np.isnan(event), np.nan, y)

@@ -22,6 +22,9 @@ class WeibullLikelihood(HazardsLikelihood):
     def hyperparameters(self) -> tuple[Parameter, ...]:
         return (Parameter("shape", self.shape, "shape"),)
 
+    def centring(self, observed: State) -> dict[str, float]:
+        return {"shape": float(np.mean(observed["log_time"]))}
+
     def columns(self, y: Array) -> dict[str, Array]:
         columns = super().columns(y)
         delayed = columns["entry"] > 0

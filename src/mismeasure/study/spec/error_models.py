@@ -83,7 +83,7 @@ def Classical(
     """
     options = checked_error_options("Classical", locals())
     for name in (
-        ("surrogates", "differential", "classes", "spread", "lognormal", "positive", "effects") if field else ()
+        ("surrogates", "differential", "by", "classes", "spread", "lognormal", "positive", "effects") if field else ()
     ):
         if options[name]:
             raise ModelError(f"Classical: `field` cannot be combined with `{name}`.")
