@@ -93,13 +93,15 @@ class _Grids:
         """The axes so far and the most strained of the other coordinates; or None if that grid could not pass.
 
         It could not if the last grid was unsound, if more coordinates are strained than the axes that are left could
-        take up, or if the axes are nearly collinear. One hyperparameter can relieve any number of coordinates, except
-        as the last axis. Where several are strained beyond measure, the likeliest cause is the vaguest sd or
-        probability.
+        take up, or if the axes are nearly collinear. A hyperparameter can relieve any number of coordinates as the
+        first axis, any number of coefficients as the second, and only itself as the last. Where several are strained
+        beyond measure, the likeliest cause is the vaguest sd or probability.
         """
         coordinates, basis, strain = self.target.coordinates, self.joint.basis[0], self.strain
         room, strained = len(GRID_POINTS) - len(self.held), (strain > CLEARLY_STRAINED).sum()
         if not room or (len(self.held) and np.isinf(strain).all()) or (room == 1 and strained > 1):
+            return None
+        if len(self.held) and (strain[coordinates.is_hyper] > CLEARLY_STRAINED).sum() > room:
             return None
         vagueness = (coordinates.is_log | coordinates.is_logit) * np.linalg.norm(basis, axis=1)
         score = np.where(strain < BEYOND_MEASURE, strain, BEYOND_MEASURE * (1 + vagueness))

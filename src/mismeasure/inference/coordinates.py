@@ -12,6 +12,8 @@ from mismeasure.model.parameters import RANGES
 from mismeasure.model.priors import GaussianPrior
 from mismeasure.model.roles import Role
 
+SHARP, VAGUE = 0.05, 0.12  # the sd of the log of an sd that has 200 degrees of freedom, and 35
+
 
 class Coordinates:
     """Maps points, one coordinate for each free parameter, to the values of all scalars, and gradients back.
@@ -31,6 +33,7 @@ class Coordinates:
         self._ranges = [RANGES[p.kind] for p in (*self.free, *fixed)]
         self.is_hyper = np.array([p.kind != "coefficient" for p in self.free], bool)
         self.is_reported = np.array([p.role != Role.SHAPE for p in self.free], bool)
+        self.is_effect = np.array([p.role == Role.EFFECT for p in self.free], bool)
         self.low, self.high = np.array([p.bounds for p in self.free]).reshape(-1, 2).T
         linear = np.array([p.kind == "shape" for p in self.free], bool)
         self.is_logit = np.isfinite(self.high)
@@ -55,6 +58,15 @@ class Coordinates:
                 self._constant += prior.log_density(prior.mean)
             else:
                 self._others.append((column, parameter))
+
+    def vagueness_of_spreads(self, sds: Array) -> float:
+        """From each coordinate's posterior sd, the largest among the log sds whose nearing zero would open a funnel.
+
+        A true value with no spread sets its slope free. That can double the slope's variance, from so far out that few
+        draws give a sign of it. The sd of an effect, or of a reading's error, frees nothing at zero.
+        """
+        harmless = (Role.EFFECT, Role.READING, Role.SHAPE)
+        return float(sds[[p.kind == "sd" and p.role not in harmless for p in self.free]].max(initial=0.0))
 
     def column(self, scalar: Scalar) -> int:
         """Where a name or a constant stands in `values`."""

@@ -5,6 +5,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference.approximation import Approximation
+from mismeasure.inference.coordinates import VAGUE
 from mismeasure.inference.log_posterior import PATIENCE, QUICK, LogPosterior
 from mismeasure.inference.record import Attempt, Record
 from mismeasure.inference.sampling import importance
@@ -33,10 +34,13 @@ def by_sampling(target: LogPosterior, best: Attempt, worst: int) -> tuple[Approx
         points, effective = run_chains(target, sampler.cloud(), importance.EFFECTIVE, min(most, MOST_FOR_CHAINS))
         worst = int(effective.argmin())
         chained = importance.weighted_sample(points, np.ones(len(points)), sampler.log_evidence, worst)
+        record = {"rule": "chains", "verified": True, "draws": len(points), "effective": float(effective[worst])}
+        has_funnel = target.coordinates.vagueness_of_spreads(points.std(0)) > VAGUE
+        if effective[worst] >= importance.EFFECTIVE and len(effective) > importance.MANY and not has_funnel:
+            return chained, record
         # Chains find their way into narrow places, but linger there. Weights give those their true share.
         sampler, is_sound, checks = _by_importance(target, chained, worst, min(most, MOST_DRAWS))
         if not is_sound and effective[worst] > LEAST_EFFECTIVE:
-            record = {"rule": "chains", "verified": True, "draws": len(points), "effective": float(effective[worst])}
             return chained, record
     if not is_sound and (checks["effective"] < LEAST_EFFECTIVE or checks["pareto_k"] > importance.PARETO_LIMIT):
         raise ConvergenceError(

@@ -27,8 +27,9 @@ GOOD_YIELD = 0.2  # the share of effective draws above which independent compone
 MOST_KEPT = 20_000
 BULK, TAILS = 0.5, 2.0  # powers for `Sampler.adapt`
 CALM_ROUNDS = 2  # this many rounds in the tails must pass with no sd growing
-CALM = (1.04, 1.015)  # by more than these factors, as explored and as reported
-CALM_WITHOUT_FUNNEL = (1.04, 1.035)  # where components fit well, what is left to grow is noise, among many parameters
+# by more than these factors. A funnel opens in a true value's slope or sd, so those are watched most closely: among
+# dozens of others, one would grow that much by chance.
+CALM, CALM_AT_A_FUNNEL = 1.04, 1.015
 
 
 def pareto_shape(weights: Array) -> float:
@@ -69,8 +70,10 @@ class Sampler:
 
     def __init__(self, target: LogPosterior, start: Approximation, strain: Array | None = None) -> None:
         self.target, self._size = target, target.coordinates.size
-        self._calm = CALM
-        self._reported = int(target.coordinates.is_reported.sum())
+        coordinates = target.coordinates
+        at_funnel = (coordinates.is_hyper & ~coordinates.is_effect)[coordinates.is_reported]
+        self._reported = len(at_funnel)
+        self._calm = np.r_[np.full(self._reported, CALM), np.where(at_funnel, CALM_AT_A_FUNNEL, CALM)]
         cloud = start.sample(cloud_size(self._size), np.random.default_rng(0))
         self._next: Proposal | ComponentProposal = (
             Proposal.around(target, cloud, np.full(len(cloud), 1 / len(cloud)))
@@ -145,7 +148,6 @@ class Sampler:
         self.extend(self._round // 2)
         share = effective_size(self.weights) / self.count
         if isinstance(self._next, ComponentProposal) and share > GOOD_YIELD:
-            self._calm = CALM_WITHOUT_FUNNEL
             self.extend(max(int(min(EFFECTIVE / share, most / 2)) - self.count, 1))
         trial = min(most / 3, TRIAL if self._size <= MANY else 3 * self._round)
         while effective_size(self.weights) < min(40 * self._size, 1000) and self.count < trial:
@@ -169,5 +171,5 @@ class Sampler:
             power = TAILS if is_enough or power == BULK else BULK
             before = self._squares(self.weights)[1]
             self._advance(power)
-            has_grown = (self._squares(self.weights)[1] > before * np.repeat(self._calm, self._reported) ** 2).any()
+            has_grown = (self._squares(self.weights)[1] > before * self._calm**2).any()
             calm = 0 if has_grown else calm + (power == TAILS)

@@ -13,6 +13,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import unit_rows
+from mismeasure.inference.coordinates import SHARP, VAGUE
 from mismeasure.inference.laplace.conditional import Expansions
 from mismeasure.inference.laplace.expansion import Shape
 from mismeasure.inference.log_posterior import QUICK, LogPosterior
@@ -23,7 +24,6 @@ from mismeasure.inference.variational.correction import Corrections, corrected
 from mismeasure.inference.variational.draws import SPARE_PAIRS, Draws, draw
 from mismeasure.inference.variational.start import starting_components
 from mismeasure.inference.variational.step import newton_step
-from mismeasure.model.roles import Role
 from mismeasure.progress import beat
 
 MOST_ROUNDS, MOST_THOROUGH = 6, 2  # in all, and with the many draws that a pass needs
@@ -36,7 +36,7 @@ TEMPERED = np.array([0.5, 1, 1, 1])  # times those: tempered weights make only p
 # mixture of scales, with a long tail. That of a true value's slope may be the mouth of a funnel, which no draw enters.
 MOST_FOR_AN_EFFECT, MOST_DEPENDENCE, MOST_AT_A_FUNNEL = 0.3, 0.2, 0.07
 NOTABLE, MOST_WIDENED = 0.04, 4  # the draws are widened along this many of the parameters whose v is above that
-SHARP, VAGUE = 0.05, 0.12  # the sd of the log of an sd that has 200 degrees of freedom, and 35
+WIDE = 25  # parameters
 HOPELESS, STALLED = 1.3, 0.7  # a v this far over its limit, and still this share of what it was, will not pass
 
 
@@ -52,13 +52,15 @@ def _final_pairs(target: LogPosterior, dependence: float) -> int:
 
 
 def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Attempt | None:
-    """None if the posterior may have a funnel, or if the draws reach points that are impossible.
+    """None if the draws reach points that are impossible. Where there may be a funnel the fit cannot pass, and is made
+    only for a model so `WIDE` that sampling needs it as a start.
 
     Each round plans the next from the dependence that it finds: how many draws it needs, and along which parameters
     they must reach further. A round passes if its corrections are small, it had nearly the draws that it would itself
     have planned, and finer quadrature agrees at its edges.
     """
-    if (vagueness := _vagueness_of_true_values(target, joint)) > VAGUE:
+    vagueness = target.coordinates.vagueness_of_spreads(np.linalg.norm(joint.basis[0], axis=1))
+    if vagueness > VAGUE and target.coordinates.size < WIDE:
         return None
     beat("fitting independent components")
     is_reported, rng = target.coordinates.is_reported, np.random.default_rng(0)
@@ -78,8 +80,8 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
         before, excess, wanted = excess, (dependence / limits).max(), _final_pairs(target, dependence.max())
         notable = np.argsort(-dependence)[: min((dependence > NOTABLE).sum(), MOST_WIDENED)]
         is_thorough = len(draws.normal) / 2 >= STALLED * wanted and (len(widened) or dependence.max() < 2 * NOTABLE)
-        passes = strain.max() <= 1 and is_thorough and not _refined(target, law, draws)
-        thorough += bool(is_thorough) and strain.max() > 1
+        passes = strain.max() <= 1 and is_thorough and vagueness <= VAGUE and not _refined(target, law, draws)
+        thorough += bool(is_thorough) and (strain.max() > 1 or vagueness > VAGUE)
         if passes or not remaining or thorough == MOST_THOROUGH or excess > max(HOPELESS, STALLED * before):
             break
         law, (pairs, widened) = improved, (wanted, notable) if excess < 2 else (0, notable[:0])
@@ -87,23 +89,11 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
     return Attempt("variational", approximation, strain if passes else np.maximum(strain, 1.01 * strain / strain.max()))
 
 
-def _vagueness_of_true_values(target: LogPosterior, joint: Expansions) -> float:
-    """The largest posterior sd of the log of an sd whose nearing zero would open a funnel.
-
-    A true value with no spread sets its slope free. That can double the slope's variance, from so far out that no draw
-    gives a sign of it. The sd of an effect, or of a reading's error, frees nothing at zero.
-    """
-    harmless = (Role.EFFECT, Role.READING, Role.SHAPE)
-    is_spread = np.array([p.kind == "sd" and p.role not in harmless for p in target.coordinates.free])
-    return float(np.linalg.norm(joint.basis[0, is_spread], axis=1).max(initial=0.0))
-
-
 def _most_dependence(target: LogPosterior, vagueness: float) -> Array:
     """Each parameter's limit for v. Where some are not reported, most dependence is on those and not on a funnel."""
     coordinates = target.coordinates
-    is_effect = np.array([p.role == Role.EFFECT for p in coordinates.free])
     is_suspect = coordinates.is_hyper & (vagueness > SHARP) & coordinates.is_reported.all()
-    return np.select([is_effect, is_suspect], [MOST_FOR_AN_EFFECT, MOST_AT_A_FUNNEL], MOST_DEPENDENCE)
+    return np.select([coordinates.is_effect, is_suspect], [MOST_FOR_AN_EFFECT, MOST_AT_A_FUNNEL], MOST_DEPENDENCE)
 
 
 def _reported_first(law: IndependentComponents, is_reported: Array) -> IndependentComponents:
