@@ -149,7 +149,7 @@ def test_sets_that_are_matched_on_the_exposure(rng, method):
     assert abs(mean - peer.params[0]) < 1.5 * peer.bse[0] and 0.8 < sd / peer.bse[0] < 1.7
 
 
-@pytest.mark.parametrize("rows", [150, 1200])
+@pytest.mark.parametrize("rows", [150, 500])
 def test_levels_without_events(rng, rows):
     data = cohort(rng, 1, rows=rows)
     data["level"] = np.where(data["d"] == 1, data["centre"] % 4, data["centre"] % 7)

@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 import mismeasure as mm
-from mismeasure.inference import LogPosterior, find_mode
+from mismeasure.inference import LogPosterior, find_mode, log_posterior
 from mismeasure.inference.cox import baseline
 from mismeasure.study.study import compile_study
 
@@ -21,6 +21,7 @@ MODELS = {
     "frailty across strata": ("w1 + (1 | centre) + strata(set)", {}),
     "a level for each stratum": ("x + (1 | centre) + strata(half)", {"errors": READ}),
     "efron": ("x + strata(set)", {"errors": READ, "family": mm.Cox(ties="efron")}),
+    "empty level": ("x + spared", {"errors": READ}),
     "field": ("x + z", {"errors": READ, "effects": {"centre": mm.RW1()}}),
 }
 
@@ -34,7 +35,7 @@ def cohort(rng, rows):
     x, z, entry, centre = *rng.normal(size=(2, rows)), rng.uniform(0, 1, rows), rng.integers(0, 8, rows)
     time = entry + rng.exponential(np.exp(-0.7 * x - 0.3 * z + np.sin(centre)))
     columns = {"entry": entry, "t": np.minimum(time, 2.5), "d": 1 * (time < 2.5), "z": z, "centre": centre}
-    columns |= {"half": centre % 2, "day": np.ceil(columns["t"])}
+    columns |= {"spared": (1 - columns["d"]) * (centre < 3), "half": centre % 2, "day": np.ceil(columns["t"])}
     return pd.DataFrame(columns | {"set": np.arange(rows) // 5, "w1": rng.normal(x, 0.7), "w2": rng.normal(x, 0.7)})
 
 
@@ -82,13 +83,12 @@ def test_a_point_takes_few_passes_whatever_the_size(rng, monkeypatch, rows):
     assert sum(counts) < 4 * fit.record["evaluations"]
 
 
-@pytest.mark.parametrize("name", ["rows", "spline", "frailty"])
-def test_one_pass_gives_nearly_the_same_as_many(rng, monkeypatch, name):
-    target = LogPosterior(model_of(name, cohort(rng, 3000)))
+@pytest.mark.parametrize("name", ["rows", "spline", "frailty", "empty level"])
+def test_stopping_early_hardly_moves_the_gradient(rng, monkeypatch, name):
+    target = LogPosterior(model_of(name, cohort(rng, 1000)))
     mode = find_mode(target)
-    earlier, points = mode.point + rng.normal(size=(2, 40, len(mode.point))) @ mode.basis.T
-    target.evaluate(earlier)
+    points = mode.point + rng.normal(0, 0.5, (40, len(mode.point))) @ mode.basis.T
     log, slopes = target.fork().evaluate(points)
-    monkeypatch.setattr(baseline, "ALONG_GUESS", 0.0)
+    monkeypatch.setattr(log_posterior, "FOR_POSTERIOR", 1e-7)
     exact_log, exact_slopes = target.fork().evaluate(points)
-    assert np.abs(log - exact_log).max() < 0.01 and np.abs((slopes - exact_slopes) @ mode.basis).max() < 0.015
+    assert np.abs(log - exact_log).max() < 1e-4 and np.abs((slopes - exact_slopes) @ mode.basis).max() < 2e-3

@@ -29,10 +29,6 @@ from mismeasure.model.likelihoods import BreslowLikelihood
 FOR_POSTERIOR = 2e-3  # a gradient is then as close, in posterior standard deviations
 FOR_LIKELIHOOD = 1e-5  # standard errors come from differences over a hundredth of one
 FOR_LATENTS = 0.1  # the step that is then taken removes most of the rest
-ALONG_GUESS, LEAST_WITNESSES = (
-    5e-3,
-    8,
-)  # the error allowed in a gradient from one pass, and the points that must show it
 MOST_PASSES, PATIENCE = 80, 4  # passes in all, and passes without progress at the level of the integrals' own noise
 LINEAR = 1.0  # a longer step in the log of a jump is too far from linear to be accelerated
 NODES = np.array([2.0, -1.0, -1.0]) / np.sqrt(2)  # of mean zero and variance one, and skewed as a jump's posterior is
@@ -50,16 +46,6 @@ class Solved(NamedTuple):
     log: Array
     gradient: Array
     log_jumps: Array
-
-
-class _Guess(NamedTuple):
-    """The `rough` log jumps with their risks and totals, and the `rest` as earlier points suggest, with its slopes."""
-
-    rough: Array
-    risks: Array
-    totals: Array
-    rest: Array
-    slopes: Array | None
 
 
 class ProfiledBaseline:
@@ -127,63 +113,43 @@ class ProfiledBaseline:
         count = len(scalars)
         solved = Solved(np.full(count, -np.inf), np.zeros(scalars.shape), np.empty((count, self.sets.size)))
         for batch in batches(count, self.rows, BATCH_ENTRIES):
-            at, guess = np.arange(count)[batch], self._guess(scalars[batch])
-            solved.log_jumps[at] = guess.rough
-            self._iterate(at, scalars, guess, integrate, tolerance, solved)
-            found = np.isfinite(solved.log[at])
-            rests = solved.log_jumps[at] - guess.rough
-            self._memory = self._memory.adding(scalars[at[found], : self._size], rests[found])
+            at, points = np.arange(count)[batch], scalars[batch, : self._size]
+            rough, risks, totals = self._rough.at(scalars[batch])
+            solved.log_jumps[batch] = rough = self._rough.crude + self._without_levels(rough - self._rough.crude)
+            steps = self._iterate(at, scalars, rough + self._memory.guess(points), integrate, tolerance, solved)
+            # What is left of the jumps' own scores reaches the parameters through the jumps' movement with them.
+            self._rough.add_gradient(self.sets.events * steps, risks, totals, solved.gradient[batch])
+            found = np.isfinite(solved.log[batch])
+            self._memory = self._memory.adding(points[found], (solved.log_jumps[batch] - rough)[found])
         return solved
 
-    def _guess(self, scalars: Array) -> _Guess:
-        rough, risks, totals = self._rough.at(scalars)
-        rough = self._rough.crude + self._without_levels(rough - self._rough.crude)
-        return _Guess(rough, risks, totals, *self._memory.guess(scalars[:, : self._size]))
-
     def _iterate(
-        self, at: Array, scalars: Array, guess: _Guess, integrate: Integrate, tolerance: float, into: Solved
-    ) -> None:
-        events = self.sets.events
-        trial, mixer = guess.rough + guess.rest, Anderson(events)
+        self, at: Array, scalars: Array, trial: Array, integrate: Integrate, tolerance: float, into: Solved
+    ) -> Array:
+        """Solve at a run of points, and return the step that was still to take when each gradient was found."""
+        events, first = self.sets.events, at[0]
+        mixer, steps = Anderson(events), np.zeros(trial.shape)
         least, idle, was_lost = np.full(len(at), np.inf), np.zeros(len(at), int), np.zeros(len(at), bool)
-        for count in range(MOST_PASSES):
+        for _ in range(MOST_PASSES):
             log, gradient, step = self._pass(at, scalars[at], trial, integrate)
             distance = np.nan_to_num(np.sqrt(step**2 @ events) + 0 * log, nan=np.inf, posinf=np.inf)
-            is_close = distance < tolerance
-            if not count and tolerance >= FOR_POSTERIOR:
-                is_close |= self._follow_guess(guess, step, distance, gradient)
             is_nearer = distance < least
             idle, least = np.where(distance < 0.9 * least, 0, idle + 1), np.minimum(least, distance)
             into.log_jumps[at[is_nearer]] = (trial + step)[is_nearer]
-            good = is_close | (is_nearer & (distance < FOR_LATENTS))
+            good = is_nearer & (distance < FOR_LATENTS)
+            steps[at[good] - first] = step[good]
             into.log[at[good]], into.gradient[at[good]] = log[good] + 0.5 * distance[good] ** 2, gradient[good]
             # A trial that is far worse than the best gives way to a plain step from that.
             is_lost = np.isinf(distance) | ((distance > 10 * least) & ~was_lost)
             trial[is_lost], step[is_lost] = into.log_jumps[at[is_lost]], 0.0
-            going = ~(is_close | (is_lost & was_lost) | ((idle >= PATIENCE) & (least < FOR_LATENTS)))
+            going = ~((distance < tolerance) | (is_lost & was_lost) | ((idle >= PATIENCE) & (least < FOR_LATENTS)))
             if not going.any():
-                return
+                break
             mixer.keep(going)
             afresh = is_lost | was_lost | (np.abs(step).max(1) > LINEAR)
             trial = mixer.next(trial[going], step[going], afresh[going])
             at, least, idle, was_lost = at[going], least[going], idle[going], is_lost[going]
-
-    def _follow_guess(self, guess: _Guess, step: Array, distance: Array, gradient: Array) -> Array:
-        """Which points need no second pass, once their `gradient` allows for the guess's own movement.
-
-        That gradient's error is the jumps' distance from their maximum times the relative error of the guess's slope,
-        which shows in how much of the differences between these points the guesses missed.
-        """
-        is_near, events = distance < 2 * FOR_LATENTS, self.sets.events
-        if guess.slopes is None or np.count_nonzero(is_near) < LEAST_WITNESSES:
-            return np.zeros(len(step), bool)
-        missed = np.sqrt((distance[is_near] ** 2).mean() / ((guess.rough + guess.rest)[is_near].var(0) @ events))
-        is_close = is_near & (missed < 0.5) & (distance * missed < ALONG_GUESS)
-        scores, gain = events * step[is_close], np.zeros(gradient[is_close].shape)
-        self._rough.add_gradient(scores, guess.risks[is_close], guess.totals[is_close], gain)
-        gain[:, : self._size] += scores @ guess.slopes.T
-        gradient[is_close] += gain
-        return is_close
+        return steps
 
     def _moments(self, jumps: Array) -> tuple[Array, Array]:
         """Each row's H, and its standard deviation apart from what a common level accounts for."""

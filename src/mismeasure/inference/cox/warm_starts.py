@@ -22,11 +22,10 @@ class WarmStarts(NamedTuple):
         pairs = (self.points, points), (self.solutions, solutions)
         return WarmStarts(*(np.concatenate([old, new[-kept:]])[-kept:] for old, new in pairs))
 
-    def guess(self, points: Array) -> tuple[Array, Array | None]:
-        """The solution at the nearest point, moved along the plane that fits them all; and that plane's slopes as
-        (coordinate, entry), if the known points fix it."""
+    def guess(self, points: Array) -> Array:
+        """The solution at the nearest point, moved along the plane that fits them all."""
         if not len(self.points):
-            return np.zeros((len(points), self.solutions.shape[1])), None
+            return np.zeros((len(points), self.solutions.shape[1]))
         centre, scale = self.points.mean(0), self.points.std(0) + 1e-9 * np.abs(self.points).max(0) + 1e-100
         known, new = (self.points - centre) / scale, (points - centre) / scale
         nearest = np.nan_to_num((known**2).sum(1) - 2 * new @ known.T).argmin(1)
@@ -34,6 +33,4 @@ class WarmStarts(NamedTuple):
         inverse -= inverse.mean(1, keepdims=True)
         weights = np.nan_to_num((new - known[nearest]) @ inverse)
         moves = weights * (FURTHEST / np.maximum(np.abs(weights).sum(1, keepdims=True), FURTHEST)) @ self.solutions
-        is_fixed = np.trace(inverse @ known) > len(centre) - 0.5
-        slopes = (inverse / scale[:, None]) @ self.solutions if is_fixed else None
-        return self.solutions[nearest] + moves, slopes
+        return self.solutions[nearest] + moves
