@@ -30,7 +30,7 @@ class Population:
 
     def __init__(self, study: Study, posterior: Posterior) -> None:
         self.study, self.posterior = study, posterior
-        self.points = even_points(posterior, affordable(max(study.rows.frame.rows, posterior.target.cost / 8), BUDGET))
+        self.points = even_points(posterior, affordable(max(study.rows.frame.rows, posterior.target.cost / 2), BUDGET))
 
     @cached_property
     def latents(self) -> dict[str, Array]:
