@@ -83,7 +83,9 @@ class Method(CheckedConstructor, ABC):
     def units(self, study: Study) -> tuple[IndependentUnits, int]:
         """The independent units that a sandwich or a bootstrap needs, and how many of them the main study has."""
         if any(variable.error.is_calibrated for variable in study.variables.values()):
-            self.refuse("the rows share the uncertainty of a calibration, so they are not independent")
+            self.refuse(
+                "the rows share the uncertainty of a calibration, so they are not independent", "'mi' or 'bayes'"
+            )
         if study.model.fields or (len(study.model.tables) > 1 and LogPosterior(study.model).field):
             self.refuse("with structured or crossed effects the rows fall into no independent units")
         if study.survey:

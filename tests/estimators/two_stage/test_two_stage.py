@@ -1,5 +1,7 @@
 """Regression calibration, SIMEX and expected estimating equations, against their formulas and the jackknife."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -215,17 +217,22 @@ def test_simex_removes_the_shift_of_a_later_reading():
         ("simex", "y ~ x", {"x": mm.Misclassified("d", sensitivity=0.9, specificity=0.9)}, "binary"),
         ("simex", "y ~ v", {"v": mm.Missing()}, "none is measured with error"),
         ("simex", "y ~ x", {"x": mm.Classical(validation="v", surrogates="q")}, "no unbiased reading"),
-        ("rc", "y ~ x * v", REPLICATES | {"v": mm.Missing()}, "combines true values"),
+        ("rc", "y ~ x * z", REPLICATES | {"z": mm.Censored(-1.0)}, "combines true values"),
         ("rc", "y ~ I(x ** 2)", {"x": mm.Censored(0.0)}, "not normal"),
         ("rc", "y ~ x", {"x": mm.Classical(validation="v", surrogates={"q": "y"})}, "depends on the outcome"),
         ("eee", "y ~ x", {"y": mm.Censored(0.0)}, "is the outcome"),
         ("eee", "y ~ x + (1 | d)", REPLICATES, "10 independent units"),
+        ("rc", "y ~ x + z", {"x": mm.Berkson("w1", sd=mm.LogNormalPrior(-1, 0.2))}, "reads no prior"),
         ("ml", "y ~ x", {"x": mm.Classical("w1", sd=mm.PCPrecision(1, 0.05))}, "reads no prior"),
     ],
 )
-def test_a_method_says_why_it_does_not_apply(method, formula, errors, reason):
-    with pytest.raises(mm.ModelError, match=f"does not apply.*{reason}"):
+def test_a_method_says_why_it_does_not_apply_and_those_that_it_offers_do(method, formula, errors, reason):
+    with pytest.raises(mm.ModelError, match=f"does not apply.*{reason}") as refusal:
         mm.fit(formula, cohort(), errors=errors, method=method)
+    offered = re.findall(r"'(\w+)'", str(refusal.value).partition("Use method=")[2])
+    fits = [mm.fit(formula, cohort(), errors=errors, method=mm.MI(5) if name == "mi" else name) for name in offered]
+    *others, bayes = (fit.summary().iloc[1] for fit in fits)
+    assert others and all(abs(row["mean"] - bayes["mean"]) < bayes["sd"] for row in others)
 
 
 @pytest.mark.parametrize(
