@@ -58,7 +58,7 @@ def count_nodes(dimension: int, level: int, bounded: bool) -> int:
 
 def rule(dimension: int, level: int, units: int, bounded: bool = False) -> Rule:
     count = count_nodes(dimension, level, bounded)
-    return _product_rule(dimension, level) if count % 2 else _unit_shifted_rule(dimension, count, units)
+    return _product_rule(dimension, level) if count % 2 else unit_shifted_rule(dimension, count, units)
 
 
 @cache
@@ -140,7 +140,7 @@ def _shifted_rule(points: Array, shifts: Array, spread: float) -> Rule:
     return Rule(spread * normal, -log_density.sum(0) - math.log(points.shape[1]))
 
 
-def _unit_shifted_rule(dimension: int, count: int, units: int) -> Rule:
+def unit_shifted_rule(dimension: int, count: int, units: int) -> Rule:
     shifts = np.random.default_rng(units).random((dimension, units))
     return _shifted_rule(sobol(dimension, count).T, shifts, 1.0)
 

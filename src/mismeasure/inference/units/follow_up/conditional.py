@@ -18,7 +18,14 @@ from mismeasure.arrays import Array, Numeric
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.small_matrices import Matrix, cholesky, dot, invert, times, total
 from mismeasure.inference.units.adaptive_hermite import CLOSE
-from mismeasure.inference.units.follow_up.plan import DRAW_NODES, is_follow_up, is_limited, pivots, standard_nodes
+from mismeasure.inference.units.follow_up.plan import (
+    DRAW_NODES,
+    is_follow_up,
+    is_limited,
+    is_product,
+    pivots,
+    standard_nodes,
+)
 from mismeasure.inference.units.gaussian_conditioning import (
     GaussianConditional,
     LinearPredictor,
@@ -32,6 +39,9 @@ from mismeasure.model.priors import LOG_TWO_PI
 # Readings beyond a limit make a soft wall with a long tail behind it. Newton's steps are short there though the mode is
 # far, and the curvature at the mode understates the spread, so passes of a coarse rule move the nodes to the moments.
 CLOSE_BESIDE_LIMITS, RECENTRING_PASSES, RECENTRING_LEVEL = 0.05, 1, 2
+# A hazard leaves one tail of u as long as its law's. Sobol points reach that tail only if they are spread by this share
+# of the hazard's curvature.
+TEMPERING = 0.5
 NO_VARIANCE = 1e-13  # of a direction's variance: what rounding leaves once the earlier ones have explained it all
 
 
@@ -182,12 +192,17 @@ class FollowUpConditional(GaussianConditional):
             is_moving = is_moving & (dot(step, slope) > (CLOSE_BESIDE_LIMITS if self._limited else CLOSE) ** 2)
             if not is_moving.any():
                 break
+        if not is_product(size, bool(self._limited)):
+            rows = enumerate(invert(kept)[0])
+            kept = invert([[TEMPERING * p + (1 - TEMPERING) * (i == j) for j, p in enumerate(row)] for i, row in rows])[
+                0
+            ]
         return mode, cholesky(kept)
 
     def _rule(self, level: int) -> tuple[list[Array], Numeric]:
         """Standard nodes and their log weights, on two leading axes."""
-        nodes, log_weights = standard_nodes(len(self._gains), level, bool(self._limited))
-        room = (..., *[None] * len(self._shape))
+        nodes, log_weights = standard_nodes(len(self._gains), level, bool(self._limited), self._shape[-1])
+        room = (..., *[None] * (len(self._shape) - 1), slice(None))
         return [values[room] for values in nodes], log_weights[room]
 
     def _weigh(self, standard: list[Array], log_weights: Array) -> None:

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from mismeasure.arrays import Array, Numeric
 from mismeasure.inference.numerics import quadrature
@@ -75,31 +74,33 @@ def is_limited(equation: BoundEquation) -> bool:
     return isinstance(equation.likelihood, BeyondLimit)
 
 
-def _is_product(directions: int, has_limits: bool) -> bool:
+def is_product(directions: int, has_limits: bool) -> bool:
     """The last direction is free where it only moves the hazards' levels. Limits need many nodes along each."""
     return quadrature.is_product(directions - (not has_limits), has_limits)
 
 
-def standard_nodes(directions: int, level: int, has_limits: bool) -> tuple[list[Array], Array]:
-    """Nodes and log weights on two axes. In a product rule the last direction has the second axis to itself."""
+def standard_nodes(directions: int, level: int, has_limits: bool, rows: int) -> tuple[list[Array], Array]:
+    """Nodes and log weights, on two axes and then the rows'. In a product rule the last direction has the second axis
+    to itself."""
     if not directions:
-        return [], np.zeros((1, 1))
-    if not _is_product(directions, has_limits):
-        return _balanced_sobol(directions, 8 << level)
-    nodes, log_weights = (values[None] for values in quadrature.line_rule(level))
+        return [], np.zeros((1, 1, 1))
+    if not is_product(directions, has_limits):
+        return _balanced_sobol(directions, max(8 << level, 2 << directions.bit_length()), rows)
+    nodes, log_weights = (values[None, :, None] for values in quadrature.line_rule(level))
     if directions == 1:
         return [nodes], log_weights
-    outer = quadrature.rule(directions - 1, level, 1).aligned(1)
+    outer = quadrature.rule(directions - 1, level, 1).aligned(2)
     return [*outer.nodes, nodes], outer.log_weights + log_weights
 
 
-@cache
-def _balanced_sobol(directions: int, count: int) -> tuple[list[Array], Array]:
-    """Points in opposite pairs, stretched to have exactly a normal's covariance, so that any cubic is exact."""
-    half = ndtri(quadrature.sobol(directions, max(count // 2, 1 << directions.bit_length()))).T
-    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
-    nodes = np.hstack([half, -half])[..., None]
-    return [*nodes], 0.5 * (nodes**2 + LOG_TWO_PI).sum(0) - np.log(nodes.shape[1])
+@lru_cache(maxsize=2)
+def _balanced_sobol(directions: int, count: int, rows: int) -> tuple[list[Array], Array]:
+    """Points in opposite pairs, stretched to have exactly a normal's covariance, so that any cubic is exact. Each row
+    has its own, so that the rows' errors do not add up."""
+    half = np.moveaxis(quadrature.unit_shifted_rule(directions, count // 2, rows).nodes, -1, 0)
+    half = np.linalg.solve(np.linalg.cholesky(half @ half.swapaxes(1, 2) / (count // 2)), half)
+    nodes = np.ascontiguousarray(np.moveaxis(np.concatenate([half, -half], -1), 0, -1))[:, :, None]
+    return [*nodes], 0.5 * (nodes**2 + LOG_TWO_PI).sum(0) - np.log(count)
 
 
 class FollowUpRule:
@@ -112,8 +113,8 @@ class FollowUpRule:
         self._directions = len([*pivots(reads, self._limited)])
         nodes: list[Numeric] = [equation.columns["nodes"] for equation in own if "nodes" in equation.columns]
         self._times = sum(len(one.log_weights) for one in nodes)
-        is_product = _is_product(self._directions, bool(self._limited))
-        self.kind = "sobol" if not is_product else "row" if self._limited else "predictor"
+        self.kind = "row" if self._limited else "predictor"
+        self.kind = self.kind if is_product(self._directions, bool(self._limited)) else "sobol"
 
     def level(self, resolution: Resolution) -> int:
         return (resolution.sobol or resolution.row) if self.kind == "sobol" else getattr(resolution, self.kind)
