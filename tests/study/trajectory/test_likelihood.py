@@ -58,6 +58,21 @@ def test_readings_below_a_limit_on_the_log_scale():
     assert want == at(WEIBULL | {"log(x)": 0.8}, "Surv(entry, exit, d) ~ log(x)", error)
 
 
+def test_a_second_marker_that_says_nothing_multiplies_the_likelihood():
+    """With a limit, two markers have too many directions for a product rule. The finest Sobol rule must be right."""
+    hazard = weibull(1.3, -3.0, lambda p, t: 0.8 * p.path(t))
+    want = brute_force(lambda p: p.outcome(hazard, p.row.d), limit=-0.8)
+    want += sum(logsumexp(Person(row, VISITS.assign(w=VISITS.u)).log_weights) for row in PEOPLE.itertuples())
+    values = WEIBULL | VALUES | {"v" + name[1:]: value for name, value in VALUES.items()} | {"x": 0.8, "v": 0.0}
+    apart = ["cor(x~t,v~Intercept|id)", "pcor(x~Intercept,v~Intercept|id)", "pcor(x~t,v~t|id)"]
+    values |= dict.fromkeys([*apart, "pcor(x~Intercept,v~t|id)"], 0.0)
+    errors = {"x": marker(limit=-0.8), "v": marker("u")}
+    study = compile_study("Surv(entry, exit, d) ~ x + v", PEOPLE, family="weibull", errors=errors, priors=values)
+    target = LogPosterior(study.model)
+    target.resolution = Resolution(predictor=2, sobol=10)
+    assert target.evaluate(np.empty((1, 0)), gradient=False)[0] == pytest.approx(want, abs=0.02)
+
+
 def test_competing_causes():
     first, second = weibull(1.3, -3.0, lambda p, t: 0.8 * p.path(t)), weibull(0.9, -2.5, lambda p, t: -0.4 * p.path(t))
     values = WEIBULL | {"x": 0.8, "cause=2~x": -0.4, "cause=2~shape": 0.9, "cause=2~Intercept": -2.5}

@@ -52,3 +52,18 @@ def fit(formula="Surv(exit, d) ~ x + z", people=PEOPLE, family="cox", others=Non
 def test_is_refused_by_name(options, message):
     with pytest.raises(mm.MismeasureError, match=message):
         fit(**options)
+
+
+def test_the_laplace_strategy_is_refused():
+    errors = {"x": mm.Trajectory("w", readings=VISITS, by="id", time="t")}
+    with pytest.raises(mm.ModelError, match="need quadrature"):
+        mm.fit("Surv(exit, d) ~ x", PEOPLE, family="cox", errors=errors, strategy="laplace")
+
+
+def test_a_path_may_be_given_the_entry_on_a_clock_of_age():
+    people, visits = trial(200, 6)
+    people["age"] = np.random.default_rng(0).uniform(60, 70, 200)
+    visits["t"] += people.age[visits.id].to_numpy()
+    summary = fit("Surv(age, age + exit, d) ~ x", people, readings=visits, given="t + age + (1 + t | id)").summary()
+    assert summary.loc["x", "q2.5"] < 0.8 < summary.loc["x", "q97.5"]
+    assert "x~sd(id)[at means]" in summary.index
