@@ -208,3 +208,10 @@ def test_the_printout_counts_each_side_apart(assay):
 def test_an_unclear_upper_limit_is_refused(assay, change, error, message):
     with pytest.raises(DataError, match=message):
         mm.fit("y ~ x", assay.assign(x=change(assay["x"])), errors={"x": error})
+
+
+def test_a_file_keeps_bands_as_labels_and_reads_an_upper_limit(tmp_path):
+    bands, levels = ["<1,000", "1,000-5,000", ">5,000"], ["1,5", "2,25", ">7,5"]
+    (tmp_path / "data.csv").write_text("band;level\n" + "\n".join(map(";".join, zip(bands, levels))))
+    table = mm.read_data(tmp_path / "data.csv")
+    assert list(table["band"]) == bands and list(table["level"]) == ["1.5", "2.25", ">7.5"]

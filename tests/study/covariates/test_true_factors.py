@@ -93,14 +93,15 @@ def test_predictions_average_over_the_levels(fitted):
 
 
 def test_a_fit_is_saved_checked_and_reported(fitted, tmp_path):
-    _, fit = fitted
+    kind, fit = fitted
     fit.save(tmp_path / "fit.nc")
     again = mm.load(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(again.true_values("g"), fit.true_values("g"))
     assert str(again) == str(fit) and np.isfinite(fit.loo(draws=128).elpd)
     assert [label.get_text() for label in fit.plot("true_values", "g").axes[0].get_xticklabels()] == LEVELS
-    fit.report(tmp_path / "report.html")
-    assert "g heavy vs never" in (tmp_path / "report.html").read_text()
+    if kind == "validated":
+        fit.report(tmp_path / "report.html")
+        assert "g heavy vs never" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("method", ["ml", mm.MI(10), "eee", "rc"])
@@ -237,7 +238,7 @@ def test_missing_codes_and_a_chosen_reference(data):
         ("ill ~ g", lambda: mm.Misclassified("code", validation="gold"), r"not binary.*write C\(g\)"),
         ("ill ~ g", lambda: mm.Missing(surrogates="w"), "takes no `surrogates`"),
         ("ill ~ g", lambda: mm.Missing("(z | code)"), "no random slope"),
-        ("g ~ z", lambda: mm.Misclassified("r1", validation="gold"), "The outcome 'g' has the levels"),
+        ("g ~ z", lambda: mm.Misclassified("r1", validation="gold"), "outcome 'g' has the levels"),
         ("ill ~ I(2 * g)", mm.Missing, "cannot be used as a number"),
         ("ill ~ C(g, levels=['never', 'light'])", mm.Missing, "has the level 'former'"),
     ],

@@ -18,7 +18,7 @@ from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import GaussianPrior
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.laws.base import Law
-from mismeasure.study.covariates.laws.regression import _terms_of
+from mismeasure.study.covariates.laws.regression import terms_of
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.formula.parser import Grouped
 from mismeasure.study.predictor.builder import RandomEffect
@@ -37,7 +37,7 @@ class CategoricalLaw(Law):
         return self.given
 
     def write(self, writer: SampleWriter) -> None:
-        builder, table, latent, terms = writer.builder, writer.table, writer.sample.latent, _terms_of(writer)
+        builder, table, latent, terms = writer.builder, writer.table, writer.sample.latent, terms_of(writer)
         levels, shares = writer.variable.levels or (), writer.variable.starting.shares
         design = design_of(builder, table, latent, terms.fixed)
         matrix, effects = finite_matrix(design, table), [_random_intercepts(writer, group) for group in terms.groups]

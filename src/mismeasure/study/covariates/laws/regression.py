@@ -45,7 +45,7 @@ class RegressionLaw(Law):
 
     def write(self, writer: SampleWriter) -> None:
         builder, table, observed, variable = writer.builder, writer.table, writer.sample.observed, writer.variable
-        naming, terms = Naming(writer.sample.latent), _terms_of(writer)
+        naming, terms = Naming(writer.sample.latent), terms_of(writer)
         design = design_of(builder, table, naming.owner, terms.fixed)
         regression = Regression(builder, table, design, naming, finite_matrix(design, table))
         where, remedy = f"where {naming.owner!r} was measured", "Choose the terms of its exposure model with `given`."
@@ -102,7 +102,7 @@ class RegressionLaw(Law):
         return in_mean, log_sd
 
 
-def _terms_of(writer: SampleWriter) -> Terms:
+def terms_of(writer: SampleWriter) -> Terms:
     if writer.is_main:
         bring(writer.table, writer.given.covariates, writer.variables)
         return writer.given

@@ -59,7 +59,10 @@ class _Column:
         self.texts = [text.strip() for text in distinct]
         filled = set(self.texts) - EMPTY_WORDS
         self.numbers = {mark: set(filter(pattern.fullmatch, filled)) for mark, pattern in WRITTEN.items()}
-        if 2 * len(self.numbers["."] | self.numbers[","]) < len(filled):
+        # The two ends of a set of bands, as in "<1,000", "1,000-5,000" and ">5,000", do not make numbers of it.
+        if 2 * sum(not text.startswith((">", "\u2265")) for text in self.numbers["."] | self.numbers[","]) < len(
+            filled
+        ):
             self.numbers = {mark: set() for mark in WRITTEN}
         point, comma = self.numbers.values()
         self.marks = {mark for mark, only in ((".", point - comma), (",", comma - point)) if only}
