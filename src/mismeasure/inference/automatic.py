@@ -28,7 +28,8 @@ def automatic(target: LogPosterior, joint: Expansions, shape: Shape) -> tuple[Ap
     """Try the rules in order of cost, and stop at the first that passes.
 
     1. The expansion about the mode.
-    2. Grids over the most strained coordinates, an axis more each time, while they cost less than the next rule.
+    2. Grids over the most strained coordinates, an axis more each time, while they take only a moment; or, where at
+       most one hyperparameter is strained, while they cost less than the next rule.
     3. Independent components, whose cost does not grow with the number of skewed parameters.
     4. Further grids, while they cost less than sampling.
     5. Sampling, which starts from the best approximation so far.
@@ -39,7 +40,8 @@ def automatic(target: LogPosterior, joint: Expansions, shape: Shape) -> tuple[Ap
     if target.coordinates.is_reported.all():
         best = _with_tail_check(target, joint, shape, best)
         grids = _Grids(target, joint, shape, best)
-        best = grids.grow(max(MOMENT / target.cost, expected_evaluations(target)))
+        has_one_cause = (best.strain[target.coordinates.is_hyper] > CLEARLY_STRAINED).sum() <= 1
+        best = grids.grow(max(MOMENT / target.cost, has_one_cause * expected_evaluations(target)))
     if grids and best.passes:
         return best.approximation, best.record(target)
     components = by_components(target, joint, shape)

@@ -1,4 +1,4 @@
-"""What the search for a mode says when there is none."""
+"""The search for a mode: what it costs, and what it says when there is none."""
 
 import pickle
 
@@ -7,6 +7,10 @@ import pytest
 
 import mismeasure as mm
 from mismeasure.exceptions import NoModeError
+from mismeasure.inference import LogPosterior, find_mode
+from mismeasure.model.description import Equation, Model, Table
+from mismeasure.model.likelihoods import PoissonLikelihood
+from mismeasure.model.parameters import Parameter
 
 
 @pytest.mark.parametrize("level", [0, 8, 1e6])
@@ -40,3 +44,17 @@ def test_a_failure_to_factorise_becomes_a_refusal(monkeypatch):
     monkeypatch.setattr(np.linalg, "eigh", fail)
     with pytest.raises(mm.ConvergenceError, match="singular to rounding"):
         mm.fit("y ~ x", {"x": np.arange(20.0), "y": np.sin(np.arange(20.0))})
+
+
+def test_a_wide_model_whose_hessian_barely_changes_measures_it_once():
+    rng, size = np.random.default_rng(0), 80
+    design = rng.normal(size=(3000, size))
+    y = rng.poisson(np.exp(2 + design @ rng.normal(0, 0.02, size))) * 1.0
+    names = tuple(f"b{k}" for k in range(size))
+    equation = Equation("y", PoissonLikelihood(), y, design, names, offset=np.full(3000, 2.0))
+    parameters = tuple(Parameter(name, mm.GaussianPrior(0, 1), "coefficient") for name in names)
+    target = LogPosterior(Model(parameters, (Table("rows", 3000, (equation,)),)))
+    mode = find_mode(target)
+    assert mode.iterations and target.evaluations < 1.3 * size
+    information = (design.T * np.exp(2 + design @ mode.point)) @ design + np.eye(size)
+    assert np.linalg.norm(mode.basis, axis=1) == pytest.approx(np.sqrt(np.diag(np.linalg.inv(information))), rel=0.05)

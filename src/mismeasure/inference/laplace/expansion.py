@@ -15,7 +15,8 @@ from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics.quadrature import normalise
 
 PROBE = np.sqrt(3.0)  # the three-point Gauss-Hermite node
-NEGLIGIBLE = 0.05  # third derivatives below this need no probes
+NEGLIGIBLE = 0.05  # a parameter needs no probe if the stencil's third derivatives around its direction are below this
+FEW = 30  # parameters: if one of these needs probes, the others' add little to the batch, and are made too
 # Beyond any of these, in standard deviations, the neglected terms could approach the accuracy that is promised.
 # An sd that leans toward zero has a longer tail than its kurtosis suggests, hence "kurtosis to zero".
 LIMITS = {
@@ -59,8 +60,13 @@ def probe(target: LogPosterior, expansions: Expansions, index: int) -> Shape:
         shape.strain[moving] = np.inf
         return shape
     shift = np.abs(mean - expansions.mode[index])[moving] / sd[moving]
-    if expansions.converged[index] and max(np.abs(thirds).max(initial=0.0), 0.25 * shift.max(initial=0.0)) < NEGLIGIBLE:
-        shape.skew[moving] = (directions**2 @ thirds * directions).sum(1)
+    if expansions.converged[index]:
+        roughness = np.sqrt(directions**2 @ (thirds**2).sum(1))
+        is_plain = np.maximum(roughness, 0.25 * shift) < NEGLIGIBLE
+        is_plain &= len(moving) > FEW or is_plain.all()
+        shape.skew[moving[is_plain]] = (directions**2 @ thirds * directions).sum(1)[is_plain]
+        moving, directions, shift = moving[~is_plain], directions[~is_plain], shift[~is_plain]
+    if not len(moving):
         return shape
     steps = PROBE * directions @ basis.T
     log, slopes, extra = target.evaluate_corrected(np.vstack([mean, mean + steps, mean - steps]))

@@ -14,6 +14,8 @@ DIFFERENCE = 0.05  # in standard deviations
 CHEAP = 4000  # a Hessian that costs less than this is lost in the overhead of a call, and is measured at each step
 LONGEST_LOG_STEP = 1.5
 MOST_ITERATIONS = 300
+WIDE, SPOT_CHECKS = 60, 8  # with this many parameters, so many evaluations may spare a new Hessian
+STALE = 0.3  # the length of a row of the whitened Hessian's error, which moves an sd by at most 15%
 VANISHED = 1e-10  # an sd this far below its prior's median is zero, for data of up to sixteen digits
 UNRESOLVED = 1e-12  # a posterior sd this small beside its coordinate leaves the differences under 250 roundings long
 
@@ -81,6 +83,16 @@ class _Search:
         for _ in range(8):
             if self._whiten(*self._around(self.point, whole=True)):
                 break
+
+    def is_still_white(self) -> bool:
+        """Whether a wide model's old Hessian will do. For a random vector of signs z, the square of an entry of
+        Hz - z has the mean of the squared length of that row of H - I, so a few evaluations check every row."""
+        if len(self.point) < WIDE or not self.is_concave:
+            return False
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (SPOT_CHECKS, len(self.point)))
+        log, slopes = self.target.evaluate(self.point + DIFFERENCE * signs @ self.basis.T)
+        errors = (self.slope - slopes) @ self.basis / DIFFERENCE - signs
+        return bool(np.isfinite(log).all() and np.sqrt((errors**2).mean(0).max()) < STALE)
 
     def advance(self) -> bool:
         """One step with backtracking, and the BFGS update of the basis. False if no step raises the density."""
@@ -152,7 +164,7 @@ class _Search:
 
 @linear_algebra_guard()
 def find_mode(target: Objective, start: tuple[Array, Array] | None = None, tolerance: float = 0.25) -> Mode:
-    """Stop once a Newton step on a fresh Hessian is under `tolerance` standard deviations, and take that step."""
+    """Stop once a Newton step on an up-to-date Hessian is under `tolerance` sds, and take that step."""
     if start is None:
         assert isinstance(target, LogPosterior), "only a model has a starting point of its own"
         start = starting_point(target)
@@ -162,7 +174,7 @@ def find_mode(target: Objective, start: tuple[Array, Array] | None = None, toler
     for iteration in range(MOST_ITERATIONS):
         search.refuse_exact_fit()
         if search.decrement < tolerance:
-            if search.refine() or search.age:
+            if search.refine() or (search.age and not search.is_still_white()):
                 search.refresh()
             if search.decrement < tolerance:
                 if search.is_concave or not search.leave_saddle():

@@ -36,6 +36,7 @@ TEMPERED = np.array([0.5, 1, 1, 1])  # times those: tempered weights make only p
 # mixture of scales, with a long tail. That of a true value's slope may be the mouth of a funnel, which no draw enters.
 MOST_FOR_AN_EFFECT, MOST_DEPENDENCE, MOST_AT_A_FUNNEL = 0.3, 0.2, 0.07
 NOTABLE, MOST_WIDENED = 0.04, 4  # the draws are widened along this many of the parameters whose v is above that
+FAR_OFF = 0.3  # in sds: a mean that is this far out is still moving
 WIDE = 25  # parameters
 HOPELESS, STALLED = 1.3, 0.7  # a v this far over its limit, and still this share of what it was, will not pass
 
@@ -84,7 +85,8 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
         thorough += bool(is_thorough) and (strain.max() > 1 or vagueness > VAGUE)
         if passes or not remaining or thorough == MOST_THOROUGH or excess > max(HOPELESS, STALLED * before):
             break
-        law, (pairs, widened) = improved, (wanted, notable) if excess < 2 else (0, notable[:0])
+        is_near = excess < 2 and np.abs(found.hermite[:, 0]).max() < FAR_OFF  # else many draws would be wasted
+        law, (pairs, widened) = improved, (wanted, notable) if is_near else (0, notable[:0])
     approximation = corrected(target.coordinates, law, improved.basis, draws, found)
     return Attempt("variational", approximation, strain if passes else np.maximum(strain, 1.01 * strain / strain.max()))
 
