@@ -1,5 +1,6 @@
 """The parameters of a calibration, with default priors that follow each method's own location and scale."""
 
+from mismeasure.model.roles import Role
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -37,8 +38,8 @@ def declare(
     return parameters
 
 
-def _spread(name: str, scale: float, start: float) -> Parameter:
-    return replace(spread_parameter(name, None, scale), start=start * scale)
+def _spread(name: str, scale: float, start: float, role: Role = Role.EFFECT) -> Parameter:
+    return replace(spread_parameter(name, None, scale), start=start * scale, role=role)
 
 
 def _rough_error(method: str, ties: Mapping[str, Tie], readings: pd.DataFrame) -> float:
@@ -68,7 +69,7 @@ def _of_method(scheme: Scheme, method: str, ties: Mapping[str, Tie], readings: p
             yield _spread(f"{method}~reader_sd", MINOR * unit, 0.5)
     if instrument.has_subject_effects:
         yield _spread(f"{method}~subject_sd", MINOR * unit, 0.5)
-    yield _spread(f"{method}~error_sd", unit, _rough_error(method, ties, readings) / unit or ROUGH_ERROR)
+    yield _spread(f"{method}~error_sd", unit, _rough_error(method, ties, readings) / unit or ROUGH_ERROR, Role.READING)
     if instrument.typical is not None:
         yield Parameter(f"{method}~power", DEFAULT_POWER, start=1.0)
 
@@ -80,7 +81,7 @@ def _of_substudies(scheme: Scheme, ties: Mapping[str, Tie], readings: pd.DataFra
         centre, unit = float(values.mean()), float(values.std(ddof=0) or scheme.methods[anchor].spread)
         spreads.append(unit / abs(ties[anchor].slope))
         yield Parameter(LEVEL(study), level_prior(centre, unit), "coefficient", start=centre)
-        yield _spread(TRUE_SD(study), spreads[-1], 0.95)
+        yield _spread(TRUE_SD(study), spreads[-1], 0.95, Role.EXPOSURE)
     if scheme.has_occasions:
         yield _spread(OCCASION_SD, MINOR * max(spreads), 0.5)
 
