@@ -79,7 +79,7 @@ def test_the_page_in_a_narrow_browser(folder, tmp_path):
     shown = subprocess.run([browser, *options, (folder / "probe.html").as_uri()], capture_output=True, timeout=180)
     seen = json.loads(unescape(re.search(r"<pre>(.*?)</pre>", shown.stdout.decode(), re.DOTALL)[1]))
     assert seen["title"] == f"Logistic regression: case ~ `{NAME}` + arm" and LEVEL in seen["text"]
-    assert (seen["injected"], seen["overflow"], len(seen["widths"])) == (0, 0, 5) and min(seen["widths"]) > 300
+    assert (seen["injected"], seen["overflow"], len(seen["widths"])) == (0, 0, 6) and min(seen["widths"]) > 300
 
 
 @pytest.mark.parametrize("name", ["cox", "missing", "noisy_outcome", "slopes"])
