@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import processes
 
 PLACE = ["east", "north"]
-DESIGNS = [(300, 0.2, 0.3), (600, 0.3, 0.5), (600, 0.12, 0.3)]  # locations, range and noise, for a field of sd one
+DESIGNS = [(450, 0.3, 0.5), (450, 0.15, 0.3)]  # locations, range and noise, for a field of sd one
 
 
 def places(count, rng):
@@ -55,14 +55,14 @@ def speed():
 
 
 def coverage(count=300):
-    """30 monitors and 60 homes, under default settings. The true slope is 0.4."""
+    """50 monitors and 50 homes, under default settings. The true slope is 0.4."""
     hits = []
     for seed in range(int(count)):
         rng = np.random.default_rng(seed)
-        every = places(90, rng)
-        x, age = 10 + 2 * processes.draw(every, 0.4, rng), rng.normal(size=60)
-        homes = every[:60].assign(age=age, y=rng.normal(0.4 * x[:60] + 0.3 * age, 0.7))
-        error = mm.Classical("w", external=every[60:].assign(w=rng.normal(x[60:], 0.5)), field=mm.Matern(PLACE))
+        every = places(100, rng)
+        x, age = 10 + 2 * processes.draw(every, 0.4, rng), rng.normal(size=50)
+        homes = every[:50].assign(age=age, y=rng.normal(0.4 * x[:50] + 0.3 * age, 1.0))
+        error = mm.Classical("w", external=every[50:].assign(w=rng.normal(x[50:], 0.8)), field=mm.Matern(PLACE))
         fit = mm.fit("y ~ x + age", homes, errors={"x": error})
         hits.append(
             [row["q2.5"] < 0.4 < row["q97.5"] for row in (fit.summary().loc["x"], fit.naive_summary().loc["x"])]
