@@ -94,3 +94,10 @@ def test_rows_without_coordinates_are_refused_or_dropped(data):
     assert "149 of 150 rows" in str(mm.fit("y ~ z", gappy, effects=effects, priors=FIXED, missing="drop"))
     with pytest.raises(mm.ModelError, match="names of columns"):
         mm.fit("y ~ z", data, effects={"site": mm.Matern(data[["east", "north"]])})
+
+
+@pytest.mark.parametrize(("edge", "is_coarse"), [(0.05, False), (0.15, True)])
+def test_the_checks_say_when_the_mesh_is_coarse(data, edge, is_coarse):
+    fit = mm.fit("y ~ z", data, effects={"site": mm.Matern(["east", "north"], edge=edge)}, priors=FIXED)
+    text = " ".join(str(fit.check()).split())
+    assert "Mesh of site" in text and ("edge=0.033" in text) == is_coarse

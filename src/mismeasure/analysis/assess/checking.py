@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from mismeasure.analysis.assess.differential import differential_misclassification
+from mismeasure.analysis.assess.meshes import mesh_findings
 from mismeasure.analysis.assess.proportionality import proportional_hazards
 from mismeasure.arrays import Array
 from mismeasure.inference import Coordinates, bind_equation, predictor
@@ -47,6 +48,7 @@ def check(study: Study, posterior: Posterior) -> Checks:
             replicates[name] = pairs[["level", "difference"]]
     findings += differential_misclassification(study, posterior)
     findings += proportional_hazards(study, posterior)
+    findings += mesh_findings(study, posterior)
     priors = _prior_influence(posterior)
     return Checks((*findings, *_prior_findings(study, priors)), residuals, replicates, priors)
 

@@ -38,6 +38,7 @@ class Block:
     centre: float = 0.0
     scale: float = 1.0
     predict: Callable[..., tuple[Array, Array]] | None = None
+    edge: float = 0.0  # of its mesh, if it has one: its second parameter is then its range
 
     def renamed(self, names: Mapping[str, str]) -> "Block":
         """With each of its parameters under a new name."""

@@ -34,6 +34,7 @@ class Structure:
     flat: int = 0
     basis: Any = None
     predict: Callable[..., tuple[Array, Array]] | None = None
+    edge: float = 0.0  # the typical edge of its mesh about the levels, if it has one
 
 
 def sparse_parts(structure: Structure) -> tuple[tuple[Any, ...], Any, int]:

@@ -90,7 +90,9 @@ class StructuredComponent(Component):
         nodes = (np.arange(field.size) if structure.nodes is None else structure.nodes).reshape(-1, len(every))
         predict = within.predict and _predictor(within.predict, across, nodes, names, len(own))
         nodes = nodes if every is levels else nodes[:, locate(levels, every, name)]
-        return Block(name, nodes.ravel(), parameters, (), (field,), names[0], scale=scale, predict=predict)
+        return Block(
+            name, nodes.ravel(), parameters, (), (field,), names[0], scale=scale, predict=predict, edge=within.edge
+        )
 
     def _across(self) -> product.Across | None:
         levels = self.copy_levels

@@ -62,7 +62,8 @@ class OnMesh:
             at_vertices = 2 * of_operator(range_) - of_mass - size * np.log(32 * np.pi / range_**2)
             return at_vertices + sites * np.log(self._unresolved_precision(range_))
 
-        return Structure(matrices, weights, log_determinant, np.arange(sites), basis=basis)
+        edge = 2 * (self._typical / UNRESOLVED) ** 0.5  # in an equilateral triangle the mean square is edge^2 / 4
+        return Structure(matrices, weights, log_determinant, np.arange(sites), basis=basis, edge=edge)
 
 
 def _tabulated(function: Callable[[float], float]) -> Callable[[float], float]:
