@@ -1,6 +1,5 @@
 """The parameters of a calibration, with default priors that follow each method's own location and scale."""
 
-from mismeasure.model.roles import Role
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from mismeasure.model.default_priors import level_prior, slope_prior, spread_par
 from mismeasure.model.likelihoods.power import DEFAULT_POWER, ROUGH_ERROR
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import Prior
+from mismeasure.model.roles import Role
 
 MINOR = 1 / 3  # of the readings' spread: the scale of reader, subject and occasion effects
 
