@@ -26,7 +26,7 @@ from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.likelihoods import BreslowLikelihood
 
 # How far the jumps may be from their maximum, in their own standard deviations:
-FOR_POSTERIOR = 2e-3  # a gradient is then as close, in posterior standard deviations
+FOR_POSTERIOR = 3e-4  # near a wall, as of a level without events, the gradient feels this many times over
 FOR_LIKELIHOOD = 1e-5  # standard errors come from differences over a hundredth of one
 FOR_LATENTS = 0.1  # the step that is then taken removes most of the rest
 MOST_PASSES, PATIENCE = 80, 4  # passes in all, and passes without progress at the level of the integrals' own noise
