@@ -19,6 +19,7 @@ STYLE = """
 .mismeasure table { border-collapse: collapse; margin: 0.5em 0; font-variant-numeric: tabular-nums; }
 .mismeasure th, .mismeasure td { padding: 0.2em 0.7em; border-bottom: 1px solid #8884; vertical-align: top; }
 .mismeasure th, .mismeasure td { text-align: right; white-space: nowrap; }
+.mismeasure th { white-space: normal; overflow-wrap: normal; vertical-align: bottom; }
 .mismeasure .words { text-align: left; white-space: normal; min-width: 9em; }
 .mismeasure .ok, .mismeasure .note, .mismeasure .warning { text-align: left; font-weight: bold; }
 .mismeasure .ok { color: #00805c; }

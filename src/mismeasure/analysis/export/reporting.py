@@ -18,6 +18,7 @@ from mismeasure.presentation.markup import Markup, tag
 from mismeasure.presentation.plots.curves import plot_curves
 from mismeasure.presentation.sections import Section
 from mismeasure.storage.atomic import PathLike, replacing
+from mismeasure.study.data.columns import spell
 
 MOST_VARIABLES = 6  # true ones that get a part of their own
 MOST_CURVES = 24
@@ -119,7 +120,7 @@ def _standardised(fit: FitView, name: str) -> Iterator[Markup]:
     time = time and min(time, float(np.nanmax(study.response.y)))
     table, what = fit.standardise(name, values, time=time), "mean outcome" if time is None else f"risk by time {time:g}"
     yield tag("h3", f"The {what} if everyone had the same true {name}")
-    yield summary_table(table, what, (f"{name} = {value}" for value in values))
+    yield summary_table(table, what, (f"{name} = {spell(value)}" for value in values))
 
 
 def _p(value: float) -> str:
