@@ -31,3 +31,23 @@ def test_a_stand_in_gives_way_where_it_fails(monkeypatch):
     before = np.abs((target.evaluate(far)[1] - exact) @ mode.basis).max()
     assert target.refine(far, mode.basis, slack=refinement.OFF_CENTRE)
     assert np.abs((target.evaluate(far)[1] - exact) @ mode.basis).max() < 0.1 < before
+
+
+def test_the_curvature_of_an_error_is_measured_where_a_tangent_fails(monkeypatch):
+    """The coarse rule is far cheaper, and is wrong by 30% in the curvature along one direction."""
+    monkeypatch.setattr(refinement, "WORTH_A_TANGENT", 0)
+    direction, chunks = np.array([0.6, 0.8, 0.0]), LogPosterior(study("binomial")).alone
+
+    class Quadratic:
+        def cost_at(self, resolution):
+            return 100.0 if resolution.predictor else 1.0
+
+        def evaluate_at(self, resolution, points):
+            slopes = -points @ (np.eye(3) + 0.3 * np.outer(direction, direction) * (not resolution.predictor))
+            return 0.5 * (slopes * points).sum(1), slopes
+
+    rules, integrals, points = refinement.Refinement(chunks, Resolution()), Quadratic(), np.eye(3)
+    rules.economise(integrals, np.zeros(3))
+    assert rules.refine(integrals, np.zeros((1, 3)), np.eye(3), None, 1) and rules.coarse
+    log, slopes = rules.tangent.added_to(points, integrals.evaluate_at(rules.coarse, points))
+    np.testing.assert_allclose(np.column_stack([log, slopes]), np.column_stack([[-0.5] * 3, -points]), atol=0.01)

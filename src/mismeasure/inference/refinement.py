@@ -7,7 +7,7 @@ integration asks.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -27,6 +27,8 @@ OFF_CENTRE = 4  # times those, away from the mode: an error there bends the post
 MOST_PULL = 0.05  # in its own sds, on any one parameter: at one sd from the mode, that is an error of 2.5% in its sd
 WORTH_A_TANGENT = 2e5  # the cost of a Hessian, about 10 ms, below which a stand-in saves less than its checks take
 LEAST_SAVING = 1.8  # a stand-in must be this many times cheaper, since its tangent costs about one more Hessian
+WORTH_A_CURVATURE = 50  # times cheaper: a direction takes two fine evaluations, which only such a saving repays
+MOST_DIRECTIONS = 6
 ROUGH_LOG = 0.01  # for each row: a rule that is further out than this is not used even to look for the mode
 CHECK_BUDGET = 60  # evaluations of the stand-in that one check of it may cost, though it gets four points at least
 
@@ -44,17 +46,22 @@ class Integrals(Protocol):
 @dataclass(frozen=True, eq=False)
 class Tangent:
     """What a coarse rule lacks near `centre`. A rule's scores are not quite the derivatives of its own values, so each
-    has its own correction."""
+    has its own correction. Any `curvature` adds a quadratic q as q / sqrt(1 + q^2), which cannot swamp a tail."""
 
     centre: Array
     level: float
     value_slope: Array
     score: Array
+    curvature: Array | None = None
 
     def added_to(self, points: Array, evaluation: Evaluation) -> Evaluation:
-        log, slopes = evaluation
-        moved = log + self.level + (points - self.centre) @ self.value_slope
-        return moved, slopes + np.isfinite(log)[:, None] * self.score
+        (log, slopes), moves = evaluation, points - self.centre
+        rise, score = self.level + moves @ self.value_slope, self.score
+        if self.curvature is not None:
+            quadratic = 0.5 * ((pulls := moves @ self.curvature) * moves).sum(1)
+            fade = 1 / np.hypot(1, quadratic)
+            rise, score = rise + quadratic * fade, score + pulls * fade[:, None] ** 3
+        return log + rise, slopes + np.isfinite(log)[:, None] * score
 
 
 class _Check(NamedTuple):
@@ -82,6 +89,7 @@ class Refinement:
         self._is_economical = False
         self._anchor: _Check | None = None
         self._checks: list[_Check] = []
+        self._noise = 0.0  # the trusted rule's own misfit, where that is random, which is not held against a stand-in
 
     @property
     def in_use(self) -> Resolution:
@@ -117,6 +125,10 @@ class Refinement:
             if self.tangent and self._misfit(integrals, self.coarse, self.tangent, _Check(points, fine, basis)) < 1:
                 return False
         check = _Check(points, self._raise_levels(integrals, points, basis, fine, slack), basis)
+        if self.resolution.sobol != before[0].sobol:  # the earlier checks hold the noise of fewer nodes
+            self._checks.clear()
+            if self._anchor and len(points) > 1:
+                self._anchor = self._anchor._replace(fine=integrals.evaluate_at(self.resolution, self._anchor.points))
         if self._is_economical and (self.coarse or self.resolution != before[0] or not self._anchor):
             self._fit_stand_in(integrals, check)
         return before != (self.resolution, self.coarse, self.tangent)
@@ -132,8 +144,7 @@ class Refinement:
         """
         current = current or integrals.evaluate_at(self.resolution, points)
         if "sobol" in self.kinds:
-            level = self.resolution.sobol or self.resolution.row
-            half = integrals.evaluate_at(self.resolution._replace(sobol=max(level - 1, 1)), points)
+            level, half = self.resolution.sobol or self.resolution.row, integrals.evaluate_at(self._half(), points)
             while self._distance(half, current, basis) > SOBOL_SLACK * slack:
                 self.resolution = self._checked(self.resolution._replace(sobol=(level := level + 1)))
                 half, current = current, integrals.evaluate_at(self.resolution, points)
@@ -147,6 +158,9 @@ class Refinement:
                     break
                 self.resolution, current = rule, finer
         return current
+
+    def _half(self) -> Resolution:
+        return self.resolution._replace(sobol=max((self.resolution.sobol or self.resolution.row) - 1, 1))
 
     def _finer(self, kinds: list[str]) -> Resolution:
         return self._checked(self.resolution._replace(**{kind: getattr(self.resolution, kind) + 1 for kind in kinds}))
@@ -215,15 +229,48 @@ class Refinement:
             tangent = _score_tangent(integrals, rule, anchor)
             return max(self._misfit(integrals, rule, tangent, one, values=False) for one in checks)
 
-        misfit = score_misfit(rule)
+        self._noise = 0.0
+        if "sobol" in self.kinds and score_misfit(rule) >= 1:
+            self._noise = min(score_misfit(self._half()), 1.0)
         while self._pays(integrals, rule, size):
-            if misfit < 1:
-                tangent = _with_value_slope(integrals, rule, _score_tangent(integrals, rule, anchor), anchor.basis)
+            tangent = self._curved(integrals, rule, _score_tangent(integrals, rule, anchor), anchor.basis)
+            if all(self._misfit(integrals, rule, tangent, one, values=False) < 1 for one in checks):
+                tangent = _with_value_slope(integrals, rule, tangent, anchor.basis)
                 if all(self._misfit(integrals, rule, tangent, one) < 1 for one in checks):
                     self.coarse, self.tangent = rule, tangent
                     return
             cheap = (one for one in self._next_rules(integrals, rule) if self._pays(integrals, one, size))
-            misfit, rule = min(((score_misfit(one), one) for one in cheap), default=(0.0, self.resolution))
+            rule = min(cheap, key=score_misfit, default=self.resolution)
+
+    def _curved(self, integrals: Integrals, rule: Resolution, tangent: Tangent, basis: Array) -> Tangent:
+        """Where a far cheaper rule fails, add the curvature C of its error in the few directions that matter.
+
+        In whitened coordinates the gradient's error at a point z is C z, which leans toward C's leading eigenvectors.
+        Probes along its direction s measure y = C s, and y s' + s y' - (s'y) s s' is the least symmetric change that
+        gives it. The checks lie at other points, so they still judge the result.
+        """
+        if integrals.cost_at(self.resolution) < WORTH_A_CURVATURE * integrals.cost_at(rule):
+            return tangent
+        inverse, size = np.linalg.pinv(basis), len(basis)
+
+        def errors(points: Array, fine: Evaluation) -> Array:
+            log, slopes = tangent.added_to(points, integrals.evaluate_at(rule, points))
+            return np.isfinite(log + fine[0])[:, None] * (fine[1] - slopes) @ basis
+
+        worst = np.inf
+        for _ in range(MOST_DIRECTIONS):
+            misfits = [self._misfit(integrals, rule, tangent, one, values=False) for one in self._checks]
+            if not 1 <= max(misfits) < worst:
+                break
+            worst, check = max(misfits), self._checks[int(np.argmax(misfits))]
+            s = max(errors(check.points, check.fine), key=np.linalg.norm)
+            s /= np.linalg.norm(s)
+            probes = tangent.centre + np.outer([1, -1], basis @ s)
+            y = [0.5, -0.5] @ errors(probes, integrals.evaluate_at(self.resolution, probes))
+            change = inverse.T @ (np.outer(y, s) + np.outer(s, y) - (s @ y) * np.outer(s, s)) @ inverse
+            known = np.zeros((size, size)) if tangent.curvature is None else tangent.curvature
+            tangent = replace(tangent, curvature=known + change)
+        return tangent
 
     def _misfit(
         self, integrals: Integrals, rule: Resolution, tangent: Tangent, check: _Check, values: bool = True
@@ -236,7 +283,7 @@ class Refinement:
         pulls, changes = (slopes - check.fine[1])[possible] @ check.basis, abs(log[possible] - check.fine[0][possible])
         errors = np.linalg.norm(pulls, axis=1) / allowed, abs(pulls @ unit_rows(check.basis).T) / MOST_PULL
         worst = np.concatenate([*map(np.ravel, errors), changes / allowed if values else changes[np.isinf(changes)]])
-        return float(np.nan_to_num(worst, nan=np.inf).max(initial=0.0))
+        return float(np.nan_to_num(worst, nan=np.inf).max(initial=0.0)) - self._noise
 
 
 def _allowed_shift(basis: Array) -> float:
@@ -264,4 +311,4 @@ def _with_value_slope(integrals: Integrals, rule: Resolution, tangent: Tangent, 
     if np.abs(excess(np.random.default_rng(1).choice([-1.0, 1.0], (4, size)))).max() < _allowed_shift(basis):
         return tangent
     slope = tangent.score - np.linalg.lstsq(basis.T, excess(np.eye(size)))[0]
-    return Tangent(tangent.centre, tangent.level, slope, tangent.score)
+    return replace(tangent, value_slope=slope)

@@ -4,6 +4,7 @@ Tables that match one to one become one, so their values belong to a row. A tabl
 makes clusters. Whatever is left, crossed or structured, goes to the sparse field.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -17,6 +18,7 @@ from mismeasure.inference.units.bound_model import BoundTable, bind
 from mismeasure.model.description import Field, Latent, Link, Model
 
 MOST_CLUSTER_VALUES = 5
+MOST_MIXED = 25  # combinations of a cluster's classes, each of which takes a pass over its rows
 MOST_SITES = 8  # field values that one cluster may touch: the cost of the field's Hessian grows with them
 
 
@@ -140,6 +142,16 @@ def is_gaussian(table: BoundTable) -> bool:
     return linear and all(v.lower is None and v.upper is None for v in table.latents)
 
 
+def _mixing_classes(parent: BoundTable, shared: set[str]) -> set[str]:
+    """The hidden classes that make a shared value's law a mixture, if they are few. Given them it is normal again, so
+    they are summed outside its quadrature, where a mixture inside would need many more nodes."""
+    continuous = {latent.name for latent in parent.latents if latent.name in shared and not latent.classes}
+    beside = set().union(*(e.variables for e in parent.equations if e.variables & continuous))
+    mixing = [v for v in parent.latents if v.classes and v.known is None and v.name in beside]
+    count = math.prod(v.classes or 1 for v in parent.latents if v in mixing or v.name in shared)
+    return {latent.name for latent in mixing} if count <= MOST_MIXED else set()
+
+
 def _nest_under(parent: BoundTable, tables: list[BoundTable]) -> Nest | None:
     children, names = [], set()
     sites = np.full(parent.size, len(parent.links))
@@ -153,6 +165,7 @@ def _nest_under(parent: BoundTable, tables: list[BoundTable]) -> Nest | None:
             for other in (link for link in table.links if link not in links):
                 node = np.arange(table.size) if other.index is None else other.index
                 sites += np.bincount(np.unique(node * parent.size + index) % parent.size, minlength=parent.size)
+    names |= _mixing_classes(parent, names)
     latents = tuple(latent for latent in parent.latents if latent.name in names)
     if not children or sum(not v.classes for v in latents) > MOST_CLUSTER_VALUES or sites.max() > MOST_SITES:
         return None
