@@ -27,6 +27,7 @@ OutcomeScreen = Callable[[OutcomeScores], Iterable[Widening]]
 # In each stage the widenings are rivals, of which the likelihood picks one at a time.
 STAGES: tuple[tuple[Screen, ...], ...] = (
     (terms.missing_terms, terms.missing_effects, errors.biased),
+    (law.log_scale,),
     (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
 )
 TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods

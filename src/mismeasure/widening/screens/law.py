@@ -25,6 +25,7 @@ from mismeasure.widening.subject import Subject
 MOST_CLASSES = 6
 MOST_COMBINATIONS = 18  # of the classes of all a row's variables, by which the work of a fit is multiplied
 FURTHER_CLASS = 9.0  # twice the gain that three more parameters bring by chance three times in a hundred
+FINER = 0.5  # each further class mends a finer detail, which reaches the answer about half as much
 RIGHT_SKEW = 2.0  # exposures are skewed to the right far more often than otherwise, so that side gets more chances
 NEGATIVES = 0.002  # expected in one set of imputed values, which is one in 25 runs of twenty sets
 HARMLESS_BOUND = -6.0  # twice the loss in log likelihood, beyond which the data do want negative values
@@ -51,7 +52,7 @@ def _classes(subject: Subject, classes: int | str, figures: str) -> Widening | N
     law = "a skewed one" if classes == SKEWED else f"a mixture of {classes} normal classes"
     return Widening(
         f"{of} is not normal ({figures}), so its law is {law}",
-        leverage=subject.shape_leverage,
+        leverage=subject.shape_leverage * FINER ** (0 if isinstance(classes, str) else classes - 2),
         least=FURTHER_CLASS,
         variable=subject.name,
         options={"classes": classes},
@@ -86,6 +87,11 @@ def lognormal(subject: Subject, why: str) -> Widening | None:
         return None
     finding = f"{why}, so it is lognormal" + ", with errors in proportion to it" * bool(error.measured)
     return Widening(finding, variable=subject.name, options={"lognormal": True})
+
+
+def log_scale(subject: Subject) -> Iterator[Widening]:
+    """A quantity that must be kept positive gets its scale before any classes, of which it then needs fewer."""
+    yield from (step for step in positivity(subject) if "lognormal" in step.options)
 
 
 def positivity(subject: Subject) -> Iterator[Widening]:

@@ -1,0 +1,140 @@
+"""Default fits of studies whose model is wrong, against the same regression on the true values."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from departures import STUDIES, Draw, simulate
+from scipy.special import expit
+
+import mismeasure as mm
+from mismeasure.study.study import compile_study
+from mismeasure.widening.search import widen
+
+ROWS = 1500
+FINDINGS = {
+    "skewed": "is not normal",
+    "two_humps": "mixture of 2 normal classes",
+    "skewed_with_known_error": "is not normal",
+    "heavy_tailed_error": "are wild",
+    "second_reading_is_worse": "not equally precise",
+    "second_reading_drifts": "its own shift",
+    "error_differs": "error of x changes with g",
+    "concentration": "never negative",
+    "overdispersed": "negative binomial",
+    "overdispersed_shares": "beta-binomial",
+    "clustered": "the level of site",
+    "correlated_errors": "are correlated",
+    "effect_levels_off": "ns(x, df=4)",
+    "log_logistic_times": "frailty",
+    "gompertz_times": "free baseline",
+}
+
+
+@cache
+def fitted(name):
+    study = simulate(name, 0, ROWS)
+    return study, mm.fit(**study.arguments)
+
+
+def findings(fit):
+    return " ".join((fit.imputer or fit).study.widenings)
+
+
+@pytest.mark.parametrize("name", FINDINGS)
+def test_the_departure_is_found_and_the_answer_is_that_of_the_true_values(name):
+    study, fit = fitted(name)
+    row, ideal = fit.summary().loc[study.coefficient], mm.fit(**study.ideal()).summary().loc[study.coefficient]
+    assert FINDINGS[name] in findings(fit)
+    assert abs(row["mean"] - ideal["mean"]) < 2 * row["sd"] < 8 * ideal["sd"]
+
+
+@pytest.mark.parametrize("name", ["two_humps", "error_differs", "overdispersed", "correlated_errors"])
+def test_the_model_as_written_misses(name):
+    study = simulate(name, 0, ROWS)
+    fit = mm.fit(**study.arguments, adapt=False)
+    row, ideal = fit.summary().loc[study.coefficient], mm.fit(**study.ideal()).summary().loc[study.coefficient]
+    assert not findings(fit)
+    assert abs(row["mean"] - ideal["mean"]) > 2 * row["sd"]
+
+
+def test_textbook_data_are_seldom_widened():
+    studies = [simulate(name, seed, 500) for name in STUDIES if name.startswith("textbook") for seed in range(10)]
+    found = [widen(compile_study(**study.arguments))[0] for study in studies]
+    assert sum(bool((study.imputer or study).widenings) for study in found) <= 5  # 3% of 80, plus two sds
+
+
+@pytest.mark.parametrize("name", ["two_humps", "overdispersed", "clustered", "correlated_errors"])
+def test_the_printed_options_state_the_same_model(name):
+    study, fit = fitted(name)
+    options = " ".join(str(fit).split()).partition("To state this model outright: ")[2].partition("adapt=False")[0]
+    stated = mm.fit(**study.arguments | eval(f"dict({options} adapt=False)", {"Classical": mm.Classical}))
+    assert (abs(stated.summary()["mean"] - fit.summary()["mean"]) < 0.1 * fit.summary()["sd"]).all()
+
+
+def test_what_is_stated_is_left_alone():
+    arguments = simulate("two_humps", 0, ROWS).arguments | {"errors": {"x": mm.Classical(["w1", "w2"], classes=1)}}
+    assert "not normal" not in " ".join(widen(compile_study(**arguments))[0].widenings)
+    arguments = simulate("clustered", 0, ROWS).arguments | {"errors": {"x": mm.Classical(["w1", "w2"], given="z")}}
+    assert "site" not in " ".join(widen(compile_study(**arguments))[0].widenings)
+
+
+def test_a_concentration_is_never_imputed_as_negative():
+    _, fit = fitted("concentration")
+    assert min(table["x"].min() for table in fit.impute(20)) > 0
+    assert fit.true_values("x")["q2.5"].min() > 0
+
+
+@pytest.mark.parametrize("name", ["two_humps", "concentration", "correlated_errors", "effect_levels_off"])
+def test_a_widened_fit_is_saved_whole(name, tmp_path):
+    study, fit = fitted(name)
+    fit.save(tmp_path / "fit.nc")
+    loaded, new = mm.load(tmp_path / "fit.nc"), study.arguments["data"].head(4)
+    assert str(loaded) == str(fit)
+    pd.testing.assert_frame_equal(loaded.predict(new), fit.predict(new))
+    pd.testing.assert_frame_equal(loaded.true_values("x"), fit.true_values("x"))
+
+
+@pytest.mark.parametrize("method", ["ml", mm.MI(10)])
+def test_likelihood_and_imputation_use_the_wider_model(method):
+    study, fit = fitted("overdispersed")
+    row, found = fit.summary().loc["x"], mm.fit(**study.arguments, method=method, seed=0).summary()
+    assert "size" in found.index
+    assert abs(found.loc["x"].iloc[0] - row["mean"]) < 0.7 * row["sd"]
+
+
+def test_a_projection_is_what_imputing_and_pooling_give():
+    study, fit = fitted("log_logistic_times")
+    row, pooled = fit.summary().loc["x"], mm.fit(**study.arguments, method=mm.MI(60), seed=0).summary().loc["x"]
+    assert list(fit.summary().index) == list(mm.fit(**study.arguments, adapt=False).summary().index)
+    assert abs(pooled.iloc[0] - row["mean"]) < 0.3 * row["sd"]
+    assert 0.85 < row["sd"] / pooled.iloc[1] < 1.35
+    with pytest.raises(mm.ModelError, match="contradict the form.*'bayes' or 'mi'"):
+        mm.fit(**study.arguments, method="ml")
+
+
+def test_a_clustered_binary_variable_gets_the_random_effect():
+    rng, site = np.random.default_rng(0), np.arange(600) // 20
+    x = rng.binomial(1, expit(rng.normal(0, 2, 30)[site]))
+    data = {"x": np.where(rng.random(600) < 0.7, x, np.nan), "site": site, "y": rng.normal(x)}
+    study = widen(compile_study("y ~ x + (1 | site)", data, missing="model"))[0]
+    assert "x~sd(site)" in study.parameters
+
+
+def test_new_rows_need_no_time_of_entry():
+    draw = Draw(0, 600)
+    entry = draw.rng.uniform(0, 3, 600)
+    x = draw.rng.normal(entry)
+    columns = draw.events(draw.rng.exponential(np.exp(-0.4 * x)), "cox")
+    columns |= {"t": entry + columns["t"], "entry": entry, "formula": "Surv(entry, t, d) ~ x + z"}
+    fit, new = mm.fit(**draw.replicated(x, **columns).arguments), pd.DataFrame({"w1": [1.0, 1.0], "z": 0.0})
+    early, late = fit.predict(new.assign(entry=[0.2, 2.8]))["mean"]
+    assert "the time of entry" in findings(fit)
+    assert early < fit.predict(new)["mean"].iloc[0] < late
+
+
+def test_a_known_sd_may_be_a_numpy_number():
+    study = simulate("skewed_with_known_error", 0, 300)
+    fit = mm.fit(**study.arguments | {"errors": {"x": mm.Classical("w", sd=np.float64(0.6))}})
+    assert "is not normal" in findings(fit)
