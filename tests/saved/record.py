@@ -99,9 +99,7 @@ def figures(result):
     if isinstance(result, mm.Calibration):
         tables = {"summary": result.summary(), "applied": result.apply(substudy().tail(5))}
     else:
-        # The first release scaled a relative hazard wrongly, so its predictor is compared instead.
-        scale = "link" if "Surv(" in result.study.specification.formula.text else "mean"
-        tables = {"summary": result.summary(), "predicted": result.predict(scale=scale).head(5)}
+        tables = {"summary": result.summary(), "predicted": result.predict().head(5)}
         tables |= {f"true {name}": result.true_values(name).head(12) for name in result.study.variables}
     return {name: {"index": list(map(str, t.index)), "values": t.to_numpy().tolist()} for name, t in tables.items()}
 

@@ -75,4 +75,4 @@ def test_an_empty_confounder_leaves_a_berkson_slope_alone():
     errors = {"x": mm.Berkson("dose", sd=0.7)}
     whole = mm.fit("y ~ x + c", data, errors=errors).summary()
     gapped = mm.fit("y ~ x + c", data | {"c": np.r_[np.nan, c[1:]]}, errors=errors, missing="model").summary()
-    assert (abs(gapped["mean"] - whole["mean"]) < 0.1 * whole["sd"])[["x", "c"]].all()
+    assert (abs(gapped["mean"] - whole["mean"]) / whole["sd"] < 0.1)[["x", "c"]].all()
