@@ -17,7 +17,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference.approximation import unit_rows
 from mismeasure.inference.numerics import quadrature
-from mismeasure.inference.units.clusters import UnitChunk
+from mismeasure.inference.units.chunk import UnitChunk
 from mismeasure.inference.units.request import COARSEST, LEVELS, Resolution
 
 SHIFT = 0.015  # in posterior standard deviations: how far finer quadrature may move the mode

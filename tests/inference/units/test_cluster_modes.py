@@ -5,8 +5,8 @@ import pytest
 from described import chained, study
 
 from mismeasure.inference import LogPosterior, Resolution, draw_latents, latent_moments
-from mismeasure.inference.units import clusters
-from mismeasure.inference.units.clusters import _GivenClusters
+from mismeasure.inference.units import chunk as chunks
+from mismeasure.inference.units.chunk import _GivenClusters
 
 MODELS = {
     "gaussian": lambda: study("gaussian", ("cluster",)),
@@ -31,7 +31,7 @@ def test_score_and_information_match_differences(name):
 
 @pytest.mark.parametrize("spread", [0.2, 1.2])
 def test_draws_in_mirrored_pairs_match_the_moments(spread, monkeypatch):
-    monkeypatch.setattr(clusters, "MANY_ROWS", 0)
+    monkeypatch.setattr(chunks, "MANY_ROWS", 0)
     target = LogPosterior(study("poisson", ("cluster",)))
     values = {"a": -0.2, "b": 0.7, "mu": 0.3, "x_sd": 1.0, "u_sd": spread}
     point = target.coordinates.internal(np.array([[values[name] for name in target.coordinates.names]]))

@@ -9,7 +9,7 @@ from mismeasure.arrays import Array
 from mismeasure.inference.field.structure import FieldStructure
 from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.units import evaluate
-from mismeasure.inference.units.clusters import ChunkPart, UnitChunk
+from mismeasure.inference.units.chunk import ChunkPart, UnitChunk
 from mismeasure.inference.units.request import Request
 
 

@@ -15,7 +15,7 @@ from mismeasure.exceptions import NotPositiveDefiniteError
 from mismeasure.inference.field.curvature import Curvature
 from mismeasure.inference.field.structure import FieldStructure
 from mismeasure.inference.numerics.small_matrices import cholesky
-from mismeasure.inference.units.clusters import UnitChunk
+from mismeasure.inference.units.chunk import UnitChunk
 from mismeasure.inference.units.evaluate import totals
 from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.sparse import ConstrainedFactor

@@ -7,7 +7,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.numerics.threads import in_order
-from mismeasure.inference.units.clusters import UnitChunk
+from mismeasure.inference.units.chunk import UnitChunk
 from mismeasure.inference.units.request import Request
 from mismeasure.inference.units.row_pattern import PatternMeans
 from mismeasure.progress import beat

@@ -9,9 +9,9 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.units.bound_model import BoundTable
-from mismeasure.inference.units.cluster_classes import SummedChunk
-from mismeasure.inference.units.cluster_values import is_bounded, is_known, kinds_of
-from mismeasure.inference.units.clusters import ChunkPart, UnitChunk
+from mismeasure.inference.units.chunk import ChunkPart, UnitChunk
+from mismeasure.inference.units.clusters.classes import SummedChunk
+from mismeasure.inference.units.clusters.values import is_bounded, is_known, kinds_of
 from mismeasure.inference.units.follow_up.plan import runs_of
 from mismeasure.inference.units.plan import Nest, Plan, is_gaussian
 from mismeasure.inference.units.row_pattern import RowPattern

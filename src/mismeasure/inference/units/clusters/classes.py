@@ -10,7 +10,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.inference.numerics import quadrature
-from mismeasure.inference.units.clusters import UnitChunk
+from mismeasure.inference.units.chunk import UnitChunk
 from mismeasure.inference.units.request import Request
 from mismeasure.inference.units.row_pattern import PatternMeans
 from mismeasure.model.description import Latent

@@ -10,7 +10,7 @@ from mismeasure.arrays import Array, Numeric
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.numerics.small_matrices import Matrix
-from mismeasure.inference.units.cluster_modes import (
+from mismeasure.inference.units.clusters.modes import (
     MOST_STEPS,
     ClusterSearch,
     Density,
@@ -20,7 +20,7 @@ from mismeasure.inference.units.cluster_modes import (
     spread,
     stencil,
 )
-from mismeasure.inference.units.cluster_values import is_bounded, within_bounds
+from mismeasure.inference.units.clusters.values import is_bounded, within_bounds
 from mismeasure.inference.units.gaussian_conditioning import PreparedRows
 from mismeasure.inference.units.request import FIRST, LEVELS, Request, Resolution
 from mismeasure.inference.units.row_pattern import PatternMeans, RowPattern

@@ -1,0 +1,1 @@
+"""Clusters: the search for their modes, and their values that have classes or bounds."""
