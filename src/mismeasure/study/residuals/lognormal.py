@@ -18,7 +18,7 @@ from scipy.special import logsumexp
 from mismeasure.arrays import Array, Numeric
 from mismeasure.study.residuals.classes import standardised
 
-NEWTON_STEPS = 6
+MOST_STEPS, SETTLED = 60, 1e-9  # a Newton step of this relative size leaves only rounding error
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,11 @@ class LogScale:
 
 
 def _log_sd(wanted: Numeric, steps: Sequence[Numeric]) -> tuple[Numeric, Numeric]:
-    """The s at which log M(2 s) - 2 log M(s) is `wanted`, by Newton's method on the log scale; and log M(s)."""
+    """The s at which log M(2 s) - 2 log M(s) is `wanted`, by Newton's method on the log scale; and log M(s).
+
+    With a short upper tail that function is nearly flat in places, so a step beyond half the bracket gives way to
+    bisection. It is a double integral of a tilted law's variance, whose bounds give the first bracket.
+    """
     sd = np.sqrt(wanted)
     if not steps:
         return sd, wanted / 2
@@ -64,10 +68,18 @@ def _log_sd(wanted: Numeric, steps: Sequence[Numeric]) -> tuple[Numeric, Numeric
         total = logsumexp(parts, axis=0)
         return total, (np.exp(parts - total) * (means + t * sds**2)).sum(0)
 
-    for _ in range(NEWTON_STEPS):
+    high = sd / sds.min(0)
+    low = sd / (sds.max(0) + np.ptp(means, axis=0) + 2 * high * sds.max(0) ** 2)
+    for _ in range(MOST_STEPS):
         (once, once_slope), (twice, twice_slope) = generating(sd), generating(2 * sd)
         found = twice - 2 * once
-        sd = sd * (wanted / found) ** (found / (2 * sd * (twice_slope - once_slope)))
+        low, high = np.where(found < wanted, sd, low), np.where(found > wanted, sd, high)
+        step = np.log(wanted / found) * found / (2 * sd * (twice_slope - once_slope))
+        is_open = np.abs(step) > SETTLED
+        is_long = is_open & (np.abs(step) > np.log(high / low) / 2)
+        sd = sd * np.exp(np.where(is_long, np.log(low * high / sd**2) / 2, step))
+        if not is_open.any():
+            break
     return sd, generating(sd)[0]
 
 
