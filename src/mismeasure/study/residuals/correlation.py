@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from mismeasure.model.priors import BetaPrior, Prior
 from mismeasure.model.roles import Role
 from mismeasure.study import limits
 from mismeasure.study.predictor.builder import Builder
+from mismeasure.wording import listed
 
 Correlations: TypeAlias = Mapping[tuple[str, str], float | str | Prior | None]  # None asks for the default prior
 DEFAULT = BetaPrior(2.0, 2.0)
@@ -59,6 +60,8 @@ def correlate(builder: Builder, correlations: Correlations, occasions: Sequence[
     """Rewrite the equations of the `occasions`, which are in the rows' table. An outcome must come first."""
     known = {frozenset(pair): _declare(builder, pair, given) for pair, given in correlations.items()}
     linked = _blocks(list(known))
+    for block in dict.fromkeys(linked.values()):
+        _start_where_possible(builder, sorted(block), known)
     for position, own in enumerate(occasions):
         earlier = [one for one in occasions[:position] if one.number == own.number and one.variable != own.variable]
         earlier = [one for one in earlier if one.variable in linked[own.variable]]
@@ -82,6 +85,34 @@ def _blocks(pairs: list[frozenset[str]]) -> dict[str, frozenset[str]]:
         joined = pair.union(*(blocks.get(name, ()) for name in pair))
         blocks |= dict.fromkeys(joined, joined)
     return blocks
+
+
+def _start_where_possible(builder: Builder, names: list[str], known: Mapping[frozenset[str], str | Array]) -> None:
+    """Beside fixed correlations, zero may be impossible for a free one. Columns are checked row by row, later."""
+    pairs = {at: known.get(frozenset(names[k] for k in at)) for at in combinations(range(len(names)), 2)}
+    if any(isinstance(pair, np.ndarray) for pair in pairs.values()):
+        return
+    parameters = {at: builder.parameters[pair] for at, pair in pairs.items() if isinstance(pair, str)}
+    free = [at for at, parameter in parameters.items() if parameter.is_free]
+
+    def least_eigenvalue(values: Array) -> float:
+        matrix = np.eye(len(names))
+        for at, parameter in parameters.items():
+            matrix[at] = values[free.index(at)] if at in free else cast(float, parameter.prior)
+        return float(np.linalg.eigvalsh(matrix, "U")[0])
+
+    starts = np.zeros(len(free))
+    if free and least_eigenvalue(starts) <= 0:
+        from scipy.optimize import minimize  # slow to import, and seldom needed
+
+        starts = minimize(lambda values: -least_eigenvalue(values), starts, method="Powell").x
+        for at, start in zip(free, starts):
+            builder.start(parameters[at].name, start)
+    if least_eigenvalue(starts) <= 0:
+        raise ModelError(
+            f"The correlations of the errors of {listed(names)} are impossible together. A pair that "
+            "`correlated_errors` leaves out has none: name it too, or make the others smaller."
+        )
 
 
 def _declare(builder: Builder, pair: tuple[str, str], given: float | str | Prior | None) -> str | Array:
