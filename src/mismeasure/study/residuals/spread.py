@@ -13,7 +13,7 @@ from mismeasure.model.parameters import Parameter
 from mismeasure.model.priors import GaussianPrior
 from mismeasure.model.roles import Role
 from mismeasure.study.formula.model_matrix import INTERCEPT
-from mismeasure.study.formula.parser import Product, names_in
+from mismeasure.study.formula.parser import Product, names_in, parse_terms
 from mismeasure.study.predictor.builder import Builder, TableBuilder
 from mismeasure.study.predictor.regression import design_of, finite_matrix
 
@@ -46,12 +46,21 @@ class Level:
         return np.arcsinh((value - self.centre) / self.scale)
 
 
+def sd_terms(owner: str, text: str | None) -> tuple[Product, ...]:
+    terms = parse_terms(text or "1")
+    if terms.groups:
+        raise ModelError(f"The sd in {owner!r} takes plain terms, and no random effect: {text!r}.")
+    return terms.fixed
+
+
 def column_features(
     builder: Builder, table: TableBuilder, owner: str, terms: Sequence[Product], at: Array
 ) -> list[Feature]:
     """Those of error-free terms. The residuals lie in the table's rows `at`."""
     for name in (name for name in names_in(*terms) if name in table.true):
         raise ModelError(f"The sd in {owner!r} cannot depend on the true value {name!r}. Use error-free columns.")
+    if not any(terms):
+        return []
     design = tuple(column for column in design_of(builder, table, owner, tuple(terms)) if column != INTERCEPT)
     return [Feature(column.name, values[at], values) for column, values in zip(design, finite_matrix(design, table))]
 

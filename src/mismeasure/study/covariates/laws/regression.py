@@ -14,14 +14,14 @@ from mismeasure.study.covariates.variable import Variable, bring
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame
 from mismeasure.study.formula.model_matrix import INTERCEPT
-from mismeasure.study.formula.parser import Terms, names_in, parse_terms
+from mismeasure.study.formula.parser import Terms, names_in
 from mismeasure.study.predictor.default_priors import Scale
 from mismeasure.study.predictor.random_effects import random_terms
 from mismeasure.study.predictor.regression import Naming, Regression, design_of, finite_matrix
 from mismeasure.study.predictor.structured_effects import structured_terms
 from mismeasure.study.residuals.classes import add_classes, class_count, declare_steps
 from mismeasure.study.residuals.lognormal import LogScale
-from mismeasure.study.residuals.spread import column_features, declare_slopes, scaled_by
+from mismeasure.study.residuals.spread import column_features, declare_slopes, scaled_by, sd_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +94,8 @@ class RegressionLaw(Law):
         """The terms that its shape adds to the predictor and to the log sd."""
         builder, table, owner = writer.builder, writer.table, writer.sample.latent
         in_mean, log_sd = add_classes(builder, table, owner, sigma, steps) if steps else ([], [])
-        if self.spread and writer.is_main:
-            label, at = f"{owner}~spread", np.flatnonzero(writer.sample.observed.is_informed)
-            features = column_features(builder, table, label, parse_terms(self.spread).fixed, at)
+        label, at = f"{owner}~spread", np.flatnonzero(writer.sample.observed.is_informed)
+        if writer.is_main and (features := column_features(builder, table, label, sd_terms(label, self.spread), at)):
             slopes, constant = declare_slopes(builder, label, features)
             return in_mean + scaled_by(builder, in_mean, slopes, 1.0), [*log_sd, *slopes.values(), constant]
         return in_mean, log_sd

@@ -16,11 +16,11 @@ from mismeasure.study.covariates.observations import Readings
 from mismeasure.study.covariates.part import Setting
 from mismeasure.study.covariates.starting_values import beyond_limits
 from mismeasure.study.covariates.writer import SampleWriter
-from mismeasure.study.formula.parser import names_in, parse_terms
+from mismeasure.study.formula.parser import names_in
 from mismeasure.study.predictor.regression import Predictor
 from mismeasure.study.residuals.correlation import Occasion
 from mismeasure.study.residuals.lognormal import log_error
-from mismeasure.study.residuals.spread import Feature, Level, column_features, declare_slopes, scaled_by
+from mismeasure.study.residuals.spread import Feature, Level, column_features, declare_slopes, scaled_by, sd_terms
 from mismeasure.study.residuals.wild import add_wild
 
 NEARLY_ALL = 0.95  # of the readings: if so many are positive, an error may be a power of the true value
@@ -143,9 +143,10 @@ class ReadingEquations:
     def _log_sd(self, column: int) -> tuple[dict[str, Term], tuple[Term, ...]]:
         """For the readings in a column: the terms that have a slope, and all the terms."""
         writer, at, name = self.writer, self._readings.unit, self.writer.variable.name
-        terms, label = parse_terms(self.error.error_spread or "1").fixed, f"{name}~error_spread"
+        label = f"{name}~error_spread"
+        terms = sd_terms(label, self.error.error_spread)
         plain = [term for term in terms if not (len(term) == 1 and names_in(term) == [name])]
-        features = column_features(writer.builder, writer.table, label, plain, at) if any(plain) else []
+        features = column_features(writer.builder, writer.table, label, plain, at)
         if len(plain) < len(terms):
             level = writer.builder.learn(("level", name), self._level)
             rough = level(writer.shrunk_guesses)[at]
