@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mismeasure.model.priors import Prior
 from mismeasure.presentation.checks import OK, WARNING, Finding
 from mismeasure.results.posterior import Posterior
 from mismeasure.study.study import Study
@@ -13,7 +14,7 @@ def mesh_findings(study: Study, posterior: Posterior) -> Iterator[Finding]:
     for name, effect in study.effects.items():
         if effect.source and effect.component and (edge := effect.component.block.edge):
             _, reach, *_ = (study.parameters[parameter.name] for parameter in effect.component.block.parameters)
-            range_ = posterior.summary([reach.name])["q50"].item() if reach.is_free else reach.prior
+            range_ = posterior.summary([reach.name])["q50"].item() if isinstance(reach.prior, Prior) else reach.prior
             text = f"Its range is about {range_ / edge:.1f} edges of the mesh, which are {edge:.3g} long."
             if range_ >= LEAST_EDGES * edge:
                 yield Finding(f"Mesh of {name}", OK, text)
