@@ -84,6 +84,6 @@ def test_a_bare_density_says_which_method_a_call_needs(data, tmp_path):
     for call in (fit.predict, lambda: fit.curve("x", scale="mean")):
         with pytest.raises(mm.ModelError, match="Give it a method inverse_link"):
             call()
-    for call in (lambda: fit.predict(scale="outcome"), lambda: fit.to_arviz(8)):
-        with pytest.raises(mm.ModelError, match="give it a method simulate"):
-            call()
+    with pytest.raises(mm.ModelError, match="give it a method simulate"):
+        fit.predict(scale="outcome")
+    assert not hasattr(fit.to_arviz(8), "posterior_predictive")

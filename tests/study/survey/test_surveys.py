@@ -187,7 +187,8 @@ def test_model_file_printout_and_saving(data, tmp_path):
     fit.report(tmp_path / "fit.html")
     assert fit.true_values("x")["mean"].corr(data["true"]) > 0.9
     assert fit.predict({"x": [1.0], "z": [0.0]})["sd"].item() > 0
-    for refused in (fit.loo, lambda: fit.log_marginal_likelihood):
+    assert not hasattr(fit.to_arviz(8), "log_likelihood")
+    for refused in (fit.loo, fit.waic, fit.dic, lambda: fit.log_marginal_likelihood):
         with pytest.raises(mm.ModelError, match="survey"):
             refused()
 
