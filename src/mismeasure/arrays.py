@@ -5,4 +5,4 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-Numeric: TypeAlias = Any  # a number, or an array that broadcasts against its neighbours
+Numeric: TypeAlias = float | Array  # a number, or an array that broadcasts against its neighbours

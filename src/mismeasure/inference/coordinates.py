@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from mismeasure.arrays import Array, Numeric
 from mismeasure.model.description import Model, Scalar
 from mismeasure.model.parameters import RANGES
-from mismeasure.model.priors import GaussianPrior
+from mismeasure.model.priors import GaussianPrior, Prior
 from mismeasure.model.roles import Role
 
 SHARP, VAGUE = 0.05, 0.12  # the sd of the log of an sd that has 200 degrees of freedom, and 35
@@ -29,7 +29,8 @@ class Coordinates:
         self._derived = model.derived
         self.labels = [*self.names, *(p.name for p in fixed), *(name for d in model.derived for name in d.names)]
         self._columns: dict[Scalar, int] = {name: column for column, name in enumerate(self.labels)}
-        self._rest: list[Numeric] = [p.prior for p in fixed] + [math.nan] * (len(self.labels) - len(model.parameters))
+        self._rest = [p.prior for p in fixed if not isinstance(p.prior, Prior)]
+        self._rest += [math.nan] * (len(self.labels) - len(model.parameters))
         self._ranges = [RANGES[p.kind] for p in (*self.free, *fixed)]
         self.is_hyper = np.array([p.kind != "coefficient" for p in self.free], bool)
         self.is_reported = np.array([p.role != Role.SHAPE for p in self.free], bool)
@@ -55,7 +56,7 @@ class Coordinates:
             prior = parameter.prior
             if isinstance(prior, GaussianPrior) and self.low[column] == -math.inf:
                 self._means[column], self._precisions[column] = prior.mean, prior.sd**-2
-                self._constant += prior.log_density(prior.mean)
+                self._constant += float(prior.log_density(prior.mean))
             else:
                 self._others.append((column, parameter))
 

@@ -57,7 +57,7 @@ class Function:
     variables: tuple[str, ...]
     evaluate: Callable[..., Numeric]
     columns: tuple[Array, ...] = ()
-    basis: tuple[Callable[..., Array], int] | None = None
+    basis: tuple[Callable[..., Numeric], int] | None = None
 
 
 @dataclass(frozen=True, eq=False)

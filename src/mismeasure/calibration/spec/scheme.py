@@ -74,15 +74,16 @@ class Scheme:
 
     def line(self, values: Mapping[str, Numeric], method: str) -> tuple[Numeric, Numeric]:
         """A and B such that the method's error-free value is A + B x, for a true value x."""
-        intercept, slope = 0.0, 1.0
+        intercept: Numeric = 0.0
+        slope: Numeric = 1.0
         for step in self.path(method):
             own = values[self.name(step, "slope")]
             intercept, slope = values[self.name(step, "Intercept")] + own * intercept, own * slope
         return intercept, slope
 
-    def true_mean(self, values: Mapping[str, Numeric], study: str) -> Numeric:
+    def true_mean(self, values: Mapping[str, Numeric], study: str) -> Array:
         intercept, slope = self.line(values, self.anchors[study])
-        return (values[self.shared(LEVEL(study))] - intercept) / slope
+        return np.asarray((values[self.shared(LEVEL(study))] - intercept) / slope)
 
     def inherited(self, readings: pd.DataFrame) -> Array:
         """For each reading, the parent's reader whose effect it inherits, or "".

@@ -81,7 +81,7 @@ def product_at(values: Mapping[str, Array], factors: list[LatentFactor]) -> Arra
         values[f] if isinstance(f, str) else f.evaluate(*(values[name] for name in f.variables), *f.columns)
         for f in factors
     ]
-    return np.prod(parts, axis=0)
+    return np.prod(np.array(parts), axis=0)
 
 
 def empty_pieces(model: Model) -> dict[str, float]:

@@ -223,6 +223,6 @@ class FieldStructure:
             first += len(field.structures)
             for column in filter(self._coordinates.varies, set(columns)):
                 step = self._coordinates.step(scalars[:, column], column)
-                move = step[:, None] * np.equal(columns, column)
+                move = np.outer(step, np.equal(columns, column))
                 below, above = (self._own_prior(field, scalars[:, columns] + k * move) for k in (-1, 1))
                 gradient[:, column] += (((above[0] - below[0]) * own).sum(1) + 0.5 * (above[1] - below[1])) / (2 * step)

@@ -62,7 +62,7 @@ class _Start:
         if column < self.coordinates.size and not self.settled[column] and np.isfinite(value):
             parameter = self.coordinates.free[column]
             if not isinstance(parameter.prior, GaussianPrior) and not parameter.centring:
-                low, high = parameter.prior_quantile([1e-6, 1 - 1e-6])
+                low, high = np.asarray(parameter.prior_quantile(np.array([1e-6, 1 - 1e-6])))
                 value = min(max(value, low), high)
             if self.coordinates.low[column] < value < self.coordinates.high[column]:
                 self.reported[column], self.settled[column] = value, True

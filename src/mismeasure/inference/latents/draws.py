@@ -106,5 +106,5 @@ def _of_clusters(
             (outcome,) = chunk.integrate(scalars[batch], None, replace(request, picks=picks[:, batch]))[1]
             for part in (part for part in chunk.parts if table.name in part.pattern.rows.origin):
                 rows = part.pattern.rows.origin[table.name]
-                draws[:, batch, rows] = part.unit.gather(outcome.means["picked", name])
+                draws[:, batch, rows] = part.unit.gather(np.asarray(outcome.means["picked", name]))
     return draws

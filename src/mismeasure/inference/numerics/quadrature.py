@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from mismeasure.arrays import Array
+from mismeasure.arrays import Array, Numeric
 from mismeasure.model.priors import LOG_TWO_PI
 
 # In one dimension, at each level of resolution. The last few are for large counts that give a value two sharp modes.
@@ -196,9 +196,10 @@ def normalise(log_terms: Array) -> tuple[Array, Array]:
     return largest + np.log(total), shares
 
 
-def average(shares: Array, values: Array) -> Array:
+def average(shares: Array, values: Numeric) -> Array:
     """The mean over the first axis of `shares`. Values at nodes that have no weight may have overflowed."""
-    if np.ndim(values) < shares.ndim:
+    values = np.asarray(values)
+    if values.ndim < shares.ndim:
         return values
     is_large = shares.size > 4096 and np.shape(values) == shares.shape  # where a temporary costs more than einsum
     mean = np.einsum("n...,n...->...", shares, values) if is_large else (shares * values).sum(0)

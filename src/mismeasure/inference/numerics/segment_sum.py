@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mismeasure.arrays import Array
+from mismeasure.arrays import Array, Numeric
 
 
 class SegmentSum:
@@ -21,8 +21,9 @@ class SegmentSum:
     def gather(self, source: Array) -> Array:
         return source[..., self._targets] if self._is_view else source.take(self.index, axis=-1)
 
-    def add(self, values: Array, into: Array) -> None:
-        if np.shape(values)[-1:] != self.index.shape:
+    def add(self, given: Numeric, into: Array) -> None:
+        values = np.asarray(given)
+        if values.shape[-1:] != self.index.shape:
             values = np.broadcast_to(values, (*into.shape[:-1], len(self.index)))
         if self._order is not None:
             values = values.take(self._order, axis=-1)

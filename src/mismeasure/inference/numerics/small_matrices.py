@@ -50,7 +50,7 @@ def inverse_root(matrix: Matrix, least: Sequence[Numeric]) -> Matrix:
     for k, row in enumerate(matrix):
         solved = [dot(earlier, row) for earlier in root]
         scale = 1 / np.sqrt(np.maximum(np.abs(row[k] - dot(solved, solved)), least[k]))
-        root.append([-scale * dot(solved[j:], [earlier[j] for earlier in root[j:]]) for j in range(k)] + [scale])
+        root.append([*(-scale * dot(solved[j:], [earlier[j] for earlier in root[j:]]) for j in range(k)), scale])
     return root
 
 

@@ -37,7 +37,7 @@ def _find_mode(likelihood: Likelihood, state: State, mean: Array, variance: Nume
         offset = total([offset, last := step.clip(-limit, limit)])
         if not np.fmax.reduce(step * step * sharpening / variance, axis=None) > CLOSE**2:
             break
-    return offset, sharpening
+    return np.asarray(offset), sharpening
 
 
 @dataclass(frozen=True)

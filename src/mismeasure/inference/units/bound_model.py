@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from mismeasure.model.description import Equation, Function, Latent, Link, Table
 from mismeasure.model.likelihoods.base import Likelihood, State, refuse_rows
 
 Selection = Array | slice
+Column = TypeVar("Column", Array, Array | None)
 
 
 def _take(values: Array | None, rows: Selection) -> Array | None:
@@ -82,7 +84,7 @@ class BoundTerm:
                 continue
             whole, position = function.basis
             if whole not in bases:
-                bases[whole] = whole(*arguments)
+                bases[whole] = np.asarray(whole(*arguments))
             product = times(product, bases[whole][position])
         return product
 
@@ -260,9 +262,11 @@ def _bind_equation(equation: Equation, size: int, coordinates: Coordinates) -> B
     observed = ~np.isnan(columns["y"])
     complete = bool(observed.all())
 
-    def filled(values: Numeric) -> Numeric:
+    def filled(values: Column) -> Column:
         """Unobserved rows may hold anything, and must add nothing."""
-        return values if complete or values is None else np.where(observed, values, 0.0)
+        if complete or values is None:
+            return values
+        return np.where(observed, values, 0.0)
 
     design = np.empty((0, size)) if equation.design is None else filled(np.asarray(equation.design, dtype=float).T)
     coefficients = np.array([coordinates.column(name) for name in equation.coefficients], int)

@@ -143,7 +143,7 @@ class GaussianConditional:
         """A predictor with an entry for every row and every parameter point, as likelihoods expect."""
         shapes = [(*np.shape(line.state[name])[:-1], 1) for name in line.equation.hyperparameters]
         shape = np.broadcast_shapes(np.shape(predictor), np.shape(line.state["y"]), *shapes)
-        return predictor if shape == np.shape(predictor) else np.broadcast_to(predictor, shape)
+        return np.asarray(predictor) if shape == np.shape(predictor) else np.broadcast_to(predictor, shape)
 
     def _fold(self, anchors: Sequence[tuple[Array, float]]) -> tuple[list[Numeric], Matrix, Numeric]:
         """m = S h, S = P^-1 and log sqrt|2 pi S|, from P = sum tau c c' and h = -sum tau known c."""
@@ -320,7 +320,7 @@ class GaussianConditional:
                 means["variable", name] = total([means.get(("variable", name), 0.0), times(change, score)])
         return {"square": squares - state["scatter"] / line.prepared.state["sigma"] ** 2}
 
-    def _expectations(self, line: LinearPredictor, parameters: bool) -> tuple[Numeric, Any, dict[str, Numeric]]:
+    def _expectations(self, line: LinearPredictor, parameters: bool) -> tuple[Numeric, Any, Mapping[str, Numeric]]:
         """With g the derivative of the log density in the predictor: E g, j -> E g z_j, and the statistics."""
         likelihood, estimated = line.equation.likelihood, line.equation.estimated if parameters else ()
         if line.equation.is_gaussian:
@@ -358,7 +358,7 @@ class GaussianConditional:
             square * (square + 6 * variance) + 3 * variance * variance + 4 * first * third + fourth,
         ]
 
-    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, Array]:
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, Numeric]:
         """The predictor first, from its tilted law; then z given it, which is Gaussian."""
         mean, covariance = self._folded
         if self.tilted:

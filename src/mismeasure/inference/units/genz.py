@@ -41,7 +41,7 @@ def place(
         values.append(centre + scale * node)
         noise.append((values[-1] - expected) / row[-1] if i in sites else node)
         log_weights.append(np.log(scale))
-    return values, total(sorted(log_weights, key=np.size))
+    return values, np.asarray(total(sorted(log_weights, key=np.size)))
 
 
 def _truncate(node: Array, low: Array | None, high: Array | None) -> tuple[Array, Array]:
@@ -69,8 +69,8 @@ def recentre(shares: Array, values: list[Array], covariance: Matrix, is_unimodal
     mean, count = [average(shares, value) for value in values], len(shares) ** (1 / len(values))
     gap = max(4 / count**2, 0.25 * (count > 20 and not is_unimodal))
     moves = [value - centre for value, centre in zip(values, mean)]
-    widened = [
+    widened: Matrix = [
         [average(shares, move * moves[j]) + gap * covariance[i][j] for j in range(i + 1)]
         for i, move in enumerate(moves)
     ]
-    return mean, widened
+    return [*mean], widened

@@ -197,7 +197,9 @@ class JointNormal:
             row += [later[i] for later in precision[i + 1 :]]
         return Quadratic(self.features, log, [slopes.take(at, 1) for at in self._cells], precision, loadings, sigma)
 
-    def add_gradient(self, quadratic: Quadratic, first: Sequence[Array], second: Matrix, gradient: Array) -> None:
+    def add_gradient(
+        self, quadratic: Quadratic, first: Sequence[Array], second: Sequence[Sequence[Array]], gradient: Array
+    ) -> None:
         """From the posterior means of d and of the lower triangle of d d', each row's times any sampling weight."""
         lead, size = gradient.shape[:-1], self._open
         moves, squares = np.zeros((*lead, size * self._size)), np.zeros((*lead, size * size))

@@ -1,7 +1,7 @@
 """The integral over each row's own values, in rows that share a pattern of known, hidden and bounded ones."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -155,7 +155,7 @@ class RowPattern:
         """Each row's log integral and posterior means. All broadcast to `shape`, whose last axis is the rows."""
         log, means = self._over_classes(prepared, {**supplied, **self.known}, shape, request)
         log = total([log, self.slots.log_padding])
-        return (log if np.shape(log) == shape else np.broadcast_to(log, shape)), means
+        return _full(log, shape), means
 
     def _over_classes(
         self, prepared: PreparedRows, values: Values, shape: tuple[int, ...], request: Request, depth: int = 0
@@ -207,6 +207,7 @@ class RowPattern:
             means |= conditional.information(newton)
         for latent in self.rows.latents if request.moments else ():
             if (name := latent.name) in request.moments:
+                moments: Sequence[Numeric]
                 if latent.is_factor:
                     moments = [1.0 * (values[name] == k) for k in range(latent.classes)]
                 elif name in self.slots.names:
@@ -225,8 +226,7 @@ class RowPattern:
         means, shape, weights = outcome.means, (*gradient.shape[:-1], self.size), self.rows.weights
 
         def plain(*key: object) -> Array:
-            mean = means.get(key, 0.0)
-            return mean if np.shape(mean) == shape else np.broadcast_to(mean, shape)
+            return _full(means.get(key, 0.0), shape)
 
         def full(*key: object) -> Array:
             return plain(*key) if weights is None else plain(*key) * weights
@@ -251,6 +251,10 @@ class RowPattern:
             self.joint.add_gradient(outcome.prepared.joint, first, second, gradient)
 
 
+def _full(values: Numeric, shape: tuple[int, ...]) -> Array:
+    return np.asarray(values) if np.shape(values) == shape else np.broadcast_to(values, shape)
+
+
 def _mix(
     inner: Integral,
     prepared: PreparedRows,
@@ -268,7 +272,7 @@ def _mix(
     log, means = inner(prepared, {**values, **nodes}, wide, request if request.rng is None else request.value_only)
     log, shares = quadrature.normalise(np.broadcast_to(total([log, log_weights]), wide))
     if request.rng is None:
-        mixed = {key: quadrature.average(shares, mean) for key, mean in means.items()}
+        mixed: Means = {key: quadrature.average(shares, mean) for key, mean in means.items()}
         moves = {
             a: means["variable", a] - mixed["variable", a] for a in request.newton or () if ("variable", a) in means
         }

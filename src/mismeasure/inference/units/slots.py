@@ -182,7 +182,7 @@ class Slots:
         """A variable's first four moments about its guess, which is also the guess of any slot that holds it."""
         variable = self._variables[name]
         offset = np.where(_states(variable) == KNOWN, self._known[name] - variable.guess, 0.0)
-        moments = [offset**power for power in range(1, 5)]
+        moments: list[Numeric] = [offset**power for power in range(1, 5)]
         for slot, is_held in self._holders[name]:
             moments = [known + is_held * own for known, own in zip(moments, of_slot(slot.name, slot.guess))]
         return moments

@@ -26,7 +26,7 @@ class Outcome:
     offset: Array
 
     @classmethod
-    def bind(cls, name: str, target: CopyTargetLikelihood, y: Any, offset: Numeric) -> "Outcome":
+    def bind(cls, name: str, target: CopyTargetLikelihood, y: Any, offset: Numeric | None) -> "Outcome":
         response = as_numbers(y, f"The response {name!r}")
         if response.ndim != 1:
             raise DataError(f"The response {name!r} must be one column, not an array of shape {response.shape}.")

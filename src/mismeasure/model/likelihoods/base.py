@@ -11,7 +11,7 @@ from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.parameters import Parameter
 from mismeasure.options import CheckedConstructor
 
-State: TypeAlias = Mapping[str, Numeric]
+State: TypeAlias = Mapping[str, Any]  # arrays, and whatever else a likelihood prepares
 SAMPLING_WEIGHT = "sampling weight"  # in the state that `gradient` gets, under a survey design
 
 # Each shortcut, and the methods from which it is worked out. Overriding one of those brings back its general form.

@@ -40,7 +40,7 @@ class MultinomialLikelihood(Likelihood):
     @staticmethod
     def complete(predictors: Sequence[Numeric]) -> list[State]:
         """What each equation's state must gain. The first alone carries the logarithm of the denominator."""
-        top = reduce(np.maximum, predictors, 0.0)
+        top = reduce(np.maximum, map(np.asarray, predictors), np.zeros(()))
         odds = [np.exp(eta - top) for eta in predictors]
         denominator = sum(odds, np.exp(-top))
         logs = [top + np.log(denominator), *[0.0] * (len(odds) - 1)]

@@ -25,4 +25,4 @@ def _trigamma(x: Numeric) -> Array:
     inverse = 1 / (x + 6)
     square = inverse * inverse
     series = inverse * (1 + inverse / 2 + square * (1 / 6 - square * (1 / 30 - square * (1 / 42 - square / 30))))
-    return series + sum(1 / np.square(x + k) for k in range(6))
+    return sum((1 / np.square(x + k) for k in range(6)), np.asarray(series))

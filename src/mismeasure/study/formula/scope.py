@@ -38,7 +38,7 @@ class Scope:
 
     def column(self, expression: Expression) -> Array:
         values = self.evaluate(expression)
-        return np.full(self.frame.rows, values) if np.ndim(values) == 0 else values
+        return np.full(self.frame.rows, values) if np.ndim(values) == 0 else np.asarray(values)
 
     def categories(self, expression: Expression) -> Coded:
         if isinstance(expression, str) and expression not in self.values:

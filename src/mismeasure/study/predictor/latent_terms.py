@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class _Lowering:
         compiled = CompiledExpression(self._slots(expression, names, columns))
         function = Function(names, compiled, tuple(columns), compiled.basis())
         if len(names) == 1 and (shares := self.table.scope.shares.get(self.latents[names[0]])):
-            table = function.evaluate(np.array([*range(len(shares)), UNMEASURED])[:, None], *columns)
+            table = np.asarray(function.evaluate(np.array([*range(len(shares)), UNMEASURED])[:, None], *columns))
             if not np.isfinite(table[:-1]).all():
                 raise ModelError(f"{self.label} is not finite at every level of {self.latents[names[0]]!r}.")
             return {function if columns else Function(names, ByClass(tuple(table.ravel().tolist()))): 1.0}
@@ -149,7 +149,7 @@ class _Lowering:
         return function in (np.exp, np.abs, np.square, np.sqrt) or (function is np.maximum and any(signs))
 
 
-Slots: TypeAlias = Numeric  # a float is a constant, an int the position of an argument, and a Call holds more of them
+Slots: TypeAlias = Any  # a float is a constant, an int the position of an argument, and a Call holds more of them
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ class _Conditional:
         matrix = [[1.0 if i == j else pairs[min(i, j), max(i, j)] for j in span] for i in span]
         with np.errstate(all="ignore"):
             for k in range(self.row):  # Gauss-Jordan elimination leaves the coefficients in the last column
-                pivot = [entry / np.where(matrix[k][k] > 0, matrix[k][k], np.nan) for entry in matrix[k]]
+                pivot: list[Numeric] = [entry / np.where(matrix[k][k] > 0, matrix[k][k], np.nan) for entry in matrix[k]]
                 matrix = [
                     pivot if i == k else [a - line[k] * b for a, b in zip(line, pivot)] for i, line in enumerate(matrix)
                 ]

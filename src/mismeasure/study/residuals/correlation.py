@@ -218,7 +218,7 @@ def _by_row(builder: Builder, pairs: list[str | Array | float], rows: Array, siz
     values = [builder.parameters[pair].prior if isinstance(pair, str) else pair for pair in pairs]
     if any(isinstance(value, Prior) for value in values):
         raise ModelError("Beside a column of correlations, those of the same errors must be numbers or columns too.")
-    slopes, sd = regression(size, values)
+    slopes, sd = regression(size, [value for value in values if not isinstance(value, Prior)])
     remedy = "Give each row's correlations, which must be possible together."
     builder.frame.refuse(rows & np.isnan(sd), "The errors' correlations are empty or impossible", remedy)
     return np.nan_to_num(slopes), np.nan_to_num(sd, nan=1.0)

@@ -33,7 +33,7 @@ class LogScale:
 
     def __call__(self, intercept: Numeric, *rest: Numeric) -> list[Numeric]:
         count = len(self.means)
-        slopes, (sigma, *steps) = np.reshape(rest[:count], (count, *np.shape(intercept))), rest[count:]
+        slopes, (sigma, *steps) = np.array(rest[:count]).reshape((count, *np.shape(intercept))), rest[count:]
         mean = intercept + np.tensordot(self.means, slopes, 1)
         slopes = slopes / mean
         explained = (slopes * np.tensordot(self.covariance, slopes, 1)).sum(0)

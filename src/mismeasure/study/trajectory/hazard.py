@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,8 @@ def varying(equation: Equation, basis: TimeBasis, coefficients: tuple[str, ...])
     """The equation's own baseline, under a predictor that may change."""
     likelihood = equation.likelihood
     assert isinstance(likelihood, HazardsLikelihood)
-    shared = {"event": likelihood.event, "entry": likelihood.entry, "basis": basis, "coefficients": coefficients}
+    shared: dict[str, Any] = {"event": likelihood.event, "entry": likelihood.entry}
+    shared |= {"basis": basis, "coefficients": coefficients}
     if type(likelihood) is WeibullLikelihood:
         return VaryingWeibull(**shared)
     if "baseline" not in equation.hyperparameters:

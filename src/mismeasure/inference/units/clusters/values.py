@@ -9,6 +9,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.numerics.quadrature import Rule
+from mismeasure.inference.numerics.small_matrices import Matrix
 from mismeasure.inference.units.genz import Bounds, place
 from mismeasure.model.description import Latent
 
@@ -32,6 +33,6 @@ def within_bounds(rule: Rule, centre: Array, root: Array, latents: Sequence[Late
     """Nodes and log weights for the normal about the unbounded mode, cut to the bounds. Bounded values come first."""
     covariance, size = root @ np.swapaxes(root, -1, -2), len(latents)
     bounds: list[Bounds] = [(v.lower, v.upper) if is_bounded(v).any() else (None, None) for v in latents]
-    rows = [[covariance[..., i, j] for j in range(i + 1)] for i in range(size)]
+    rows: Matrix = [[covariance[..., i, j] for j in range(i + 1)] for i in range(size)]
     nodes, log_weights = place(rule, [centre[..., i] for i in range(size)], rows, bounds, {})
     return np.array(np.broadcast_arrays(*nodes)), log_weights

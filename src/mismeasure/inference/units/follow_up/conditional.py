@@ -51,8 +51,8 @@ class _Predictor(LinearPredictor):
     centre: Numeric
     weights: list[Numeric]
 
-    def given(self, u: Sequence[Numeric]) -> Numeric:
-        return total([self.centre, dot(self.weights, list(u))])
+    def given(self, u: Sequence[Numeric]) -> Array:
+        return np.asarray(total([self.centre, dot(self.weights, list(u))]))
 
 
 def _project(loadings: Mapping[int, Numeric], vector: Sequence[Numeric]) -> Numeric:
@@ -185,7 +185,7 @@ class FollowUpConditional(GaussianConditional):
             covariance = invert(precision)[0]
             step = [dot(row, slope) for row in covariance]
             reaches = (hazard.reach(step) / VaryingHazard.largest_step for hazard in self._hazards)
-            length = is_moving / reduce(np.maximum, reaches, 1.0)
+            length = is_moving / reduce(np.maximum, reaches, np.ones(()))
             mode = [value + length * move for value, move in zip(mode, step)]
             pairs = zip(covariance, kept)
             kept = [[np.where(is_moving, *entry) for entry in zip(*pair)] for pair in pairs] or covariance
@@ -199,7 +199,7 @@ class FollowUpConditional(GaussianConditional):
             ]
         return mode, cholesky(kept)
 
-    def _rule(self, level: int) -> tuple[list[Array], Numeric]:
+    def _rule(self, level: int) -> tuple[list[Array], Array]:
         """Standard nodes and their log weights, on two leading axes."""
         nodes, log_weights = standard_nodes(len(self._gains), level, bool(self._limited), self._shape[-1])
         room = (..., *[None] * (len(self._shape) - 1), slice(None))
@@ -208,7 +208,7 @@ class FollowUpConditional(GaussianConditional):
     def _weigh(self, standard: list[Array], log_weights: Array) -> None:
         self._u = [centre + dot(row, standard) for centre, row in zip(self._mode, self._root)]
         self._profiles = [hazard.profile(self._u, len(self._shape) + 2) for hazard in self._hazards]
-        log, self._risks = total([log_weights, *(-0.5 * value * value for value in self._u)]), []
+        log, self._risks = sum((-0.5 * value * value for value in self._u), log_weights), []
         for hazard, profile in zip(self._hazards, self._profiles):
             level = hazard.level.given(self._u)
             self._risks.append(np.exp(level))
@@ -289,7 +289,7 @@ class FollowUpConditional(GaussianConditional):
         powers = first, square + rest, first * (square + 3 * rest), square * (square + 6 * rest) + 3 * rest * rest
         return [self._mean(power) for power in powers]
 
-    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, Array]:
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, Numeric]:
         """u first, from a rule that is shifted at random; then e."""
         u: list[Array] = []
         if self._gains:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mismeasure.arrays import Array, Numeric
+from mismeasure.arrays import Array
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.units.bound_model import BoundEquation, BoundTable
 from mismeasure.inference.units.request import Request, Resolution
@@ -111,7 +111,7 @@ class FollowUpRule:
         reads = [[hidden[name] for name in equation.variables if name in hidden] for equation in own]
         self._limited = sum(map(is_limited, own))
         self._directions = len([*pivots(reads, self._limited)])
-        nodes: list[Numeric] = [equation.columns["nodes"] for equation in own if "nodes" in equation.columns]
+        nodes: list[Any] = [equation.columns["nodes"] for equation in own if "nodes" in equation.columns]
         self._times = sum(len(one.log_weights) for one in nodes)
         self.kind = "row" if self._limited else "predictor"
         self.kind = self.kind if is_product(self._directions, bool(self._limited)) else "sobol"

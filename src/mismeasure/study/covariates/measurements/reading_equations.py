@@ -149,7 +149,7 @@ class ReadingEquations:
         features = column_features(writer.builder, writer.table, label, plain, at)
         if len(plain) < len(terms):
             level = writer.builder.learn(("level", name), self._level)
-            rough = level(writer.shrunk_guesses)[at]
+            rough = np.asarray(level(writer.shrunk_guesses))[at]
             features.append(Feature(name, rough, factors=(Function((writer.read,), level),)))
         for other in self._columns[1:] if self.error.unequal else ():
             is_own = np.full(writer.table.rows, float(other == column))

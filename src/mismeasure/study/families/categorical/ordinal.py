@@ -98,7 +98,7 @@ class OrdinalLikelihood(Likelihood):
 
     def chances(self, eta: Array, state: State) -> Iterator[Array]:
         """The probability of each level in turn."""
-        below: Numeric = 0.0
+        below = np.zeros(())
         for name in self.names:
             up_to = expit(state[name] - eta)
             yield up_to - below
