@@ -18,7 +18,7 @@ from mismeasure.study.spec.specification import Specification
 
 MOST_CAUSES = 4
 # Explicit pieces of a baseline. The default has this many in a stratum at most, and in all strata together.
-PIECES_EACH, PIECES_IN_ALL = 12, 48
+PIECES_EACH, PIECES_IN_ALL = 12, 200
 
 
 def cause_name(event: Expression) -> str:
@@ -35,6 +35,7 @@ def with_few_pieces(specification: Specification, response: Response) -> Specifi
     if "pieces" not in family.options or family.pieces is not None:
         return specification
     strata = len({*zip(*(response.frame.categories(name).codes for name in response.strata))}) or 1
+    limits.within(strata, limits.STRATA, "strata beside a Trajectory or a competing cause", "Merge the small ones.")
     pieces = min(np.ceil(2 * np.cbrt(family.events(response) / strata)), PIECES_EACH, PIECES_IN_ALL // strata)
     return replace(specification, family=replace(family, pieces=max(int(pieces), 1)))
 

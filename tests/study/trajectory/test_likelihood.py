@@ -1,8 +1,10 @@
 """The likelihood of a joint model against brute force, and its gradient against differences."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from dense_joint import VALUES, Person, weibull
+from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 from trials import current_value, trial
 
@@ -78,6 +80,21 @@ def test_competing_causes():
     values = WEIBULL | {"x": 0.8, "cause=2~x": -0.4, "cause=2~shape": 0.9, "cause=2~Intercept": -2.5}
     want = brute_force(lambda p: p.outcome(first, p.row.cause == 1) + p.outcome(second, p.row.cause == 2))
     assert want == at(values, "Surv(entry, exit, cause == 1) ~ x + competing(cause == 2)", marker())
+
+
+def test_known_paths_in_small_strata_give_the_partial_likelihood():
+    people = trial(90, 5)[0].assign(s=np.arange(90) % 6, rise=np.random.default_rng(0).normal(0.3, 0.2, 90))
+    people["level"] = np.random.default_rng(1).normal(people.d)
+    visits = people.merge(pd.Series([0, 0.5], name="share"), how="cross").eval("t = share * exit")
+    errors = {"x": marker(given="t + (1 + t | id)", readings=visits.eval("w = level + rise * t"), sd=1e-4)}
+    fit = mm.fit("Surv(exit, d) ~ x + strata(s)", people, family="cox", errors=errors, pieces=50, method="rc")
+    risk = people.merge(people[people.d == 1][["s", "exit"]], on="s", suffixes=("", "_of")).query("exit >= exit_of")
+    x, fails = risk.level + risk.rise * risk.exit_of, risk.exit == risk.exit_of
+
+    def minus_partial(slope):
+        return np.log(np.exp(slope * x).groupby(risk.exit_of).sum()).sum() - slope * x[fails & (risk.d == 1)].sum()
+
+    assert fit.summary().loc["x", "mean"] == pytest.approx(minimize_scalar(minus_partial).x, abs=2e-3)
 
 
 def study_of(formula, errors, family="cox"):

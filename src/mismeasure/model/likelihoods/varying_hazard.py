@@ -15,6 +15,9 @@ from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 
 # Two Gauss nodes integrate a cell to 0.4% while the hazard changes sevenfold within it, and to 0.02% at threefold.
 CELL_NODES, LEAST_CELLS = 2, 8
+# A piece ends at an event, so with few in it they come late, and a marker's trend would pass for an effect. Up to this
+# many distinct times, the piece's hazard is put on those times alone, as in Breslow's estimate.
+FEW_EVENTS = 4
 # In the fourth root of time, a Weibull baseline has no singularity at zero for any shape of a quarter or more.
 WEIBULL_NODES, WEIBULL_ROOT = 12, 4
 NO_WEIGHT = 1e-130  # for a node outside a row's follow-up: the exponential of minus infinity is slow
@@ -105,20 +108,30 @@ class VaryingWeibull(VaryingHazard):
 
 @dataclass(frozen=True, eq=False)
 class VaryingPieces(VaryingHazard):
-    """h is constant between `knots`, which are as in `CoxLikelihood`, and so is the hyperparameter "baseline"."""
+    """h is constant between `knots`, which are as in `CoxLikelihood`, and so is the hyperparameter "baseline".
+
+    `events` has each stratum's event times, among which a piece that has few shares out its hazard equally.
+    """
 
     knots: tuple[Array, ...]
     stratum: Numeric = 0
+    events: tuple[Array, ...] = ()
 
     @cached_property
     def _cells(self) -> Array:
-        """The stratum, piece, start and end of each cell. A long piece is cut into several."""
+        """The stratum, piece, start and end of each cell, and its weight if it is one instant. A long piece is cut into
+        several."""
         longest = (max(knots[-1] for knots in self.knots) - min(knots[0] for knots in self.knots)) / LEAST_CELLS
         pieces = [(s, *ends) for s, knots in enumerate(self.knots) for ends in pairwise(knots)]
         cells = []
         for piece, (stratum, start, end) in enumerate(pieces):
+            own = self.events[stratum] if self.events else np.empty(0)
+            times, counts = np.unique(own[(own > start) & (own <= end)], return_counts=True)
+            if 0 < len(times) <= FEW_EVENTS:
+                cells += [(stratum, piece, t, t, (end - start) * n / counts.sum()) for t, n in zip(times, counts)]
+                continue
             edges = np.linspace(start, end, int(np.ceil((end - start) / longest)) + 1)
-            cells += [(stratum, piece, *ends) for ends in pairwise(edges)]
+            cells += [(stratum, piece, *ends, 0.0) for ends in pairwise(edges)]
         return np.array(cells).T
 
     def columns(self, y: Array) -> dict[str, Array]:
@@ -131,13 +144,15 @@ class VaryingPieces(VaryingHazard):
 
     def rule(self, start: Array, end: Array, columns: State) -> tuple[Array, Array, Array]:
         """All rows have nodes in every cell that any of them enters, so that a node lies in one piece."""
-        strata, pieces, low, high = self._cells
-        spans = (strata[:, None] == columns["stratum"]) & (low[:, None] < end) & (high[:, None] > start)
+        strata, pieces, low, high, mass = self._cells
+        spans = (strata[:, None] == columns["stratum"]) & (high[:, None] > start)
+        spans &= np.where(mass[:, None] > 0, low[:, None] <= end, low[:, None] < end)
         used = spans.any(1) if spans.any() else pieces == 0
         first, last = (np.clip(edge[used, None], start, end) for edge in (low, high))
         times, weights = _gauss(first, np.where(spans[used], last, first), CELL_NODES)
-        places = pieces[used].astype(int).repeat(CELL_NODES)
-        return times.reshape(len(places), -1), weights.reshape(len(places), -1), places
+        weights = weights + (spans * mass[:, None])[used, None]
+        kept = (mass[used, None] == 0) | (np.arange(CELL_NODES) == 0)  # an instant needs one node
+        return times[kept], weights[kept], pieces[used].astype(int).repeat(kept.sum(1))
 
     def log_baseline(self, state: State, places: Array) -> Array:
         return state["baseline"].T[places, :, None]

@@ -9,6 +9,7 @@ import numpy as np
 from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import ModelError
 from mismeasure.model.description import Equation, Term
+from mismeasure.model.likelihoods.cox import CoxLikelihood
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.model.likelihoods.varying_hazard import TimeCoefficient, VaryingHazard, VaryingPieces, VaryingWeibull
 from mismeasure.model.likelihoods.weibull import WeibullLikelihood
@@ -24,7 +25,9 @@ class Feature(NamedTuple):
     kind: str
 
 
-def varying(equation: Equation, basis: TimeBasis, coefficients: tuple[str, ...]) -> VaryingHazard:
+def varying(
+    equation: Equation, basis: TimeBasis, coefficients: tuple[str, ...], events: tuple[Array, ...] = ()
+) -> VaryingHazard:
     """The equation's own baseline, under a predictor that may change."""
     likelihood = equation.likelihood
     assert isinstance(likelihood, HazardsLikelihood)
@@ -32,9 +35,17 @@ def varying(equation: Equation, basis: TimeBasis, coefficients: tuple[str, ...])
     shared |= {"basis": basis, "coefficients": coefficients}
     if type(likelihood) is WeibullLikelihood:
         return VaryingWeibull(**shared)
-    if "baseline" not in equation.hyperparameters:
+    if not isinstance(likelihood, CoxLikelihood):
         raise ModelError("A hazard that changes with a marker needs family='cox' or 'weibull'.")
-    return VaryingPieces(likelihood.knots, likelihood.stratum, **shared)  # type: ignore[attr-defined]
+    return VaryingPieces(likelihood.knots, likelihood.stratum, events, **shared)
+
+
+def event_times(equation: Equation) -> tuple[Array, ...]:
+    """Those of each stratum of a Cox baseline."""
+    if not isinstance(likelihood := equation.likelihood, CoxLikelihood):
+        return ()
+    times = np.where(likelihood.event == 1, equation.response, np.nan)
+    return tuple(times[(likelihood.stratum == k) & ~np.isnan(times)] for k in range(len(likelihood.knots)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +60,13 @@ class _Products:
 
 @dataclass(frozen=True, eq=False)
 class Hazard:
-    """`equation` has terms in the `features`, as if they were constant. `span` is the length of the follow-up."""
+    """`equation` has terms in the `features`, as if they were constant. `span` is the length of the follow-up, and
+    `events` are the fit's `event_times`."""
 
     equation: Equation
     features: Mapping[str, Feature]
     span: float
+    events: tuple[Array, ...]
 
     def __post_init__(self) -> None:
         for term in self.equation.terms:
@@ -87,7 +100,9 @@ class Hazard:
         names = tuple(f"{equation.name}~time[{k}]" for k in range(len(basis.shapes)))
         times = np.where(seen, exit, self.span)
         constant = tuple(term for term in equation.terms if not term.factors)
-        level = replace(equation, likelihood=varying(equation, basis, names), response=exit, terms=constant)
+        level = replace(
+            equation, likelihood=varying(equation, basis, names, self.events), response=exit, terms=constant
+        )
         found = [self._with_paths(level, {shape: shape(times) for shape in basis.loadings})]
         for k, name in enumerate(names):
             empty = Equation(name, TimeCoefficient(), np.where(seen, 0.0, np.nan), role=equation.role)

@@ -18,7 +18,7 @@ from mismeasure.study.families.response import Response
 from mismeasure.study.formula.expressions import Call
 from mismeasure.study.predictor.builder import Builder, RandomEffect
 from mismeasure.study.spec.specification import Specification
-from mismeasure.study.trajectory.hazard import Feature, Hazard
+from mismeasure.study.trajectory.hazard import Feature, Hazard, event_times
 from mismeasure.study.trajectory.law import VALUE, features
 from mismeasure.study.trajectory.path import Path, read_path
 from mismeasure.study.trajectory.readings import spare_readings, write_readings
@@ -101,7 +101,8 @@ class JointWriter:
         }
         builder.parameters.update(own)  # so that the outcome's come first
         timed = [equation for equation in table.equations if isinstance(equation.likelihood, HazardsLikelihood)]
-        hazards = tuple(Hazard(equation, self.features, self._span) for equation in timed)
+        events = builder.learn("event times", lambda: [event_times(equation) for equation in timed])
+        hazards = tuple(Hazard(one, self.features, self._span, own) for one, own in zip(timed, events))
         shapes = [shape for is_random in (True, False) for hazard in hazards for shape in hazard.shapes(is_random)]
         basis = builder.learn(
             "time basis", lambda: learn_basis(shapes, response.entry[response.seen].min(), self._span)
