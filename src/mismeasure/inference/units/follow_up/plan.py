@@ -62,7 +62,7 @@ def pivots(reads: Sequence[Collection[int]], limited: int) -> Iterator[Pivot]:
     for group in (range(limited), range(limited, len(reads))):
         live = [k for k in group if k in left]
         read = [j for j in values if any(j in left[k] for k in live)]
-        for j in read if len(read) <= len(live) else ():
+        for j in read if len(read) <= len(live) or len(values) <= len(left) else ():
             yield Pivot(None, j, frozenset(left))
             left = {k: own - {j} for k, own in left.items() if own - {j}}
         for k in (k for k in live if k in left):
