@@ -86,6 +86,11 @@ def textbook_cox(d):
     return d.replicated(x := d.normal(), **d.events(d.rng.exponential(np.exp(-0.6 * x)), "cox"))
 
 
+def textbook_validation(d):
+    x = d.normal()
+    return d.study(x, mm.Classical("w", validation="gold"), w=d.rng.normal(x, 0.7), gold=d.some(x, 0.2))
+
+
 def textbook_missing(d):
     x = d.normal()
     study = d.study(x, mm.Missing(), **d.counts(0.5 * x))
@@ -152,6 +157,25 @@ def spread_differs_a_little(d):
 
 def error_differs(d):
     return d.replicated(x := d.normal(), d.rng.normal(x, 0.5 + 0.4 * d.g, (2, d.n)), formula=INTERACTION)
+
+
+def cases_recall_more(d):
+    x = d.normal()
+    y = d.rng.binomial(1, expit(0.5 * x))
+    columns = {"w": d.rng.normal(x + 0.5 * y, 0.7), "gold": d.some(x, 0.2), "y": y}
+    return d.study(x, mm.Classical("w", validation="gold"), family="binomial", **columns)
+
+
+def reports_follow_the_outcome(d):
+    y = d.rng.normal(0.5 * (x := d.normal()))
+    return d.study(x, mm.Classical("w", validation="gold"), w=d.rng.normal(x + 0.3 * y, 0.7), gold=d.some(x, 0.2), y=y)
+
+
+def cases_are_classed_otherwise(d):
+    x = d.rng.binomial(1, 0.3, d.n)
+    y = d.rng.binomial(1, expit(x - 1))
+    columns = {"w": d.rng.binomial(1, np.where(x, 0.7 + 0.2 * y, 0.05 + 0.15 * y)), "gold": d.some(x, 0.3), "y": y}
+    return d.study(x, mm.Misclassified("w", validation="gold"), family="binomial", **columns)
 
 
 def concentration(d):

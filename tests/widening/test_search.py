@@ -21,6 +21,9 @@ FINDINGS = {
     "second_reading_is_worse": "not equally precise",
     "second_reading_drifts": "its own shift",
     "error_differs": "error of x changes with g",
+    "cases_recall_more": "depends on y",
+    "reports_follow_the_outcome": "surrogate with a term",
+    "cases_are_classed_otherwise": "depends on y",
     "concentration": "never negative",
     "overdispersed": "negative binomial",
     "overdispersed_shares": "beta-binomial",
@@ -62,7 +65,7 @@ def test_the_model_as_written_misses(name):
 def test_textbook_data_are_seldom_widened():
     studies = [simulate(name, seed, 500) for name in STUDIES if name.startswith("textbook") for seed in range(10)]
     found = [widen(compile_study(**study.arguments))[0] for study in studies]
-    assert sum(bool((study.imputer or study).widenings) for study in found) <= 5  # 3% of 80, plus two sds
+    assert sum(bool((study.imputer or study).widenings) for study in found) <= 5  # 3% of 90, plus two sds
 
 
 @pytest.mark.parametrize("name", ["two_humps", "overdispersed", "clustered", "correlated_errors"])

@@ -26,10 +26,11 @@ Screen = Callable[[Subject], Iterable[Widening]]
 OutcomeScreen = Callable[[OutcomeScores], Iterable[Widening]]
 # In each stage the widenings are rivals, of which the likelihood picks one at a time.
 STAGES: tuple[tuple[Screen, ...], ...] = (
-    (terms.missing_terms, terms.missing_effects, errors.biased),
+    (terms.missing_terms, terms.missing_effects, errors.differential, errors.biased),
     (law.log_scale,),
     (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
 )
+LEVEL_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,), (errors.differential,))
 TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods
 OUTCOME_STAGES = ((dispersion.dispersion, form.bends, form.frailty), (form.hazard_shape,))
 PARAMETER_COST = 2.0  # in twice the log likelihood, when rivals are compared (Akaike's criterion)
@@ -43,7 +44,7 @@ def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
     # The variable that most needs them has first call on the classes.
     for subject in sorted((Subject(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
         search.variable(subject, STAGES, len(names))
-    search.levels()
+    search.levels(LEVEL_STAGES if _adjusts_beyond_terms(study) else LEVEL_STAGES[1:])
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
     written = search.study
     is_single = study.response.latent is None and not study.is_joint  # the screens know one exact outcome
@@ -69,9 +70,11 @@ def _of_outcome(
 def widen_terms(study: Study) -> Study:
     """Only the terms of the exposure models, and without a fit of the outcome."""
     search, held = _Search(study, "units"), _rough(study)
-    for name in _screened(study) if _adjusts_beyond_terms(study) else ():
+    if not _adjusts_beyond_terms(study):
+        return study
+    for name in _screened(study):
         search.variable(Subject(Snapshot.of_variable(search.study, name, held, {}), name), TEXTBOOK_STAGES, 1)
-    search.levels()
+    search.levels(TEXTBOOK_STAGES)
     return search.widened
 
 
@@ -129,14 +132,14 @@ class _Search:
                     break
                 own, subject = found, Subject(found, name, subject.level)
 
-    def levels(self) -> None:
-        """A binary variable or a factor has no shape to get wrong, only terms."""
-        for name in self.study.given if _adjusts_beyond_terms(self.study) else ():
+    def levels(self, stages: Sequence[Sequence[Screen]]) -> None:
+        """Screen the binary variables and factors, which have no shape to get wrong."""
+        for name in self.study.given:
             variable = self.study.variables[name]
             if (count := len(variable.levels or ())) and variable.observed.is_informed.sum() >= LEAST_ROWS:
                 for level in range(count == 2, count):
                     snapshot = Snapshot(self.study, self.study.model, held=_rough(self.study))
-                    self.variable(Subject(snapshot, name, level), TEXTBOOK_STAGES, count - 1)
+                    self.variable(Subject(snapshot, name, level), stages, count - 1)
 
     def whole(self, screen: Callable[[Snapshot], Iterable[Widening]]) -> None:
         def snapshot_of(study: Study) -> Snapshot:

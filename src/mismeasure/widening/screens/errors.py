@@ -18,6 +18,8 @@ from mismeasure.widening.statistics import (
     LEAST_ROWS,
     association,
     kurtosis,
+    score_test,
+    unexplained,
 )
 from mismeasure.widening.step import DIRECT, INDIRECT, Widening
 from mismeasure.widening.subject import Subject
@@ -106,6 +108,35 @@ def biased(subject: Subject) -> Iterator[Widening]:
         chance = min(offset, tilts[0], min(tilts) * len(tilts))
         options = {"measured": None, "surrogates": column}
         yield Widening(finding, chance, 2 * INDIRECT, least=CONFIRMED, variable=subject.name, options=options)
+
+
+def differential(subject: Subject) -> Iterator[Widening]:
+    """Readings that, beside exact values, depend on the outcome too, as when cases recall more than controls.
+
+    The likelihood cannot confirm this without the outcome's own model, so the screen is conclusive.
+    """
+    study, variable, error = subject.study, subject.variable, subject.variable.error
+    outcome = study.specification.outcomes[-1]
+    if not (subject.is_open("differential") and error.measured and error.readings is None) or variable.is_factor:
+        return
+    if outcome in study.variables or variable.units.groups is not None or subject.name in error.measured:
+        return
+    y, exact = study.family.linear_response(study.response), variable.observed.exact
+    gaps = variable.observed.readings[~variable.observed.readings.censored].means(len(y)) - exact
+    if np.count_nonzero(both := ~np.isnan(gaps + y)) < LEAST_ROWS:
+        return
+    columns = np.array([y * exact, y * (1 - exact)] if variable.levels else [y])[:, both]
+    known = np.vstack([exact, subject.columns])[:, both]
+    residuals = unexplained(gaps[both], known)
+    chance = score_test(residuals * unexplained(columns, known), residuals * np.vstack([np.ones(both.sum()), known]))[0]
+    step = partial(Widening, chance=chance, allowed=2 * INDIRECT, least=None, variable=subject.name)
+    finding = f"The error of {subject.name} depends on {outcome}, so"
+    if len(study.rows.frame.categories(outcome).levels) == 2:
+        yield step(f"{finding} each level of that has its own", options={"differential": outcome})
+    elif len(error.measured) == 1 and not (variable.levels or error.indirect):
+        terms = " + ".join([*subject.terms, quoted(outcome)])
+        options = {"measured": None, "surrogates": {error.measured[0]: terms}}
+        yield step(f"{finding} {error.measured[0]} is a surrogate with a term for it", options=options)
 
 
 def correlated(study: Study) -> Iterator[Widening]:
