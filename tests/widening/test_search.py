@@ -113,7 +113,7 @@ def test_a_projection_is_what_imputing_and_pooling_give():
     assert list(fit.summary().index) == list(mm.fit(**study.arguments, adapt=False).summary().index)
     assert abs(pooled.iloc[0] - row["mean"]) < 0.3 * row["sd"]
     assert 0.85 < row["sd"] / pooled.iloc[1] < 1.35
-    with pytest.raises(mm.ModelError, match="contradict the form.*'bayes' or 'mi'"):
+    with pytest.raises(mm.ModelError, match=r"contradict the form.*'bayes' or 'mi'"):
         mm.fit(**study.arguments, method="ml")
 
 

@@ -33,6 +33,7 @@ STAGES: tuple[tuple[Screen, ...], ...] = (
 LEVEL_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,), (errors.differential,))
 TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods
 OUTCOME_STAGES = ((dispersion.dispersion, form.bends, form.frailty), (form.hazard_shape,))
+LEAST_EVENTS = 40  # below which the scores of an outcome, and the posterior that is projected, are far from normal
 PARAMETER_COST = 2.0  # in twice the log likelihood, when rivals are compared (Akaike's criterion)
 
 
@@ -48,7 +49,7 @@ def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
     written = search.study
     is_single = study.response.latent is None and not study.is_joint  # the screens know one exact outcome
-    if study.given and is_single and study.response.seen.sum() >= LEAST_ROWS:
+    if study.given and is_single and _informative_rows(study) >= LEAST_EVENTS:
         scores = cache(OutcomeScores)
         for screens in OUTCOME_STAGES:
             search.whole(partial(_of_outcome, screens, scores))
@@ -58,6 +59,11 @@ def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
     for step in (step for step in kept if step.family):
         written = step.applied(written)
     return replace(written, widenings=tuple(step.finding for step in kept), imputer=search.widened), search.joint
+
+
+def _informative_rows(study: Study) -> float:
+    events, rows = study.family.events(study.response), int(study.response.seen.sum())
+    return rows if events is None else min(events, rows)
 
 
 def _of_outcome(

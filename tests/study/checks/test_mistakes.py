@@ -42,7 +42,7 @@ def test_a_slipped_decimal_point_is_named_and_both_remedies_work():
     x = rng.normal(70, 5, 400)
     data = pd.DataFrame({"w1": rng.normal(x, 2), "w2": rng.normal(x, 2), "y": rng.normal(x, 4)}, range(500, 900))
     data.loc[617, "w1"] = 712.0
-    with pytest.raises(mm.DataError, match="'w1' has 712.*617"):
+    with pytest.raises(mm.DataError, match=r"'w1' has 712.*617"):
         mm.fit("y ~ x", data, errors=REPLICATES)
     assert_slope(mm.fit("y ~ x", data.replace(712.0, np.nan), errors=REPLICATES), 1.0)
     assert_slope(mm.fit("y ~ x", data, errors=REPLICATES, allow_values=[712]), 1.0)

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.exceptions import DataError
+from mismeasure.exceptions import DataError, ModelError
 from mismeasure.study.data.frames import not_binary
 from mismeasure.study.families.base import Family
 from mismeasure.study.families.response import Response
@@ -44,6 +44,8 @@ class SurvivalFamily(Family):
 
     @property
     def has_frailty(self) -> bool:
+        if not isinstance(self.frailty, bool):
+            raise ModelError(f"`frailty` is True, for a normal effect in each row, or False; not {self.frailty!r}.")
         return self.frailty
 
     def has_known_noise(self, response: Response, stated: Collection[str]) -> bool:
