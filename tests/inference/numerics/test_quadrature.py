@@ -6,7 +6,7 @@ from scipy import stats
 
 from mismeasure.inference.numerics.quadrature import cluster_rule
 
-DEGREES = [(d, -2, 3) for d in range(1, 6)] + [(d, -1, 5) for d in range(1, 6)] + [(2, 0, 7), (3, 0, 7)]
+DEGREES = [(d, -2, 3) for d in range(1, 6)] + [(d, -1, 5) for d in range(1, 6)] + [(2, 0, 7), (3, 0, 7), (4, 1, 7)]
 
 
 @pytest.mark.parametrize(("dimension", "level", "degree"), DEGREES)

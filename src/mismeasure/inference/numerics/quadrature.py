@@ -102,21 +102,32 @@ def _uneven_rule(counts: tuple[int, ...]) -> Rule:
     return Rule(nodes, (np.log(weights) + 0.5 * nodes**2).sum(0))
 
 
+def _uneven_counts(is_direct: tuple[bool, ...], level: int) -> tuple[int, ...] | None:
+    """The nodes for each value, where an uneven product serves: at level 0, and beyond three values while it fits."""
+    if level < 0 or (level > 0 and is_product(len(is_direct), False)):
+        return None
+    many, few = (NODES[level], NODES[level - 1]) if level else (5, 2)
+    counts = tuple(many if direct or not any(is_direct) else few for direct in is_direct)
+    return counts if math.prod(counts) <= MOST_NODES else None
+
+
 def count_cluster_nodes(is_direct: tuple[bool, ...], level: int) -> int:
+    if counts := _uneven_counts(is_direct, level):
+        return math.prod(counts)
     return (
         count_nodes(len(is_direct), level, False) if level > 0 else len(cluster_rule(is_direct, level, 1).log_weights)
     )
 
 
 def cluster_rule(is_direct: tuple[bool, ...], level: int, units: int) -> Rule:
-    """`rule`, with smaller ones below level 1, since every node costs a pass over all a cluster's rows.
+    """`rule`, or a smaller one, since every node costs a pass over all a cluster's rows.
 
-    Levels -2 and -1 are of degree three and five, which serve large clusters. Level 0 gives five nodes to each value
-    that `is_direct`ly in a non-Gaussian equation, and two to any other.
+    Levels -2 and -1 are of degree three and five, which serve large clusters. An uneven product gives fewer nodes to a
+    value unless it `is_direct`ly in a non-Gaussian equation.
     """
     dimension = len(is_direct)
-    if level == 0:
-        return _uneven_rule(tuple(5 if direct or not any(is_direct) else 2 for direct in is_direct))
+    if counts := _uneven_counts(is_direct, level):
+        return _uneven_rule(counts)
     if level > 0 or (level == -1 and dimension == 1):
         return rule(dimension, max(level, 0), units)
     return gaussian_rule(dimension, True) if level == -2 else _degree_five_rule(dimension)
