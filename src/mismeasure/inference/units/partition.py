@@ -108,8 +108,10 @@ def _chunks(
             rows = pattern[np.argsort(rank[index[pattern]], kind="stable")]
             runs.append((table, sources, rows, rank[index[rows]]))
     load = np.cumsum(sum(np.bincount(rank[index], minlength=parent.size) for _, index in nest.children) + 1)
-    edges = [0, *(np.flatnonzero(np.diff(load // (CHUNK_ROWS // 2)) | np.diff(kinds[order])) + 1), parent.size]
     is_exact = all(is_gaussian(table) for table, *_ in runs)
+    # Each further value multiplies the nodes, and with them the memory that a row takes.
+    most = CHUNK_ROWS // 2 // (1 if is_exact else 4 ** max(sum(not v.classes for v in nest.latents) - 2, 0))
+    edges = [0, *(np.flatnonzero(np.diff(load // most) | np.diff(kinds[order])) + 1), parent.size]
     for first, last in pairwise(edges):
         own = [latent for latent in parent.take(order[first:last]).latents if latent.name in names]
         known = {v.name: v.known for v in own if v.known is not None and not v.is_plain and is_known(v).all()}
