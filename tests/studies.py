@@ -26,7 +26,7 @@ def cohort(rows=240, seed=0):
     data["y"], data["case"] = eta + rng.normal(0, 0.8, rows), rng.binomial(1, expit(eta))
     data["years"], data["n"] = rng.uniform(1, 3, rows), rng.integers(3, 9, rows)
     data["count"], data["hits"] = rng.poisson(data.years * np.exp(0.5 * eta)), rng.binomial(data.n, expit(eta))
-    data["t"], data["d"], data["entry"] = np.minimum(time, 4), (time < 4).astype(int), 0.2 * np.minimum(time, 1)
+    data["t"], data["d"], data["entry"] = np.minimum(time, 4), (time < 4).astype(int), np.minimum(0.2 * time, 0.01)
     data["visit_y"], data["visit_case"] = data.y + own, rng.binomial(1, expit(eta + 1.5 * own))
     data["area_y"], data["area_count"] = data.y + local, rng.poisson(np.exp(0.5 * eta + local))
     data["assigned"], data["q"] = np.round(x), 1 + 0.7 * x + rng.normal(0, 0.5, rows)

@@ -1,7 +1,5 @@
 """How far each method lets the data widen a study."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from mismeasure.analysis.joint.result import fit_class
@@ -16,6 +14,8 @@ from mismeasure.results.posterior import infer, posterior_of
 from mismeasure.study.study import Study
 from mismeasure.widening.projection import project
 from mismeasure.widening.search import widen, widen_terms
+
+REFUSED_BIAS = 1.0  # in standard errors: far enough that a right model is almost never refused
 
 
 def bayesian_fit(
@@ -38,17 +38,10 @@ def widened_for(method: Method, study: Study) -> Study:
         return study
     if isinstance(method, TwoStage):
         return widen_terms(study)
-    return _for_likelihood(method, study) if isinstance(method, ML) else widen(study)[0]
-
-
-def _for_likelihood(method: Method, study: Study) -> Study:
-    """One likelihood cannot impute under one model and report another, so it must not differ from doing that."""
-    study, snapshot = widen(study)
-    if study.imputer is None:
-        return study
-    right = project(study, design_based(study.imputer, posterior_of(snapshot.target))).summary()
-    joint, names = infer(study.model).summary(), [c.name for c in study.design if c.factors and c.name in right.index]
-    if ((joint["mean"] - right["mean"]).abs() > right["sd"])[names].any():
+    if not isinstance(method, ML):
+        return widen(study)[0]
+    # One likelihood cannot impute under one model and report another.
+    if (study := widen(study, tolerated=REFUSED_BIAS)[0]).imputer:
         cause = "the data contradict the form of the outcome's model, and that would bias the correction"
         method.refuse(cause, "'bayes' or 'mi', which impute under a wider one")
-    return replace(study, imputer=None)
+    return study

@@ -21,28 +21,33 @@ from mismeasure.model.description import Model
 from mismeasure.model.independence import independent_units
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.study.study import Study
+from mismeasure.widening.snapshot import Snapshot
 
 IMPUTATIONS = 96  # which leave a simulation error of about 0.05 posterior sds
+TRIAL_IMPUTATIONS = 32  # and about 0.1
 BATCH = 16  # imputations held at once
 STEP = 0.02  # in posterior sds
 UNITS_PER_PARAMETER = 20  # below which a sandwich is too noisy to use
 
 
+def displacement(written: Snapshot, wider: Snapshot) -> float:
+    """The most that imputing at the `wider` mode moves any slope from its `written` mode, in posterior sds."""
+    first, estimates = _fitted(written.study, wider.target, np.tile(wider.mode.point, (TRIAL_IMPUTATIONS, 1)))
+    moved, gaps = dict(zip(first.target.coordinates.names, estimates.mean(0))), [0.0]
+    for name in (column.name for column in written.study.design if column.factors and column.name in moved):
+        mode, variance = written.estimate(name)
+        gaps.append(abs(moved[name] - mode) / np.sqrt(variance))
+    return max(gaps)
+
+
 def project(study: Study, wider: Posterior) -> Posterior:
-    """`wider` is the posterior of `study.imputer`. One imputation is fitted in full, each of the others is one Newton
-    step from it, and the spread of those steps adds to its variance, as in Rubin's rules."""
+    """`wider` is the posterior of `study.imputer`. The spread between imputations adds to the variance within one, as
+    in Rubin's rules."""
     target = wider.target
     points = wider.approximation.support(IMPUTATIONS, is_rough=True)
     points = points[target.coordinates.is_possible(target.coordinates.values(points))]
-    models = _completed(study, target, points)
-    first = infer(next(models))
+    first, estimates = _fitted(study, target, points)
     centre, root = first.approximation.moments()
-    slopes = [first.target.evaluate(centre[None])[1][0]]
-    for model in models:
-        plain = LogPosterior(model)
-        plain.resolution = first.target.resolution
-        slopes.append(plain.evaluate(centre[None])[1][0])
-    estimates = centre + (np.array(slopes) - slopes[0]) @ root @ root.T
     within = design_based(study, first).approximation.moments()[1] if study.survey else _robust(first, centre, root)
 
     joint = LogPosterior(study.model)
@@ -55,6 +60,19 @@ def project(study: Study, wider: Posterior) -> Posterior:
     shapes = np.vstack([wider.approximation.quantiles, first.approximation.quantiles])[chosen]
     approximation = Approximation.shaped(draws.mean(0), basis, shapes, wider.approximation.log_evidence)
     return Posterior(joint, approximation, wider.record)
+
+
+def _fitted(study: Study, target: LogPosterior, points: Array) -> tuple[Posterior, Array]:
+    """The posterior on the first imputation, and the mean on each: the others are one Newton step from the first."""
+    models = _completed(study, target, points)
+    first = infer(next(models))
+    centre, root = first.approximation.moments()
+    slopes = [first.target.evaluate(centre[None])[1][0]]
+    for model in models:
+        plain = LogPosterior(model)
+        plain.resolution = first.target.resolution
+        slopes.append(plain.evaluate(centre[None])[1][0])
+    return first, centre + (np.array(slopes) - slopes[0]) @ root @ root.T
 
 
 def _completed(study: Study, target: LogPosterior, points: Array) -> Iterator[Model]:

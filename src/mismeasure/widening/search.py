@@ -16,10 +16,11 @@ from mismeasure.exceptions import MismeasureError
 from mismeasure.study.covariates.laws.regression import RegressionLaw
 from mismeasure.study.study import Study
 from mismeasure.widening.outcome import OutcomeScores
+from mismeasure.widening.projection import displacement
 from mismeasure.widening.screens import dispersion, errors, form, law, terms
 from mismeasure.widening.snapshot import Snapshot
 from mismeasure.widening.statistics import LEAST_ROWS
-from mismeasure.widening.step import Widening
+from mismeasure.widening.step import TOLERATED_BIAS, Widening
 from mismeasure.widening.subject import Subject
 
 Screen = Callable[[Subject], Iterable[Widening]]
@@ -28,6 +29,7 @@ OutcomeScreen = Callable[[OutcomeScores], Iterable[Widening]]
 STAGES: tuple[tuple[Screen, ...], ...] = (
     (terms.missing_terms, terms.missing_effects, errors.differential, errors.biased),
     (law.log_scale,),
+    (law.log_classes,),
     (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
 )
 LEVEL_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,), (errors.differential,))
@@ -38,8 +40,11 @@ PARAMETER_COST = 2.0  # in twice the log likelihood, when rivals are compared (A
 
 
 @np.errstate(all="ignore")
-def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
-    """The study that the data support, with its findings; and its widest model, whose mode may have been found."""
+def widen(study: Study, strategy: str = "units", tolerated: float = TOLERATED_BIAS) -> tuple[Study, Snapshot]:
+    """The study that the data support, with its findings; and its widest model, whose mode may have been found.
+
+    An outcome's form is kept unless it moves a slope by the `tolerated` number of posterior sds.
+    """
     search, names = _Search(study, strategy), _screened(study)
     first = search.joint
     # The variable that most needs them has first call on the classes.
@@ -58,7 +63,11 @@ def widen(study: Study, strategy: str = "units") -> tuple[Study, Snapshot]:
     kept = [step for step in search.taken.values() if not step.only_imputes]
     for step in (step for step in kept if step.family):
         written = step.applied(written)
-    return replace(written, widenings=tuple(step.finding for step in kept), imputer=search.widened), search.joint
+    written = replace(written, widenings=tuple(step.finding for step in kept))
+    own = Snapshot.whole(written, strategy, {})
+    if displacement(own, search.joint) < tolerated:
+        return written, own
+    return replace(written, imputer=search.widened), search.joint
 
 
 def _informative_rows(study: Study) -> float:

@@ -94,6 +94,13 @@ def log_scale(subject: Subject) -> Iterator[Widening]:
     yield from (step for step in positivity(subject) if "lognormal" in step.options)
 
 
+def log_classes(subject: Subject) -> Iterator[Widening]:
+    """Where many values lie far below the limit, a normal law fits better than a lognormal by making them negative."""
+    for step in log_scale(subject) if subject.is_open("classes") and subject.variable.observed.is_bounded.any() else ():
+        finding = f"{step.finding}, in a mixture of 2 classes"
+        yield replace(step, finding=finding, least=FURTHER_CLASS, options={**step.options, "classes": 2})
+
+
 def positivity(subject: Subject) -> Iterator[Widening]:
     """Values that are never recorded as negative must not be imputed so, unless the likelihood says that some are."""
     variable = subject.variable
