@@ -177,6 +177,7 @@ def lognormal_density(x):
 
 CENSORED = partial(mm.Censored, 1.3, flag="below")
 SURVIVAL = classical() | {"formula": "Surv(t, d) ~ x + z"}
+AT_MEANS = eta(DATA[THREE].mean(axis=1).to_numpy()).mean()  # where a Cox baseline is taken
 BY_G, ERROR_BY_G = P["x~spread[g]"] * D["g"], P["x~error_spread[g]"] * D["g"]
 BY_COLUMN = np.array([[0], [P["x~error_spread[w2]"]], [P["x~error_spread[w3]"]]])
 CASES = {
@@ -212,6 +213,10 @@ CASES = {
     "overdispersed": (
         classical() | {"formula": "count ~ x + z", "family": "negative_binomial"},
         lambda: law() + readings() + stats.nbinom.logpmf(D["count"], P["size"], expit(np.log(P["size"]) - eta(X))),
+    ),
+    "cox frailty": (
+        SURVIVAL | {"family": mm.Cox(pieces=1, frailty=True), "priors": {"baseline[1]": AT_MEANS}},
+        lambda: law() + readings() + frail(1.0),
     ),
     "weibull frailty": (
         SURVIVAL | {"family": mm.Weibull(frailty=True)},
