@@ -19,8 +19,8 @@ from mismeasure.study.study import Study
 from mismeasure.widening.snapshot import Snapshot
 from mismeasure.widening.statistics import score_test
 
-# One draw of the true values has taken up much of any misfit. Where nothing else measures them, more are averaged.
-DRAWS = 6
+# The noise of one draw of the true values hides half the departures of a small study. A large one has power to spare.
+DRAWS, DRAWN_ROWS = 8, 16_000
 LEAST_SHARE = 0.1  # of a variance, below which a difference of two is lost in the error of the modes
 
 
@@ -36,7 +36,7 @@ class OutcomeScores:
 
     @cached_property
     def drawn(self) -> dict[str, Array]:
-        return self.snapshot.draw if self._read else self.snapshot.draws(DRAWS)
+        return self.snapshot.draws(int(np.clip(DRAWN_ROWS // self.study.table.rows, 1, DRAWS)))
 
     @cached_property
     def _read(self) -> list[str]:

@@ -26,6 +26,7 @@ from mismeasure.widening.step import DIRECT, TOLERATED_BIAS, Widening
 BEND_DF = 4
 HAZARD_PIECES, HAZARD_DEGREE = 20, 3
 CONFIRMED = 11.3  # twice the gain that three more parameters bring by chance once in a hundred
+ABSORBING = 0.5  # a leverage at which the true values can take up all the misfit, so that no screen sees it
 ONE_CONFIRMED = 5.5  # and that a variance brings as often
 
 
@@ -83,7 +84,7 @@ def frailty(outcome: OutcomeScores) -> Iterator[Widening]:
     scores = observed - risk * (eta * sets.over_follow_up(jumps) - sets.over_follow_up(jumps * means))
     yield Widening(
         "The hazards differ more than the formula explains, so the true values are imputed with a frailty",
-        min(outcome.test(scores[None])[1], _chance_of_weibull(outcome)),
+        0.0 if outcome.leverage > ABSORBING else min(outcome.test(scores[None])[1], _chance_of_weibull(outcome)),
         2 * DIRECT,
         outcome.leverage,
         ONE_CONFIRMED,
