@@ -1,6 +1,6 @@
 """The Matern field: its default mesh against the exact process, its speed, and coverage with monitors and homes.
 
-python benchmarks/matern.py accuracy | speed | coverage [COUNT]
+python benchmarks/matern.py accuracy | speed | coverage [COUNT [INT_STRATEGY]]
 """
 
 import sys
@@ -54,8 +54,8 @@ def speed():
     print(f"{fit.summary().round(3)}\n{time.process_time() - start:.1f} processor seconds")
 
 
-def coverage(count=300):
-    """50 monitors and 50 homes, under default settings. The true slope is 0.4."""
+def coverage(count=300, int_strategy="auto"):
+    """50 monitors and 50 homes, under default priors. The true slope is 0.4."""
     hits = []
     for seed in range(int(count)):
         rng = np.random.default_rng(seed)
@@ -63,7 +63,7 @@ def coverage(count=300):
         x, age = 10 + 2 * processes.draw(every, 0.4, rng), rng.normal(size=50)
         homes = every[:50].assign(age=age, y=rng.normal(0.4 * x[:50] + 0.3 * age, 1.0))
         error = mm.Classical("w", external=every[50:].assign(w=rng.normal(x[50:], 0.8)), field=mm.Matern(PLACE))
-        fit = mm.fit("y ~ x + age", homes, errors={"x": error})
+        fit = mm.fit("y ~ x + age", homes, errors={"x": error}, int_strategy=int_strategy)
         hits.append(
             [row["q2.5"] < 0.4 < row["q97.5"] for row in (fit.summary().loc["x"], fit.naive_summary().loc["x"])]
         )
