@@ -19,8 +19,7 @@ from mismeasure.study.study import Study
 from mismeasure.widening.snapshot import Snapshot
 from mismeasure.widening.statistics import score_test
 
-# The noise of one draw of the true values hides half the departures of a small study. A large one has power to spare.
-DRAWS, DRAWN_ROWS = 8, 16_000
+ABSORBING = 0.5  # a leverage at which the true values can take up all the misfit, so that no score shows it
 LEAST_SHARE = 0.1  # of a variance, below which a difference of two is lost in the error of the modes
 
 
@@ -34,9 +33,9 @@ class OutcomeScores:
     def study(self) -> Study:
         return self.snapshot.study
 
-    @cached_property
+    @property
     def drawn(self) -> dict[str, Array]:
-        return self.snapshot.draws(int(np.clip(DRAWN_ROWS // self.study.table.rows, 1, DRAWS)))
+        return self.snapshot.draws
 
     @cached_property
     def _read(self) -> list[str]:

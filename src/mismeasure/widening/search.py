@@ -32,7 +32,7 @@ STAGES: tuple[tuple[Screen, ...], ...] = (
     (law.log_classes,),
     (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
 )
-LEVEL_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,), (errors.differential,))
+STAGES_OF_LEVELS: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,), (errors.differential,))
 TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods
 OUTCOME_STAGES = ((dispersion.dispersion, form.bends, form.frailty), (form.hazard_shape,))
 LEAST_EVENTS = 40  # below which the scores of an outcome, and the posterior that is projected, are far from normal
@@ -50,7 +50,7 @@ def widen(study: Study, strategy: str = "units", tolerated: float = TOLERATED_BI
     # The variable that most needs them has first call on the classes.
     for subject in sorted((Subject(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
         search.variable(subject, STAGES, len(names))
-    search.levels(LEVEL_STAGES if _adjusts_beyond_terms(study) else LEVEL_STAGES[1:])
+    search.levels(STAGES_OF_LEVELS)
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
     written = search.study
     is_single = study.response.latent is None and not study.is_joint  # the screens know one exact outcome
@@ -85,7 +85,7 @@ def _of_outcome(
 def widen_terms(study: Study) -> Study:
     """Only the terms of the exposure models, and without a fit of the outcome."""
     search, held = _Search(study, "units"), _rough(study)
-    if not _adjusts_beyond_terms(study):
+    if not terms.adjusts_beyond_terms(study):
         return study
     for name in _screened(study):
         search.variable(Subject(Snapshot.of_variable(search.study, name, held, {}), name), TEXTBOOK_STAGES, 1)
@@ -95,11 +95,6 @@ def widen_terms(study: Study) -> Study:
 
 def _rough(study: Study) -> dict[str, Array]:
     return {name: variable.guesses[name] for name, variable in study.variables.items()}
-
-
-def _adjusts_beyond_terms(study: Study) -> bool:
-    specification, terms = study.specification, study.specification.formula.terms
-    return bool(terms.groups or terms.strata or specification.offsets or specification.entry)
 
 
 def _screened(study: Study) -> list[str]:

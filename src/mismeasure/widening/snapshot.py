@@ -26,6 +26,8 @@ from mismeasure.model.roles import Role
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.study import Study
 
+# The noise of one draw of the true values hides half the departures of a small study. A large one has power to spare.
+DRAWS, DRAWN_ROWS = 8, 3200
 TRIAL_STEPS = 40  # evaluations for each parameter; a model that suits the data takes under ten
 TRIAL_TOLERANCE = 0.5  # in standard errors, which leaves an error of 0.1 in a log likelihood
 TRIAL_RULE = Resolution(predictor=2, row=4)  # 7 and 13 nodes
@@ -116,13 +118,15 @@ class Snapshot:
         logged = (v for name, v in self.study.variables.items() if name in owners and v.error.is_lognormal)
         return float(self.mode.log - prior - sum(map(_sum_of_logs, logged)))
 
-    def draws(self, count: int) -> dict[str, Array]:
+    @cached_property
+    def draws(self) -> dict[str, Array]:
         """Of every latent value, as (draw, entry). At the mode of a model that is right, each draw follows its laws."""
+        count = int(np.clip(DRAWN_ROWS // self.study.table.rows, 1, DRAWS))
         return draw_latents(self.target, np.tile(self.mode.point, (count, 1)), np.random.default_rng(0))
 
     @cached_property
     def draw(self) -> dict[str, Array]:
-        return self.draws(1)
+        return {name: values[:1] for name, values in self.draws.items()}
 
     def drawn_for(self, wider: Study) -> dict[str, Array]:
         """A draw of each true variable, on the scale that its latent has in a wider study."""

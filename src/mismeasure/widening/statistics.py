@@ -9,11 +9,12 @@ from scipy.special import chdtrc, ndtr
 from mismeasure.arrays import Array
 
 LEAST_ROWS = 20
+RIDGE = 1e-10
 
 
 def skewness(values: Array) -> tuple[float, float]:
     """Of standardised values, and the chance of one so far to the right among normal ones (D'Agostino's test)."""
-    n, skew = len(values), float(np.mean(values**3))
+    n, skew = len(values), float(values @ values**2 / len(values))
     beta = 3 * (n * n + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2.0) * (n + 5) * (n + 7) * (n + 9))
     square = np.sqrt(2 * (beta - 1)) - 1
     scaled = skew * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)) * (square - 1) / 2)
@@ -22,7 +23,7 @@ def skewness(values: Array) -> tuple[float, float]:
 
 def kurtosis(values: Array) -> tuple[float, float]:
     """The excess, and the chance of tails so heavy among normal values (Anscombe and Glynn's test)."""
-    n, fourth = float(len(values)), float(np.mean(values**4))
+    n, fourth = float(len(values)), float(np.mean((values**2) ** 2))
     variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
     skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9)) * np.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
     shape = 6 + 8 / skew * (2 / skew + np.sqrt(1 + 4 / skew**2))
@@ -34,8 +35,14 @@ def kurtosis(values: Array) -> tuple[float, float]:
 def unexplained(values: Array, columns: Array) -> Array:
     """Each row of `values`, less its regression on a constant and the rows of `columns`."""
     values, columns = (array - array.mean(-1, keepdims=True) for array in (values, columns))
-    columns = columns / np.maximum(np.linalg.norm(columns, axis=1, keepdims=True), 1e-300)
-    return values - values @ columns.T @ np.linalg.pinv(columns @ columns.T, 1e-10, hermitian=True) @ columns
+    return _less_projection(values, columns)
+
+
+def _less_projection(values: Array, columns: Array) -> Array:
+    """A slight ridge lets the rows of `columns` be collinear, or zero."""
+    gram = columns @ columns.T
+    ridge = np.diag(RIDGE * gram.diagonal() + (gram.diagonal() == 0))
+    return values - np.linalg.solve(gram + ridge, columns @ values.T).T @ columns
 
 
 def association(values: Array, columns: Array) -> float:
@@ -50,14 +57,13 @@ def association(values: Array, columns: Array) -> float:
 def score_test(scores: Array, nuisance: Array) -> tuple[float, float]:
     """For rows' scores of some further parameters, beside those of the fitted ones: the chance of a total so large in
     any direction, and of a first total so far above zero. Its variance is the scores' own outer product."""
-    scores, nuisance = np.atleast_2d(scores), nuisance / np.maximum(np.linalg.norm(nuisance, axis=1)[:, None], 1e-300)
-    left = scores - scores @ nuisance.T @ np.linalg.pinv(nuisance @ nuisance.T, 1e-10, hermitian=True) @ nuisance
+    left = _less_projection(np.atleast_2d(scores), nuisance)
     totals, left = left.sum(1), left - left.mean(1, keepdims=True)
     covariance = left @ left.T
     if not np.isfinite(covariance).all() or not covariance[0, 0] > 0:
         return 1.0, 1.0
-    statistic = totals @ np.linalg.pinv(covariance, 1e-10, hermitian=True) @ totals
-    return float(chdtrc(len(scores), statistic)), float(ndtr(-totals[0] / np.sqrt(covariance[0, 0])))
+    statistic = totals @ np.linalg.lstsq(covariance, totals, 1e-10)[0]
+    return float(chdtrc(len(totals), statistic)), float(ndtr(-totals[0] / np.sqrt(covariance[0, 0])))
 
 
 def variance_component(residuals: Array, loadings: Any, kernel: Any) -> float:

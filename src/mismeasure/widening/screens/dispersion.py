@@ -13,9 +13,10 @@ from mismeasure.study.families.categorical.binomial import Binomial
 from mismeasure.study.families.counts.negative_binomial import NegativeBinomial
 from mismeasure.study.families.counts.poisson import Poisson
 from mismeasure.study.families.counts.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
-from mismeasure.widening.outcome import OutcomeScores
+from mismeasure.widening.outcome import ABSORBING, OutcomeScores
 from mismeasure.widening.step import DIRECT, Widening
 
+NO_SIGN = 0.3  # a chance at which the rows give no cause to fit the measurements alone
 FURTHER = 7.0  # twice the gain that a second kind of dispersion brings by chance four times in a thousand
 CONFIRMED = 5.5  # and that the first brings once in a hundred
 
@@ -27,7 +28,8 @@ def dispersion(outcome: OutcomeScores) -> Iterator[Widening]:
     if not (is_shares or study.family == Poisson()):
         return
     (eta, _), (slope, curvature), label = outcome.predictor, outcome.derivatives, study.response.label
-    chance = min(outcome.test((slope**2 + curvature)[None])[1], outcome.conflict)
+    chance = outcome.test((slope**2 + curvature)[None])[1]
+    chance = min(chance, outcome.conflict) if chance < NO_SIGN or outcome.leverage > ABSORBING else chance
     step = partial(Widening, chance=chance, allowed=2 * DIRECT, least=CONFIRMED)
     if is_shares:
         yield step(f"{label} varies more than binomial counts do, so it is beta-binomial", family=BetaBinomial())

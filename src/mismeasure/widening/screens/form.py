@@ -20,13 +20,12 @@ from mismeasure.study.families.weibull import Weibull
 from mismeasure.study.formula.expressions import variables
 from mismeasure.study.formula.parser import Terms, names_in, parse_terms
 from mismeasure.study.study import Study
-from mismeasure.widening.outcome import OutcomeScores
+from mismeasure.widening.outcome import ABSORBING, OutcomeScores
 from mismeasure.widening.step import DIRECT, TOLERATED_BIAS, Widening
 
 BEND_DF = 4
 HAZARD_PIECES, HAZARD_DEGREE = 20, 3
 CONFIRMED = 11.3  # twice the gain that three more parameters bring by chance once in a hundred
-ABSORBING = 0.5  # a leverage at which the true values can take up all the misfit, so that no screen sees it
 ONE_CONFIRMED = 5.5  # and that a variance brings as often
 
 
@@ -65,7 +64,9 @@ def _is_linear(study: Study) -> bool:
 
 def _ranks(values: Array) -> Array:
     """From -1 to 1, along the last axis."""
-    return (2 * values.argsort(-1).argsort(-1) + 1) / values.shape[-1] - 1
+    ranks = np.empty(values.shape)
+    np.put_along_axis(ranks, values.argsort(-1), np.arange(values.shape[-1]), -1)
+    return (2 * ranks + 1) / values.shape[-1] - 1
 
 
 def frailty(outcome: OutcomeScores) -> Iterator[Widening]:

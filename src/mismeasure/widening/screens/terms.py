@@ -33,10 +33,17 @@ REACH = 3  # in steps between neighbours: the distance over which a structured e
 ENTRY_DF = 3
 
 
+def adjusts_beyond_terms(study: Study) -> bool:
+    specification, terms = study.specification, study.specification.formula.terms
+    return bool(terms.groups or terms.strata or specification.offsets or specification.entry)
+
+
 def missing_terms(subject: Subject) -> Iterator[Widening]:
     """What `given` states is left alone, and so is a stated x~sigma, which is the spread about the default terms."""
     study, name = subject.study, subject.name
     if not subject.variable.error.law.takes_default or f"{name}~sigma" in study.stated:
+        return
+    if not adjusts_beyond_terms(study):
         return
     units, _, residuals = subject.residuals
     rows = np.unique(subject.variable.units.codes, return_index=True)[1][units]
@@ -60,7 +67,7 @@ def missing_terms(subject: Subject) -> Iterator[Widening]:
 def missing_effects(subject: Subject) -> Iterator[Widening]:
     study, name = subject.study, subject.name
     if (
-        not subject.is_open("effects")
+        not (study.specification.effects and subject.is_open("effects"))
         or not subject.variable.error.law.takes_default
         or f"{name}~sigma" in study.stated
     ):
