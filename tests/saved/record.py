@@ -65,6 +65,26 @@ def models():
     }
 
 
+def wider_models():
+    """Those that format 2 added."""
+    skewed = {"x": mm.Classical(["w1", "w2"], classes="skewed", unequal=True)}
+    paired = {"x": mm.Classical("w1", sd=0.5), "c": mm.Classical(sd=0.3)}
+    return {
+        "skewed-and-dispersed": {"formula": "count ~ x", "family": "negative_binomial", "errors": skewed},
+        "correlated": {"formula": "y ~ x + c", "errors": paired, "correlated_errors": {("x", "c"): 0.3}},
+    }
+
+
+def projected():
+    """Lognormal times, which a Weibull model needs a frailty to impute for."""
+    rng = np.random.default_rng(15)
+    x = rng.normal(size=2 * ROWS)
+    data = {"w1": rng.normal(x, 0.8), "w2": rng.normal(x, 0.8), "t": rng.lognormal(-x, 0.8), "d": np.ones(len(x))}
+    fit = mm.fit("Surv(t, d) ~ x", data, family="weibull", errors={"x": mm.Classical(["w1", "w2"])})
+    assert fit.imputer
+    return fit
+
+
 def text_columns():
     """Numbers held as text in each of their roles, and names that differ only by case or need quotes."""
     rng, data = np.random.default_rng(14), cohort()
@@ -105,7 +125,8 @@ def figures(result):
 
 
 def main(folder):
-    results = {name: mm.fit(data=cohort(), **model) for name, model in models().items()}
+    results = {name: mm.fit(data=cohort(), **model) for name, model in (models() | wider_models()).items()}
+    results["projected"] = projected()
     results["text-columns"] = text_columns()
     results["calibration"] = calibration = mm.calibrate({"machine": substudy()}, "new", subject_effects=False)
     rows = substudy().query("method == 'old'").head(60).assign(y=lambda d: d.value / 50 + np.sin(d.subject))

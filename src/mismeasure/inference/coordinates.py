@@ -1,7 +1,6 @@
 """The unbounded coordinates in which the parameters are explored, and their prior."""
 
 import math
-from typing import cast
 
 import numpy as np
 from scipy.special import expit, logit
@@ -46,7 +45,9 @@ class Coordinates:
                 self._centring[self._columns[other], column] += weight
         self._split_priors()
         ordered = (equation for table in model.tables for equation in table.equations if equation.likelihood.is_rising)
-        self._rising = [[self.column(cast(Scalar, one)) for one in e.hyperparameters.values()] for e in ordered]
+        self._rising = [
+            [self.column(one) for one in e.hyperparameters.values() if not isinstance(one, tuple)] for e in ordered
+        ]
 
     def _split_priors(self) -> None:
         """Gather the untruncated Gaussian priors, which are most of them, into one quadratic form."""

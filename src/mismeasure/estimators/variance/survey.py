@@ -1,7 +1,6 @@
 """The variance that a survey's design gives to a posterior or to a method that is refitted."""
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
@@ -80,6 +79,6 @@ class ReplicateWeights:
         signs = rng.choice([-1.0, 1.0], (self.clusters.count, 1))
         factors, model = 1 + self.share * self.survey.deviations(signs)[:, 0], self.study.model
         tables = (
-            replace(t, weights=cast(Array, t.weights) * factors[self.clusters.labels[t.name]]) for t in model.tables
+            replace(t, weights=np.asarray(t.weights) * factors[self.clusters.labels[t.name]]) for t in model.tables
         )
         return replace(self.study, model=replace(model, tables=tuple(tables)))

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def _start_where_possible(builder: Builder, names: list[str], known: Mapping[fro
     def least_eigenvalue(values: Array) -> float:
         matrix = np.eye(len(names))
         for at, parameter in parameters.items():
-            matrix[at] = values[free.index(at)] if at in free else cast(float, parameter.prior)
+            matrix[at] = values[free.index(at)] if at in free else parameter.prior
         return float(np.linalg.eigvalsh(matrix, "U")[0])
 
     starts = np.zeros(len(free))
