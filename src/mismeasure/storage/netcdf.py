@@ -2,7 +2,12 @@
 
 A file is classic NetCDF with 64-bit offsets. The character variable "content" holds JSON, which refers by name to the
 numeric variables (see `encoding`). The global attributes say what the file is: `kind` names the sort of result, and
-`format_version` that kind's layout.
+`format_version` that kind's layout. `software` and `software_version` name the writer, and `sha256` is the digest of
+each variable's name and big-endian bytes, in the order of the names.
+
+In the JSON an object has one key, which names a type: {"dict": [[key, value], ...]}, {"tuple": [...]},
+{"instance": [class, fields]}, or {"array": [variable, dtype, shape]} for a numeric variable. Integers that need 64 bits
+gain a last axis, of their low and high halves. `encoding` has the other types.
 """
 
 import hashlib

@@ -1,6 +1,10 @@
 """A fit as the contents of a file: what was asked, the columns that were read, and the parameters' posterior.
 
 Loading compiles the study again, so that the file needs no code, and checks that the result is the same model.
+
+The content has the `arguments`, `seed` and `strategy` of the fit; the index and columns of its `data`; its `parameters`
+with their priors, so that it keeps its defaults; its `posterior`, `resolution` and `record`; its `widenings` and any
+`imputer`; and a `summary` and `log_density` that loading must reproduce.
 """
 
 from collections.abc import Iterable, Sequence
