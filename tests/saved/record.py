@@ -78,7 +78,7 @@ def wider_models():
 def projected():
     """Lognormal times, which a Weibull model needs a frailty to impute for."""
     rng = np.random.default_rng(15)
-    x = rng.normal(size=2 * ROWS)
+    x = rng.normal(size=5 * ROWS)
     data = {"w1": rng.normal(x, 0.8), "w2": rng.normal(x, 0.8), "t": rng.lognormal(-x, 0.8), "d": np.ones(len(x))}
     fit = mm.fit("Surv(t, d) ~ x", data, family="weibull", errors={"x": mm.Classical(["w1", "w2"])})
     assert fit.imputer

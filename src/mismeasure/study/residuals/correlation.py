@@ -98,7 +98,7 @@ def _start_where_possible(builder: Builder, names: list[str], known: Mapping[fro
     def least_eigenvalue(values: Array) -> float:
         matrix = np.eye(len(names))
         for at, parameter in parameters.items():
-            matrix[at] = values[free.index(at)] if at in free else parameter.prior
+            matrix[at] = values[free.index(at)] if isinstance(parameter.prior, Prior) else parameter.prior
         return float(np.linalg.eigvalsh(matrix, "U")[0])
 
     starts = np.zeros(len(free))
