@@ -18,7 +18,12 @@ CHOICES: dict[str, tuple[Any, ...]] = {
 
 @dataclass(frozen=True)
 class MethodOptions:
-    """None leaves an option to `calibrate`'s argument of the same name, or to the design."""
+    """None leaves an option to `calibrate`'s argument of the same name, or to the design.
+
+    With `inherit_readers`, a method's line acts on its parent's value including the effect of the parent's reader.
+    That reader is the subject's only one by the parent method; failing that the reading's own reader, if the parent
+    has them; failing that the baseline.
+    """
 
     against: str | None = None
     readers: str | None = None
