@@ -24,7 +24,7 @@ FINDINGS = {
     "cases_recall_more": "depends on y",
     "reports_follow_the_outcome": "surrogate with a term",
     "cases_are_classed_otherwise": "depends on y",
-    "concentration": "never negative",
+    "concentration": "never recorded as negative",
     "overdispersed": "negative binomial",
     "overdispersed_shares": "beta-binomial",
     "clustered": "the level of site",
@@ -87,6 +87,16 @@ def test_a_concentration_is_never_imputed_as_negative():
     _, fit = fitted("concentration")
     assert min(table["x"].min() for table in fit.impute(20)) > 0
     assert fit.true_values("x")["q2.5"].min() > 0
+
+
+def test_a_column_of_many_zeros_keeps_its_slope_and_its_sign():
+    rng = np.random.default_rng(0)
+    x = np.round(rng.gamma(3, 5, 1000)) * (rng.random(1000) < 0.3)
+    data = {"x": np.where(rng.random(1000) < 0.7, x, np.nan), "y": rng.normal(0.1 * x)}
+    fit = mm.fit("y ~ x", data, missing="model")
+    found, ideal = fit.summary(), mm.fit("y ~ x", data | {"x": x}).summary()
+    assert (abs(found["mean"] - ideal["mean"]) / found["sd"]).max() < 2
+    assert min(table["x"].min() for table in fit.impute(5)) == 0
 
 
 @pytest.mark.parametrize("name", ["two_humps", "concentration", "correlated_errors", "effect_levels_off"])

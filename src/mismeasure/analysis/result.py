@@ -70,7 +70,7 @@ class Fit(PopulationResult, LatentResult):
         figures = self._joint[1].latent(name, "exp" if variable.error.is_log else None, interval)
         if variable.levels and not variable.is_factor:
             figures = variable.natural(figures) - variable.natural(np.zeros(1)) * (np.array(COLUMNS) == "sd")
-        if variable.error.options.get("positive"):  # quantiles made from moments can stray past the bound
+        if variable.error.options.get("positive"):
             figures = np.maximum(figures, 0.0)
         table = np.full((rows.source.rows, figures.shape[1]), np.nan)
         table[rows.kept] = figures[variable.units.codes]

@@ -87,6 +87,7 @@ def _gaps(specification: Specification, frame: Frame) -> dict[str, Array]:
 def _blank(specification: Specification, frame: Frame) -> Array:
     """Rows with nothing in any column that the model reads."""
     names = [*specification.outcomes, *specification.covariates, *specification.labels]
+    names = [name for name in names if name not in specification.errors or name in frame.names]
     names += [name for error in specification.errors.values() for name in (*error.columns, *error.flags)]
     return np.all([frame.empty(name) for name in names if name in frame], axis=0)
 

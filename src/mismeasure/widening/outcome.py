@@ -20,6 +20,7 @@ from mismeasure.widening.snapshot import Snapshot
 from mismeasure.widening.statistics import score_test
 
 ABSORBING = 0.5  # a leverage at which the true values can take up all the misfit, so that no score shows it
+SMALL_DOUBT = 0.3
 LEAST_SHARE = 0.1  # of a variance, below which a difference of two is lost in the error of the modes
 
 
@@ -90,11 +91,12 @@ class OutcomeScores:
     @cached_property
     def leverage(self) -> float:
         """The doubt that the true values leave in a row's predictor, against the noise of its outcome. A fault of the
-        outcome's model reaches the correction in about this proportion."""
+        outcome's model reaches the correction in about this proportion, or with its square where it is small."""
         study, seen = self.study, self.study.response.seen
         rough = {name: np.tile(study.variables[name].guesses[name], (len(self.drawn[name]), 1)) for name in study.given}
         gaps = self.predictor[0] - self.snapshot.predictor(study.table, study.outcome, self.drawn | rough)[0]
-        return float(np.clip(np.sqrt(np.nanmean((np.abs(self.derivatives[1]) * gaps**2)[:, seen])), 1e-3, 1))
+        doubt = np.sqrt(np.nanmean((np.abs(self.derivatives[1]) * gaps**2)[:, seen]))
+        return float(np.clip(doubt * min(doubt / SMALL_DOUBT, 1), 1e-3, 1))
 
     @cached_property
     def _fitted(self) -> Array:

@@ -14,6 +14,7 @@ from mismeasure.inference import (
     Approximation,
     LogPosterior,
     draw_latents,
+    find_mode,
     scatter_root,
     unit_log_likelihoods,
 )
@@ -26,6 +27,7 @@ from mismeasure.widening.snapshot import Snapshot
 IMPUTATIONS = 96  # which leave a simulation error of about 0.05 posterior sds
 TRIAL_IMPUTATIONS = 32  # and about 0.1
 BATCH = 16  # imputations held at once
+SETTLED = 0.2  # posterior sds, in each direction
 STEP = 0.02  # in posterior sds
 UNITS_PER_PARAMETER = 20  # below which a sandwich is too noisy to use
 
@@ -63,16 +65,27 @@ def project(study: Study, wider: Posterior) -> Posterior:
 
 
 def _fitted(study: Study, target: LogPosterior, points: Array) -> tuple[Posterior, Array]:
-    """The posterior on the first imputation, and the mean on each: the others are one Newton step from the first."""
+    """The posterior on the first imputation, and the mean on each, which moves as its mode does."""
     models = _completed(study, target, points)
     first = infer(next(models))
     centre, root = first.approximation.moments()
-    slopes = [first.target.evaluate(centre[None])[1][0]]
+    modes = [_mode(first.target, centre, root)]
     for model in models:
         plain = LogPosterior(model)
         plain.resolution = first.target.resolution
-        slopes.append(plain.evaluate(centre[None])[1][0])
-    return first, centre + (np.array(slopes) - slopes[0]) @ root @ root.T
+        modes.append(_mode(plain, modes[0], root))
+    return first, centre + np.array(modes) - modes[0]
+
+
+def _mode(target: LogPosterior, start: Array, root: Array) -> Array:
+    """Two Newton steps with the first imputation's curvature, or a full search if those do not settle."""
+    point = start
+    for _ in range(2):
+        log, slope = target.evaluate(point[None])
+        step = slope[0] @ root
+        point = point + root @ step
+    is_settled = np.isfinite(log[0]) and np.linalg.norm(step) < SETTLED * np.sqrt(len(step))
+    return point if is_settled else find_mode(target, (start, root), SETTLED).point
 
 
 def _completed(study: Study, target: LogPosterior, points: Array) -> Iterator[Model]:

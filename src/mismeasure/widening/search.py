@@ -31,6 +31,7 @@ STAGES: tuple[tuple[Screen, ...], ...] = (
     (law.log_scale,),
     (law.log_classes,),
     (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
+    (law.floor,),
 )
 STAGES_OF_LEVELS: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,), (errors.differential,))
 TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods
@@ -48,7 +49,7 @@ def widen(study: Study, strategy: str = "units", tolerated: float = TOLERATED_BI
     search, names = _Search(study, strategy), _screened(study)
     first = search.joint
     # The variable that most needs them has first call on the classes.
-    for subject in sorted((Subject(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
+    for subject in sorted((Subject.of(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
         search.variable(subject, STAGES, len(names))
     search.levels(STAGES_OF_LEVELS)
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
@@ -140,7 +141,7 @@ class _Search:
                 own = own or snapshot_of(self.study)
                 if (found := self._best(own, steps, snapshot_of, tried)) is None:
                     break
-                own, subject = found, Subject(found, name, subject.level)
+                own, subject = found, replace(subject, snapshot=found)
 
     def levels(self, stages: Sequence[Sequence[Screen]]) -> None:
         """Screen the binary variables and factors, which have no shape to get wrong."""

@@ -19,16 +19,30 @@ from mismeasure.widening.snapshot import Residuals, Snapshot
 from mismeasure.widening.statistics import unexplained
 
 USUAL_DOUBT = 0.3  # the unknown share of a true value's variance, in the studies on which the leverages were measured
+ERROR_LEVERAGE = 0.15
+STRONG_EFFECT = 0.2  # a slope's z score over the root of the rows, in the studies on which that leverage was measured
+HEAP = 0.1  # of the exact values
 STRAIGHT_LEVERAGE = 0.07  # of the law's shape, where the outcome's predictor is a straight line in the true value
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """Of a variable with levels, the screens see the indicator of one `level`."""
+    """Of a variable with levels, the screens see the indicator of one `level`. `strength` says how much of a fault
+    of the errors reaches a straight line's slope: none does if the variable has no effect."""
 
     snapshot: Snapshot
     name: str
     level: int | None = None
+    strength: float = 1.0
+
+    @staticmethod
+    def of(whole: Snapshot, name: str) -> "Subject":
+        columns = [column.name for column in whole.study.design if name in variables(*column.factors)]
+        if not columns or not set(columns) <= set(whole.target.coordinates.names):
+            return Subject(whole, name)
+        square = max(mode**2 / variance for mode, variance in map(whole.estimate, columns))
+        share = square / whole.study.variables[name].units.rows / STRONG_EFFECT**2
+        return Subject(whole, name, strength=float(np.clip(share, 1e-3, 1)))
 
     @property
     def study(self) -> Study:
@@ -104,6 +118,18 @@ class Subject:
     def partners(self) -> set[str]:
         """The variables that it interacts with."""
         return {name for factors in self._factors for name in variables(*factors)} - {self.name}
+
+    @property
+    def error_leverage(self) -> float:
+        """Of a departure in the errors' size that no interaction picks up."""
+        return ERROR_LEVERAGE * (1.0 if self.is_curved else self.strength)
+
+    @cached_property
+    def is_heaped(self) -> bool:
+        """Whether one exact value is so common that a class would collapse onto it."""
+        known = self.variable.observed.known
+        counts = np.unique(known[~np.isnan(known)], return_counts=True)[1]
+        return bool(counts.max(initial=0) > max(HEAP * counts.sum(), 5))
 
     @property
     def shape_leverage(self) -> float:

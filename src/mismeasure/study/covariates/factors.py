@@ -66,7 +66,7 @@ def as_recorded(variable: Variable, latent: Array) -> Array | pd.Categorical:
     """Values of a latent as the data would hold them. A factor's labels keep their order, and their own type."""
     levels = variable.levels
     if not levels:
-        return variable.natural(latent)
+        return np.maximum(variable.natural(latent), 0.0 if variable.error.options.get("positive") else -np.inf)
     if not (variable.is_factor and isinstance(levels[0], str)):
         return np.array(levels)[latent.astype(np.intp)]
     source = variable.samples[0].source

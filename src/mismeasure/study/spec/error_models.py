@@ -68,7 +68,7 @@ def Classical(
     classes: int | str | None = None,
     spread: str | Sequence[str] | None = None,
     lognormal: bool | None = None,
-    positive: bool | None = None,
+    positive: bool | str | None = None,
     error_spread: str | Sequence[str] | None = None,
     unequal: bool | None = None,
     wild: bool | None = None,
@@ -169,7 +169,7 @@ def Censored(
     classes: int | str | None = None,
     spread: str | Sequence[str] | None = None,
     lognormal: bool | None = None,
-    positive: bool | None = None,
+    positive: bool | str | None = None,
 ) -> ErrorModel:
     """The variable's own column is exact, except where it is known only to lie below `limit` (and above `lower`), or
     beyond the upper limit `above`.
@@ -193,7 +193,7 @@ def Missing(
     classes: int | str | None = None,
     spread: str | Sequence[str] | None = None,
     lognormal: bool | None = None,
-    positive: bool | None = None,
+    positive: bool | str | None = None,
 ) -> ErrorModel:
     """The variable's own column, a number or a factor, is exact where it is not empty, and missing at random.
 

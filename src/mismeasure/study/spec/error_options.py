@@ -77,6 +77,7 @@ def _crossed(value: Any, option: str) -> dict[str, dict[str, float]] | None:
 
 
 # These state something on one scale, where `lognormal` has its equations on one and its parameters on the other.
+IMPUTED = "imputed"  # as `positive`: the law is left alone, and values are raised to zero when they are handed out
 NOT_LOGNORMAL = ("transform", "sd", "surrogates", "precision_weights", "differential")
 FORMS: dict[str, Callable[[Any, str], Any]] = {
     **dict.fromkeys(("measured", "flag", "method", "reader"), _columns),
@@ -98,7 +99,8 @@ RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     (("berkson_ratio",), lambda value: _is(value) or _within(value, 0), "zero or more"),
     (("field",), lambda value: _is(value, Matern), 'a Matern field, as in Matern(["x", "y"])'),
     (("categorical",), lambda value: isinstance(value, bool), "True or False"),
-    (("shift", "unequal", "wild", "lognormal", "positive"), lambda value: _is(value, bool), "True or False"),
+    (("shift", "unequal", "wild", "lognormal"), lambda value: _is(value, bool), "True or False"),
+    (("positive",), lambda v: _is(v, bool) or (isinstance(v, str) and v == IMPUTED), "True, False or 'imputed'"),
     (("classes",), lambda value: _is(value) or is_class_count(value), f"'skewed' or a count up to {limits.CLASSES}"),
     (("transform",), lambda value: _is(value, str) and value in (None, "log"), "'log' or None"),
 ]

@@ -22,12 +22,11 @@ from mismeasure.widening.statistics import (
     unexplained,
 )
 from mismeasure.widening.step import DIRECT, INDIRECT, Widening
-from mismeasure.widening.subject import Subject
+from mismeasure.widening.subject import ERROR_LEVERAGE, Subject
 from mismeasure.wording import listed
 
 CONFIRMED = 10.0  # twice the gain, where choosing whom to measure again could have misled the screen
-ERROR_LEVERAGE = 0.15  # of a departure in the errors' size that no interaction picks up
-MOST_WILD_READINGS = 8  # of one value; beyond that a wild one has little weight, and would cost a class each
+MOST_WILD_READINGS = 4  # of one value; beyond that a wild one has little weight, and would cost a class each
 
 
 def _is_estimated(subject: Subject) -> bool:
@@ -37,6 +36,9 @@ def _is_estimated(subject: Subject) -> bool:
 
 
 def wild(subject: Subject) -> Iterator[Widening]:
+    """Not beside an error that changes with the level, as each class would then need a quadrature of its own."""
+    if subject.option("lognormal") or subject.option("error_spread") == quoted(subject.name):
+        return
     if not (_is_estimated(subject) and subject.is_open("wild")):
         return
     count, classes = len(subject.readings[0]), class_count(subject.option("classes"))
@@ -44,7 +46,7 @@ def wild(subject: Subject) -> Iterator[Widening]:
         excess, chance = kurtosis(subject.errors[0])
         finding = f"Some readings of {subject.name} are wild (excess kurtosis {excess:.1f}), so that is allowed for"
         chance = min(chance, kurtosis(subject.residuals.standard)[1])
-        yield Widening(finding, chance, leverage=ERROR_LEVERAGE, variable=subject.name, options={"wild": True})
+        yield Widening(finding, chance, leverage=subject.error_leverage, variable=subject.name, options={"wild": True})
 
 
 def uneven(subject: Subject) -> Iterator[Widening]:
@@ -53,17 +55,18 @@ def uneven(subject: Subject) -> Iterator[Widening]:
         return
     name, (errors, units, levels) = subject.name, subject.errors
     chance = association(np.abs(errors), np.argsort(np.argsort(levels)) * 1.0)
-    allowed, leverage = (DIRECT / 4, 1.0) if subject.is_curved else (INDIRECT, ERROR_LEVERAGE)
+    allowed, leverage = (DIRECT / 4, 1.0) if subject.is_curved else (INDIRECT, subject.error_leverage)
     if step := lognormal(subject, f"The error of {name} grows with its level"):
         yield replace(step, chance=chance, allowed=allowed, leverage=leverage)
     if not subject.is_open("error_spread"):
         return
     spread = partial(Widening, variable=name)
     finding = f"The error of {name} changes with {{}}, so its sd has a log-linear model"
-    yield spread(finding.format("its level"), chance, allowed, leverage, options={"error_spread": quoted(name)})
+    if not subject.option("wild"):
+        yield spread(finding.format("its level"), chance, allowed, leverage, options={"error_spread": quoted(name)})
     for text, (columns, interacts) in subject.terms.items() if subject.variable.error.external is None else ():
         chance = association(np.abs(errors), columns[:, units])
-        allowed, leverage = (DIRECT / 2, 1.0) if interacts else (INDIRECT / len(subject.terms), ERROR_LEVERAGE)
+        allowed, leverage = (DIRECT / 2, 1.0) if interacts else (INDIRECT / len(subject.terms), subject.error_leverage)
         yield spread(finding.format(text), chance, allowed, leverage, options={"error_spread": text})
 
 

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from mismeasure.arrays import Array
 from mismeasure.model.roles import Role
 from mismeasure.study.residuals.classes import SKEWED, class_count
-from mismeasure.study.spec.error_options import NOT_LOGNORMAL
+from mismeasure.study.spec.error_options import IMPUTED, NOT_LOGNORMAL
 from mismeasure.study.study import Study
 from mismeasure.widening.statistics import (
     LEAST_ROWS,
@@ -65,7 +65,7 @@ def shape(subject: Subject) -> Iterator[Widening]:
     (skew, right), (excess, heavy) = skewness(subject.residuals.standard), kurtosis(subject.residuals.standard)
     chance = min(right / RIGHT_SKEW, 4 * (1 - right), 4 * heavy, 4 * (1 - heavy))
     allowed, figures = DIRECT if subject.is_curved else INDIRECT, f"skewness {skew:.2f}, excess kurtosis {excess:.2f}"
-    for classes in (SKEWED, 2) if subject.is_open("classes") else ():
+    for classes in (SKEWED, 2) if subject.is_open("classes") and not subject.is_heaped else ():
         if step := _classes(subject, classes, figures):
             yield replace(step, chance=chance, allowed=allowed, least=Widening.least)
     if step := lognormal(subject, f"{subject.name} is positive and skewed ({figures})"):
@@ -107,11 +107,20 @@ def positivity(subject: Subject) -> Iterator[Widening]:
     if variable.error.is_log or not subject.is_open("positive") or not _recorded(subject).min(initial=np.inf) >= 0:
         return
     if _expected_negatives(subject) > NEGATIVES:
-        why = f"{subject.name} is never negative, as a normal law would have some of it"
+        why = f"{subject.name} is never recorded as negative"
         if step := lognormal(subject, why):
             yield replace(step, least=0.0)
         finding = f"{why}, so it is bounded at zero"
         yield Widening(finding, least=HARMLESS_BOUND, variable=subject.name, options={"positive": True})
+
+
+def floor(subject: Subject) -> Iterator[Widening]:
+    """Where exact values settle the sign and yet a bound would distort the law, as in a column with many zeros."""
+    observed = subject.variable.observed
+    is_settled = not (observed.counts.any() or observed.is_bounded.any())
+    if is_settled and any("positive" in step.options for step in positivity(subject)):
+        finding = f"{subject.name} is never recorded as negative, so no value is imputed below zero"
+        yield Widening(finding, least=None, variable=subject.name, options={"positive": IMPUTED})
 
 
 def _expected_negatives(subject: Subject) -> float:
@@ -136,7 +145,7 @@ def spread(subject: Subject) -> Iterator[Widening]:
             f"The spread of {subject.name} differs with {text}, so its sd has a log-linear model",
             association(residuals**2, columns[:, units]),
             DIRECT / 2 if interacts else INDIRECT / len(subject.terms),
-            subject.doubt if interacts else subject.shape_leverage,
+            subject.doubt if interacts else subject.shape_leverage * (1.0 if subject.is_curved else subject.strength),
             variable=subject.name,
             options={"spread": text},
         )

@@ -37,7 +37,7 @@ class RegressionLaw(Law):
     classes: int | str | None = None
     spread: str | None = None
     lognormal: bool | None = None
-    positive: bool | None = None
+    positive: bool | str | None = None
 
     @property
     def terms(self) -> str | None:
@@ -52,7 +52,7 @@ class RegressionLaw(Law):
         scale = self._scale(writer)
         regression.declare(scale, observed.is_informed, where, remedy)
         known = observed.known if writer.read == naming.owner else observed.read_exactly
-        writer.add_latent(writer.read, known, is_positive=bool(self.positive) and not variable.error.is_log)
+        writer.add_latent(writer.read, known, is_positive=self.positive is True and not variable.error.is_log)
         if variable.levels:
             self._refuse_shape(variable)
             predictor = regression.predictor().plus(self._effects(writer, terms, 1.0))
