@@ -64,7 +64,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         failures = {self._label(key): reason for key, reason in self.failures.items()}
-        return side_by_side(next(iter(self.fits.values())).study, self._labelled(None), failures)
+        return side_by_side(
+            {self._label(key): fit.study for key, fit in self.fits.items()}, self._labelled(None), failures
+        )
 
 
 def _gathered(levels: Iterable[str], results: Mapping[Any, AnyFit | str]) -> Comparison:

@@ -34,13 +34,15 @@ def _rows(table: pd.DataFrame) -> list[list[str]]:
     return [["", "estimate", "se", "95% interval"], *([str(name), *_cells(row)] for name, row in table.iterrows())]
 
 
-def side_by_side(study: Study, tables: Mapping[str, pd.DataFrame], failures: Mapping[str, str]) -> str:
+def side_by_side(studies: Mapping[str, Study], tables: Mapping[str, pd.DataFrame], failures: Mapping[str, str]) -> str:
     """Each parameter's table has a summary row for each fit, with the rows that it used."""
-    meaning = f"The outcome's coefficients are {study.family.meaning}."
-    parts = [Section(opening(study)[0].heading, [meaning])]
+    study = min(studies.values(), key=lambda study: len(study.widenings))
+    parts = [Section(opening(study)[0].heading, [f"The outcome's coefficients are {study.family.meaning}."])]
     for name, table in tables.items():
         rows = [[str(label), *_cells(row), f"{row['rows']:,.0f}"] for label, row in table.iterrows()]
         parts.append(Section(name, (), [["", "estimate", "se or sd", "95% interval", "rows"], *rows]))
+    found = [f"{label}: {one}." for label, own in studies.items() for one in (own.imputer or own).widenings]
+    parts.append(Section("How the data widened the model", found))
     return printout([*parts, Section("Not fitted", [f"{label}: {reason}" for label, reason in failures.items()])])
 
 

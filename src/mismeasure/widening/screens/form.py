@@ -27,6 +27,7 @@ BEND_DF = 4
 HAZARD_PIECES, HAZARD_DEGREE = 20, 3
 CONFIRMED = 11.3  # twice the gain that three more parameters bring by chance once in a hundred
 ONE_CONFIRMED = 5.5  # and that a variance brings as often
+HINTED = 2.7  # or once in twenty, where the true values mimic a frailty and leave the likelihood little to gain
 
 
 def bends(outcome: OutcomeScores) -> Iterator[Widening]:
@@ -88,7 +89,7 @@ def frailty(outcome: OutcomeScores) -> Iterator[Widening]:
         0.0 if outcome.leverage > ABSORBING else min(outcome.test(scores[None])[1], _chance_of_weibull(outcome)),
         2 * DIRECT,
         outcome.leverage,
-        ONE_CONFIRMED,
+        HINTED if outcome.leverage > ABSORBING else ONE_CONFIRMED,
         family=replace(family, frailty=True),
         only_imputes=True,
     )
