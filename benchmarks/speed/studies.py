@@ -27,7 +27,9 @@ def new_folder() -> Path:
 
 
 def read(folder: Path) -> Arguments:
-    return {"data": pd.read_csv(folder / "data.csv"), **mm.read_model(folder / "model.toml")}
+    """Real data are fitted as written, as their references and their peers' times are."""
+    adapt = folder.parent.name != "public"
+    return {"data": pd.read_csv(folder / "data.csv"), **mm.read_model(folder / "model.toml"), "adapt": adapt}
 
 
 def _write_model(design: Design, rows: int, seed: Any, priors: bool, folder: Path) -> pd.DataFrame:

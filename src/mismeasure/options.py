@@ -22,7 +22,7 @@ def checked_options(function: Callable[Arguments, Result]) -> Callable[Arguments
     failure of linear algebra escapes raw."""
     signature = inspect.signature(function)
     known = [name for name in signature.parameters if name != "self"]
-    passes_on = bool(inspect.getfullargspec(function).varkw)
+    passes_on = any(one.kind is one.VAR_KEYWORD for one in signature.parameters.values())
 
     @wraps(function)
     def checked(*values: Arguments.args, **options: Arguments.kwargs) -> Result:

@@ -12,8 +12,16 @@ WITH_RINLA = [case for case, folder in CASES.items() if (folder / "rinla.json").
 
 @cache
 def fitted(case):
-    folder = inputs(case)
-    return mm.fit(data=mm.read_data(folder / "data.csv"), **mm.read_model(folder / "model.toml"))
+    """The references are of the model as written, which real data would widen."""
+    folder, adapt = inputs(case), CASES[case].parent.name == "simulated"
+    return mm.fit(data=mm.read_data(folder / "data.csv"), **mm.read_model(folder / "model.toml"), adapt=adapt)
+
+
+@pytest.mark.parametrize(("case", "mean", "sd"), [("nhanes_complete", 0.113, 0.0505), ("nhanes_full", 0.121, 0.0337)])
+def test_the_default_fit_of_nhanes_is_near_keogh_and_bartletts(case, mean, sd):
+    model = mm.read_model(inputs(case) / "model.toml") | {"priors": None}
+    found = mm.fit(data=mm.read_data(inputs(case) / "data.csv"), **model).summary().loc["sbp"]
+    assert abs(found["mean"] - mean) < 0.5 * min(sd, found["sd"])
 
 
 def test_every_case_is_here():

@@ -1,6 +1,7 @@
 """Writes sample files, and beside each the figures that it gave: python tests/saved/record.py FOLDER
 
-Run it once for each released format, with that release installed. Its files are never written again.
+Run it once for each released format, with that release installed. Keep the files that are small and new in
+kind. They are never written again.
 """
 
 import json
@@ -85,27 +86,6 @@ def projected():
     return fit
 
 
-def text_columns():
-    """Numbers held as text in each of their roles, and names that differ only by case or need quotes."""
-    rng, data = np.random.default_rng(14), cohort()
-    columns = {
-        "week": data["week"].astype(str),
-        "family": [str(10**17 + row % 2) for row in range(ROWS)],
-        "dose": rng.choice(["1", "1.0", "2.5"], ROWS),
-        "smoker": [*rng.choice(["0", "1"], ROWS - 3), "NA", "NA", "."],
-        "region": pd.Categorical([*rng.choice(["EU", "AS"], ROWS - 9), *["NA"] * 9]),
-        "X": rng.normal(size=ROWS).round(2).astype(str),
-        "body mass": data["single"],
-    }
-    formula = "y ~ x + X + C(digits) + dose + smoker + region + log(`body mass`) + C(family)"
-    options = {
-        "errors": {"x": mm.Classical(["w1", "w2"], given="")},
-        "effects": {"week": mm.RW1(sd=0.2)},
-        "missing": "drop",
-    }
-    return mm.fit(formula, data.assign(**columns), **options)
-
-
 def substudy():
     rng = np.random.default_rng(13)
     true, subject = rng.normal(150, 28, 60), np.tile(np.arange(60), 2)
@@ -127,7 +107,6 @@ def figures(result):
 def main(folder):
     results = {name: mm.fit(data=cohort(), **model) for name, model in (models() | wider_models()).items()}
     results["projected"] = projected()
-    results["text-columns"] = text_columns()
     results["calibration"] = calibration = mm.calibrate({"machine": substudy()}, "new", subject_effects=False)
     rows = substudy().query("method == 'old'").head(60).assign(y=lambda d: d.value / 50 + np.sin(d.subject))
     results["calibrated"] = mm.fit("y ~ x", rows, errors={"x": mm.Calibrated(calibration, "value")})

@@ -10,7 +10,7 @@ def warnings_for(x, error, errors=REPLICATES, shift=0.0):
     rng = np.random.default_rng(1)
     first, second = error(x, rng.standard_normal((2, len(x))))
     data = pd.DataFrame({"y": rng.normal(x, x.std()), "w1": first, "w2": second + shift})
-    table = mm.fit("y ~ x", data, errors=errors).check().summary()
+    table = mm.fit("y ~ x", data, errors=errors, adapt=False).check().summary()
     return table["message"][table["status"] == "warning"].to_dict()
 
 

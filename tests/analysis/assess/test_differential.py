@@ -17,7 +17,7 @@ def study(seed, sensitivity=lambda d: 0.85, specificity=lambda d: 0.9, validated
 
 def finding(data, **options):
     errors = {"x": mm.Misclassified("w", validation="v", **options)}
-    fit = mm.fit("y ~ x + z + site", data, family="binomial", errors=errors)
+    fit = mm.fit("y ~ x + z + site", data, family="binomial", errors=errors, adapt=False)
     return fit.check().summary().loc["Misclassification of x"]
 
 

@@ -38,7 +38,8 @@ def mean_design(study: Study, settings: Mapping[str, Any] | None = None, design:
     scope = Scope(_Relabelled(study.rows.frame, rows, labels))
     scope.values = {name: values[rows] for name, values in study.scope.values.items() if name in free}
     scope.values |= {name: value for name, value in settings.items() if name not in labels}
-    means = np.average(evaluate_design(design, scope), 1, study.survey.weights[rows] if study.survey else None)
+    weights = study.survey.weights[rows] if study.survey else np.ones(len(rows))
+    means = evaluate_design(design, scope) @ weights / weights.sum()
     for column, mean in zip(design, means):
         if not np.isfinite(mean):
             held = ", ".join(f"{name} = {value}" for name, value in settings.items())
