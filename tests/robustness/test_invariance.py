@@ -1,6 +1,5 @@
 """What must not change a conclusion, for every kind of error."""
 
-from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -38,8 +37,9 @@ def tolerance(*fits):
 
 
 def rescaled(error, scale, shift):
-    sizes = {name: scale * sd for name in ("sd", "berkson_sd") if (sd := getattr(error, name)) is not None}
-    return replace(error, **({"limit": error.limit * scale + shift} if error.limit is not None else sizes))
+    stated = error.stated
+    sizes = {name: scale * stated[name] for name in ("sd", "berkson_sd") if name in stated}
+    return error.with_options(**({"limit": stated["limit"] * scale + shift} if "limit" in stated else sizes))
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e6, 1000), (1, 1000), (1e-6, 0)])

@@ -46,7 +46,7 @@ def widen(study: Study, strategy: str = "units", tolerated: float = TOLERATED_BI
 
     An outcome's form is kept unless it moves a slope by the `tolerated` number of posterior sds.
     """
-    search, names = _Search(study, strategy), _screened(study)
+    search, names = _Widener(study, strategy), _screened(study)
     first = search.joint
     # The variable that most needs them has first call on the classes.
     for subject in sorted((Subject.of(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
@@ -85,7 +85,7 @@ def _of_outcome(
 @np.errstate(all="ignore")
 def widen_terms(study: Study) -> Study:
     """Only the terms of the exposure models, and without a fit of the outcome."""
-    search, held = _Search(study, "units"), _rough(study)
+    search, held = _Widener(study, "units"), _rough(study)
     if not terms.adjusts_beyond_terms(study):
         return study
     for name in _screened(study):
@@ -109,7 +109,7 @@ def _screened(study: Study) -> list[str]:
 
 
 @dataclass(eq=False)
-class _Search:
+class _Widener:
     """`taken` holds the steps that led to `study`, and `starts` the latest estimate of each parameter."""
 
     study: Study

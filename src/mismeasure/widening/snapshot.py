@@ -33,7 +33,7 @@ TRIAL_TOLERANCE = 0.5  # in standard errors, which leaves an error of 0.1 in a l
 TRIAL_RULE = Resolution(predictor=2, row=4)  # 7 and 13 nodes
 
 
-class Residuals(NamedTuple):
+class LawResiduals(NamedTuple):
     """For the units that have a measurement: which they are, the law's mean, and the standardised residual."""
 
     units: Array
@@ -149,7 +149,7 @@ class Snapshot:
     def table_of(self, variable: Variable) -> Table:
         return next(table for table in self.model.tables if table.name == variable.units.name)
 
-    def residuals(self, name: str) -> Residuals:
+    def residuals(self, name: str) -> LawResiduals:
         """Where a unit has readings the residual is theirs, since a drawn value is partly normal by construction."""
         variable = self.study.variables[name]
         table, observed = self.table_of(variable), variable.observed
@@ -169,7 +169,7 @@ class Snapshot:
         noise = np.where(np.isnan(observed.known) & ~is_censored & (weight > 0), 1 / np.maximum(weight, 1e-300), 0.0)
         units = np.flatnonzero(observed.is_informed)
         standard = ((residual + pull * noise) / np.sqrt(1 / precision + noise))[units]
-        return Residuals(units, fitted[units], (standard - standard.mean()) / standard.std())
+        return LawResiduals(units, fitted[units], (standard - standard.mean()) / standard.std())
 
 
 class _Bounded:

@@ -15,7 +15,7 @@ from mismeasure.study.formula.model_matrix import evaluate_design
 from mismeasure.study.formula.parser import Terms, names_in
 from mismeasure.study.formula.scope import Scope
 from mismeasure.study.study import Study
-from mismeasure.widening.snapshot import Residuals, Snapshot
+from mismeasure.widening.snapshot import LawResiduals, Snapshot
 from mismeasure.widening.statistics import unexplained
 
 USUAL_DOUBT = 0.3  # the unknown share of a true value's variance, in the studies on which the leverages were measured
@@ -61,13 +61,13 @@ class Subject:
         return self.variable.error.options.get(name)
 
     @cached_property
-    def residuals(self) -> Residuals:
+    def residuals(self) -> LawResiduals:
         if self.level is None:
             return self.snapshot.residuals(self.name)
         units = np.flatnonzero(self.variable.observed.is_informed)
         values = 1.0 * (np.round(self.variable.guesses[self.name][units]) == self.level)
         left = unexplained(values, self.columns[:, units])
-        return Residuals(units, values - left, left / max(left.std(), 1e-300))
+        return LawResiduals(units, values - left, left / max(left.std(), 1e-300))
 
     @cached_property
     def columns(self) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mismeasure.analysis.joint.people import Block, People, without_event
+from mismeasure.analysis.joint.people import People, PeopleDraws, without_event
 from mismeasure.analysis.predict.prediction import MOST_CURVE_POINTS, checked_times
 from mismeasure.arrays import Array
 from mismeasure.inference import BoundEquation, bind_equation, predictor
@@ -85,7 +85,7 @@ def _hazards(people: People) -> Iterator[list[Equation]]:
         yield [replace(equation, likelihood=varying(equation, TimeBasis((), {}), ()))]
 
 
-def _gains(equations: list[BoundEquation], block: Block, spans: list[Array]) -> Iterator[Array]:
+def _gains(equations: list[BoundEquation], block: PeopleDraws, spans: list[Array]) -> Iterator[Array]:
     """The hazard's integral between each time of `spans` and the next, as (draw, person)."""
     (level, state), *coefficients = (predictor(e.take(block.rows), block.scalars, block.values) for e in equations)
     likelihood = equations[0].likelihood

@@ -26,7 +26,7 @@ from mismeasure.study.study import Study
 BLOCK_ENTRIES = 50_000  # draws times people
 
 
-class Block(NamedTuple):
+class PeopleDraws(NamedTuple):
     """Some of the people, with the parameters as (draw, scalar) and each true value as (draw, person)."""
 
     rows: Array
@@ -45,7 +45,7 @@ class People:
     since: Array
     shared: Mapping[str, Array]
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[PeopleDraws]:
         posterior, points, links = self.sampled.posterior, self.sampled.points, self.table.links
         coordinates = posterior.target.coordinates
         if self.sampled.is_flexible:  # the first draws are as evenly spread
@@ -56,7 +56,7 @@ class People:
             values = {
                 k.name: self.shared[k.source][: len(points), np.asarray(k.index)[chosen]].astype(float) for k in links
             }
-            yield Block(
+            yield PeopleDraws(
                 chosen, scalars, values | draw_rows(group, scalars, values, posterior.target.resolution, source)
             )
 

@@ -16,7 +16,7 @@ from mismeasure.study.predictor.regression import Predictor
 
 
 @dataclass(frozen=True, eq=False)
-class Law:
+class ReadingLaw:
     """One method's readings: `shift + slope * latent + occasion_slope * occasion effect + subject effect + error`.
 
     `shift` and its `links` have a row for each of the method's readings. `scale` is a rough size of the error.
@@ -87,11 +87,11 @@ class LawWriter:
         derived = {one.names[0]: one.function(*(draws[name] for name in one.inputs)) for one in self.derived.values()}
         return derived | {shown: draws[name] for name, shown in self.used.items()}
 
-    def laws(self, anchor: str, readings: pd.DataFrame) -> dict[str, Law]:
+    def laws(self, anchor: str, readings: pd.DataFrame) -> dict[str, ReadingLaw]:
         """The law of each method in the readings, where the latent is the error-free value of `anchor`."""
         return {method: self._law(method, anchor, rows) for method, rows in readings.groupby("method", sort=False)}
 
-    def _law(self, method: str, anchor: str, readings: pd.DataFrame) -> Law:
+    def _law(self, method: str, anchor: str, readings: pd.DataFrame) -> ReadingLaw:
         scheme, instrument = self.scheme, self.scheme.methods[method]
         intercept, slope = self.line(anchor, method)
         shift = _Shift({intercept: np.ones(len(readings))} if intercept else {})
@@ -99,7 +99,7 @@ class LawWriter:
         if instrument.inherits:
             self._add_readers(shift, str(instrument.parent), readings["inherited"], scheme.name(method, "slope"))
         error_sd = scheme.name(method, "error_sd")
-        return Law(
+        return ReadingLaw(
             shift.predictor(),
             tuple(shift.links),
             slope,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.arrays import Array
-from mismeasure.calibration.model.laws import Law, LawWriter
+from mismeasure.calibration.model.laws import LawWriter, ReadingLaw
 from mismeasure.calibration.spec.readings import number
 from mismeasure.exceptions import DataError
 from mismeasure.model.description import Equation, Function, Latent, Link, Scalar, Table, Term
@@ -38,7 +38,7 @@ def reader_tables(writer: LawWriter) -> list[Table]:
 
 
 def subject_tables(
-    latent: Latent, law: Equation, readings: pd.DataFrame, laws: Mapping[str, Law], occasion_sd: Scalar | None
+    latent: Latent, law: Equation, readings: pd.DataFrame, laws: Mapping[str, ReadingLaw], occasion_sd: Scalar | None
 ) -> list[Table]:
     """A table of subjects with this latent, and the tables of their readings. `readings["unit"]` numbers them."""
     for method in [method for method, one in laws.items() if one.error_sd == 0]:
@@ -52,7 +52,7 @@ def with_readings(
     subjects: Table,
     latent: Latent,
     readings: pd.DataFrame,
-    laws: Mapping[str, Law],
+    laws: Mapping[str, ReadingLaw],
     occasion_sd: Scalar | None,
     is_log: bool = False,
 ) -> list[Table]:
@@ -85,7 +85,7 @@ def with_readings(
     return [subjects, *tables]
 
 
-def _equation(name: str, law: Law, terms: list[Term], values: Array) -> Equation:
+def _equation(name: str, law: ReadingLaw, terms: list[Term], values: Array) -> Equation:
     likelihood: Likelihood = GaussianLikelihood()
     spreads = {"sigma": law.error_sd}
     if law.power is not None and law.typical is not None:

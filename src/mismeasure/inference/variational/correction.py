@@ -18,7 +18,7 @@ from mismeasure.arrays import Array
 from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, Approximation, continued, stretched, unit_rows
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.variational.components import IndependentComponents, derivatives, tilted
-from mismeasure.inference.variational.draws import Draws, regress
+from mismeasure.inference.variational.draws import ScoredDraws, regress
 
 MOST_SKEW = 0.4  # that joint draws can take from a quadratic in their normals, and stay monotone
 
@@ -33,7 +33,7 @@ class Corrections:
     dependence: Array
 
     @staticmethod
-    def of(law: IndependentComponents, draws: Draws, is_reported: Array) -> "Corrections":
+    def of(law: IndependentComponents, draws: ScoredDraws, is_reported: Array) -> "Corrections":
         """A standardised coordinate is z = a . g(w), so V is dz/ds times a g' / |a g'|^2."""
         a, marginals = unit_rows(law.basis).T, law.marginals()
         rising = marginals + 1e-9 * PROBITS
@@ -50,7 +50,7 @@ class Corrections:
 
 
 def corrected(
-    coordinates: Coordinates, law: IndependentComponents, basis: Array, draws: Draws, found: Corrections
+    coordinates: Coordinates, law: IndependentComponents, basis: Array, draws: ScoredDraws, found: Corrections
 ) -> Approximation:
     """The corrected marginals, and a joint law on the improved `basis` that has them.
 

@@ -18,7 +18,7 @@ STEEPEST = 1e3  # a score beyond this belongs to a draw of no weight, and would 
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class ScoredDraws:
     """Rows of the normals w, the components y = g(w), g', (log g')', and the residual score, grad log(p / q).
 
     The first `plain` rows are from q, and the others from a wider law. `weights` are for the posterior, with p / q
@@ -39,7 +39,7 @@ class Draws:
 
 def draw(
     target: LogPosterior, law: IndependentComponents, pairs: int, subspace: Array, rng: np.random.Generator
-) -> Draws | None:
+) -> ScoredDraws | None:
     """At least `pairs` antithetic pairs, of which half are `WIDER` within the orthonormal columns of `subspace`, if it
     has any. None if a plain draw is impossible."""
     size, rank = subspace.shape
@@ -63,7 +63,7 @@ def draw(
         if 1 / (weights @ weights) > LEAST_EFFECTIVE * plain:
             break
     for_q, evidence = normalise(-log_counts)[1], float(normalise(log_ratio - log_counts)[0])
-    return Draws(normal, white, slope, curvature, residual, plain, weights, for_q, power, evidence)
+    return ScoredDraws(normal, white, slope, curvature, residual, plain, weights, for_q, power, evidence)
 
 
 def _antithetic_normals(pairs: int, size: int, rng: np.random.Generator) -> Array:

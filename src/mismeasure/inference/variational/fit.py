@@ -21,7 +21,7 @@ from mismeasure.inference.record import Attempt
 from mismeasure.inference.refinement import OFF_CENTRE
 from mismeasure.inference.variational.components import IndependentComponents
 from mismeasure.inference.variational.correction import Corrections, corrected
-from mismeasure.inference.variational.draws import SPARE_PAIRS, Draws, draw
+from mismeasure.inference.variational.draws import SPARE_PAIRS, ScoredDraws, draw
 from mismeasure.inference.variational.start import starting_components
 from mismeasure.inference.variational.step import newton_step
 from mismeasure.progress import beat
@@ -114,7 +114,7 @@ def _reported_first(law: IndependentComponents, is_reported: Array) -> Independe
     return IndependentComponents(law.mean, basis, law.quantiles)
 
 
-def _refined(target: LogPosterior, law: IndependentComponents, draws: Draws) -> bool:
+def _refined(target: LogPosterior, law: IndependentComponents, draws: ScoredDraws) -> bool:
     """Whether the quadrature had to change, at the draws where the widest hyperparameters are at their edges."""
     points, coordinates = law.mean + draws.white[: draws.plain] @ law.basis.T, target.coordinates
     vagueness = np.linalg.norm(law.basis, axis=1) * (coordinates.is_hyper & coordinates.is_reported)

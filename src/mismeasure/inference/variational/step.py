@@ -4,12 +4,12 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.variational.components import IndependentComponents, tilted
-from mismeasure.inference.variational.draws import Draws, regress
+from mismeasure.inference.variational.draws import ScoredDraws, regress
 
 TYPICAL_STEP = 0.3  # the prior sd of an entry of the step, which damps those that the draws measure badly
 
 
-def newton_step(law: IndependentComponents, draws: Draws) -> IndependentComponents:
+def newton_step(law: IndependentComponents, draws: ScoredDraws) -> IndependentComponents:
     """Move the components to y + E y + shift, and tilt each skewed one by its own residual score.
 
     With R the residual score in y and F the components' information, the gradient of the bound in E is C = E[R y'],

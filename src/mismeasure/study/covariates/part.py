@@ -10,7 +10,7 @@ from mismeasure.model.priors import Prior
 from mismeasure.model.roles import Role
 from mismeasure.study.checks.identification import Identification
 from mismeasure.study.covariates.observations import Observations
-from mismeasure.study.covariates.reader import Coding, Reader
+from mismeasure.study.covariates.reader import CellCoding, Reader
 from mismeasure.study.covariates.variable import Sample, Variable
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame
@@ -39,7 +39,7 @@ class Part(ABC):
         """The other columns that hold a measurement."""
         return ()
 
-    def settle(self, name: str, coding: Coding, frame: Frame) -> Coding:
+    def settle(self, name: str, coding: CellCoding, frame: Frame) -> CellCoding:
         """Learn from the fit's data whatever is needed to read them, and later rows alike."""
         return coding
 

@@ -11,7 +11,7 @@ from mismeasure.study.data.frames import Frame
 
 
 @dataclass(frozen=True, eq=False)
-class Coding:
+class CellCoding:
     """How the cells become numbers, as the fit's data settled it.
 
     `levels` are the true variable's, if any, and `strata` those of the column `differential`. `is_exact` says, for each
@@ -35,7 +35,7 @@ class Reader:
     """
 
     name: str
-    coding: Coding
+    coding: CellCoding
     frame: Frame
     source: Frame
     unit: Array

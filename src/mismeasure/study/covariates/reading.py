@@ -10,7 +10,7 @@ from mismeasure.study import limits
 from mismeasure.study.covariates.error_model import ErrorModel
 from mismeasure.study.covariates.factors import check_factor, learn_starting_levels, with_levels
 from mismeasure.study.covariates.observations import Levels, Observations
-from mismeasure.study.covariates.reader import Coding, Reader
+from mismeasure.study.covariates.reader import CellCoding, Reader
 from mismeasure.study.covariates.starting_values import StartingValues, learn_starting_values
 from mismeasure.study.covariates.variable import Sample, Variable
 from mismeasure.study.data.columns import recode
@@ -30,7 +30,9 @@ def read_variable(builder: Builder, name: str, error: ErrorModel, source: Frame)
     return variable
 
 
-def read_samples(builder: Builder, name: str, error: ErrorModel, source: Frame) -> tuple[Coding, tuple[Sample, ...]]:
+def read_samples(
+    builder: Builder, name: str, error: ErrorModel, source: Frame
+) -> tuple[CellCoding, tuple[Sample, ...]]:
     units = (builder.rows if error.by is None else builder.grouping((error.by,))).units
     if builder.learn(("one row a unit", name), lambda: units.rows == builder.rows.rows):
         units = builder.rows.units
@@ -65,7 +67,7 @@ def _suffixes(error: ErrorModel, strata: Levels) -> tuple[str, ...]:
     return tuple(f"[{error.differential}={level}]" for level in strata) or ("",)
 
 
-def _coding(builder: Builder, name: str, error: ErrorModel, frames: list[Frame]) -> Coding:
+def _coding(builder: Builder, name: str, error: ErrorModel, frames: list[Frame]) -> CellCoding:
     main = frames[0]
     for column in error.columns_of(name):
         next((frame for frame in frames if column in frame), main).cells(column)
@@ -73,7 +75,7 @@ def _coding(builder: Builder, name: str, error: ErrorModel, frames: list[Frame])
     remedy = "For a numeric column, make the reading a surrogate with it among its terms: surrogates={'w': 'y'}."
     limits.within(len(strata), limits.DIFFERENTIAL_LEVELS, f"levels of {error.differential!r}", remedy)
     is_exact = tuple(builder.setting(f"{name}~error_sd{suffix}", error.sd) == 0 for suffix in _suffixes(error, strata))
-    coding = Coding(error.is_log, None, error.differential, strata, is_exact)
+    coding = CellCoding(error.is_log, None, error.differential, strata, is_exact)
     for part in error.parts:
         coding = part.settle(name, coding, main)
     check_factor(name, error, coding.levels)
@@ -102,7 +104,7 @@ def _long_form(name: str, error: ErrorModel, table: Frame, owners: Units, source
 
 
 def _starting_values(
-    builder: Builder, name: str, error: ErrorModel, coding: Coding, samples: tuple[Sample, ...]
+    builder: Builder, name: str, error: ErrorModel, coding: CellCoding, samples: tuple[Sample, ...]
 ) -> StartingValues:
     main = samples[0].observed
     if not main.is_informed.any():

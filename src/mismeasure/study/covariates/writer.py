@@ -62,7 +62,7 @@ class SampleWriter:
         variance = readings.weight @ (readings.value - centre[readings.unit]) ** 2 / max(degrees, 1)
         variance = 1.0 if isinstance(sd, str) else sd**2 if isinstance(sd, int | float) else variance
         weight = readings.total(readings.weight, self.table.rows)
-        return np.where(np.isnan(observed.known) & (weight > 0), variance / np.maximum(weight, 1e-300), 0.0)
+        return np.divide(variance, weight, out=np.zeros(len(weight)), where=np.isnan(observed.known) & (weight > 0))
 
     @cached_property
     def shrunk_guesses(self) -> Array:

@@ -22,7 +22,7 @@ TYPICAL_ROWS = 256  # over which the mean square is taken
 FLOOR = 0.1  # of a positive value's mean: below this its error stops shrinking
 
 
-class Feature(NamedTuple):
+class SpreadColumn(NamedTuple):
     """A column of the model: `weight` times the factors. `rough` holds its values where the residuals lie."""
 
     name: str
@@ -55,14 +55,16 @@ def sd_terms(owner: str, text: str | None) -> tuple[Product, ...]:
 
 def column_features(
     builder: Builder, table: TableBuilder, owner: str, terms: Sequence[Product], at: Array
-) -> list[Feature]:
+) -> list[SpreadColumn]:
     """Those of error-free terms. The residuals lie in the table's rows `at`."""
     for name in (name for name in names_in(*terms) if name in table.true):
         raise ModelError(f"The sd in {owner!r} cannot depend on the true value {name!r}. Use error-free columns.")
     if not any(terms):
         return []
     design = tuple(column for column in design_of(builder, table, owner, tuple(terms)) if column != INTERCEPT)
-    return [Feature(column.name, values[at], values) for column, values in zip(design, finite_matrix(design, table))]
+    return [
+        SpreadColumn(column.name, values[at], values) for column, values in zip(design, finite_matrix(design, table))
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ class _LogNormaliser:
         return -0.5 * np.log(np.exp(2 * np.moveaxis(np.array(slopes), 0, -1) @ self.features).mean(-1))
 
 
-def declare_slopes(builder: Builder, owner: str, features: Sequence[Feature]) -> tuple[dict[str, Term], Term]:
+def declare_slopes(builder: Builder, owner: str, features: Sequence[SpreadColumn]) -> tuple[dict[str, Term], Term]:
     """By name, each feature's term for the log sd; and the constant term that goes with them all."""
     centres, sds, typical = builder.learn(("spread", owner), lambda: _moments(owner, features))
     names, constant = [f"{owner}[{feature.name}]" for feature in features], f"{owner}[]"
@@ -88,7 +90,7 @@ def declare_slopes(builder: Builder, owner: str, features: Sequence[Feature]) ->
     return terms, Term(constant, ())
 
 
-def _moments(owner: str, features: Sequence[Feature]) -> tuple[Array, Array, Array]:
+def _moments(owner: str, features: Sequence[SpreadColumn]) -> tuple[Array, Array, Array]:
     values = np.array([feature.rough for feature in features])
     for feature in (feature for feature in features if np.ptp(feature.rough) == 0):
         raise ModelError(f"{feature.name!r} is constant, so the sd in {owner!r} cannot depend on it.")
@@ -106,7 +108,7 @@ class _Less:
         return self.function(value) - self.centre
 
 
-def _centred(name: str, feature: Feature, centre: float) -> Term:
+def _centred(name: str, feature: SpreadColumn, centre: float) -> Term:
     if feature.weight is not None:
         return Term(name, (), feature.weight - centre)
     (factor,) = feature.factors

@@ -15,7 +15,7 @@ from mismeasure.model.likelihoods.varying_hazard import TimeCoefficient, Varying
 from mismeasure.model.likelihoods.weibull import WeibullLikelihood
 from mismeasure.model.parameters import Derived
 from mismeasure.study.trajectory.path import Path
-from mismeasure.study.trajectory.shapes import Shape, TimeBasis
+from mismeasure.study.trajectory.shapes import TimeBasis, TimeFunction
 
 
 class Feature(NamedTuple):
@@ -81,9 +81,9 @@ class Hazard:
     def _moving(self) -> Iterator[tuple[Term, Path, str]]:
         return ((term, *self.features[term.variables[0]]) for term in self.equation.terms if term.factors)
 
-    def shapes(self, is_random: bool) -> list[Shape]:
+    def shapes(self, is_random: bool) -> list[TimeFunction]:
         pairs = ((path.random if is_random else path.fixed, kind) for _, path, kind in self._moving())
-        return [Shape(own.factors, kind, self.span) for terms, kind in pairs for own in terms]
+        return [TimeFunction(own.factors, kind, self.span) for terms, kind in pairs for own in terms]
 
     def products(self) -> Derived:
         """Each coefficient of a marker, times each fixed coefficient of its path."""
@@ -110,17 +110,17 @@ class Hazard:
             found.append(self._with_paths(empty, multiples))
         return found
 
-    def _with_paths(self, equation: Equation, multiples: Mapping[Shape, Array]) -> Equation:
+    def _with_paths(self, equation: Equation, multiples: Mapping[TimeFunction, Array]) -> Equation:
         """With each marker's terms added, taking these multiples for its functions of time."""
         columns = [] if equation.design is None else list(zip(equation.coefficients, equation.design.T))
         terms = list(equation.terms)
         for term, path, kind in self._moving():
             weight = 1.0 if term.weight is None else term.weight
             for fixed in path.fixed:
-                column = weight * fixed.weight * multiples[Shape(fixed.factors, kind, self.span)]
+                column = weight * fixed.weight * multiples[TimeFunction(fixed.factors, kind, self.span)]
                 columns += [(f"{term.coefficient} * {fixed.coefficient}", column)] * bool(column.any())
             for random in path.random:
-                column = weight * multiples[Shape(random.factors, kind, self.span)]
+                column = weight * multiples[TimeFunction(random.factors, kind, self.span)]
                 terms += [Term(term.coefficient, (random.latent,), column)] * bool(column.any())
         design = np.array([column for _, column in columns]).T if columns else None
         return replace(equation, design=design, coefficients=tuple(name for name, _ in columns), terms=tuple(terms))

@@ -19,7 +19,7 @@ from mismeasure.study.predictor.default_priors import Scale
 from mismeasure.study.predictor.random_effects import AT_MEANS, FAR_ORIGIN, effect_scales, less
 from mismeasure.study.predictor.regression import Naming, Regression, design_of, finite_matrix
 from mismeasure.study.predictor.units import Units
-from mismeasure.study.trajectory.shapes import Shape, split
+from mismeasure.study.trajectory.shapes import TimeFunction, split
 from mismeasure.study.trajectory.visits import AtVisits, Visits, read_visits
 
 
@@ -80,7 +80,7 @@ class Path:
 
     def columns(self, person: Array, times: Array, kind: str = "value", span: float = 1.0) -> tuple[Array, Array]:
         """The fixed and the random design for these people at these times, with a row for each term."""
-        shapes = {factors: Shape(factors, kind, span)(times) for factors in self.functions}
+        shapes = {factors: TimeFunction(factors, kind, span)(times) for factors in self.functions}
         fixed = [term.weight[person] * shapes[term.factors] for term in self.fixed]
         return np.array(fixed), np.array([shapes[term.factors] for term in self.random])
 

@@ -18,7 +18,7 @@ from mismeasure.study import limits
 from mismeasure.study.covariates.observations import ABOVE
 from mismeasure.study.predictor.builder import Builder
 from mismeasure.study.trajectory.path import Path
-from mismeasure.study.trajectory.shapes import Shape
+from mismeasure.study.trajectory.shapes import TimeFunction
 
 EXPLAINED = 1e-9  # of a function's length over one person's visits: what rounding leaves once others span it
 MOST_CENSORED = 128  # readings of one person, which no sufficient value replaces
@@ -65,7 +65,7 @@ def _sufficient(path: Path) -> Iterator[Equation]:
     """The constant comes first: everyone with a reading has that direction, so it carries the sum of squares."""
     people, exact = len(path.counts), path.visits.side == 0
     person, times = path.visits.person[exact], path.visits.time[exact]
-    columns = np.array([Shape(factors)(times) for factors in path.functions])
+    columns = np.array([TimeFunction(factors)(times) for factors in path.functions])
     triangle, rotated, scatter = rotate(columns, path.visits.value[exact], person, people)
     count = np.bincount(person, minlength=people) - (~np.isnan(rotated[1:])).sum(0)
     for k, (row, y) in enumerate(zip(triangle, rotated)):

@@ -18,7 +18,7 @@ GRID = 401  # times at which shapes are compared
 DEPENDENT = 1e-7  # of a shape's size: what the differences and panels could leave of one that others explain
 
 
-class Shape(NamedTuple):
+class TimeFunction(NamedTuple):
     """The product of `factors`, in which every variable is the time; or its slope, or its area from time zero.
 
     `span` is the length of the follow-up.
@@ -76,17 +76,17 @@ def split(column: Column, time: str) -> tuple[tuple[Expression, ...], Column]:
 class TimeBasis:
     """The fewest `shapes` that, with a constant, give every shape that a hazard reads. `loadings` say how."""
 
-    shapes: tuple[Shape, ...]
-    loadings: dict[Shape, Array]
+    shapes: tuple[TimeFunction, ...]
+    loadings: dict[TimeFunction, Array]
 
     def __call__(self, times: Array) -> Array:
         return np.reshape([shape(times) for shape in self.shapes], (-1, *np.shape(times)))
 
 
-def learn_basis(shapes: Iterable[Shape], start: float, end: float) -> TimeBasis:
+def learn_basis(shapes: Iterable[TimeFunction], start: float, end: float) -> TimeBasis:
     """Earlier shapes are preferred, and a shape loads on none that comes after it."""
-    times, kept = start + (end - start) * (np.arange(GRID) + 0.5) / GRID, list[Shape]()
-    columns, loadings = np.empty((GRID, 0)), dict[Shape, Array]()
+    times, kept = start + (end - start) * (np.arange(GRID) + 0.5) / GRID, list[TimeFunction]()
+    columns, loadings = np.empty((GRID, 0)), dict[TimeFunction, Array]()
     for shape in dict.fromkeys(shapes):
         values = shape(times)
         if not np.isfinite(values).all():

@@ -16,7 +16,7 @@ from mismeasure.model.priors import BetaPrior, Prior
 from mismeasure.study.checks.identification import Identification
 from mismeasure.study.covariates.measurements.classifications import Classifications
 from mismeasure.study.covariates.part import Setting
-from mismeasure.study.covariates.reader import Coding
+from mismeasure.study.covariates.reader import CellCoding
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame
@@ -37,7 +37,7 @@ class BinaryTests(Classifications):
     sensitivity: Setting = None
     specificity: Setting = None
 
-    def settle(self, name: str, coding: Coding, frame: Frame) -> Coding:
+    def settle(self, name: str, coding: CellCoding, frame: Frame) -> CellCoding:
         """A sensitivity is that of the positive level, so with one the readings must say which that is."""
         levels = None if self.are_yes_or_no(frame) else self.levels_in(name, frame)
         if self.sensitivity is None and self.specificity is None:

@@ -8,7 +8,7 @@ from mismeasure.exceptions import DataError
 from mismeasure.study.covariates.measurements.base import Measurement
 from mismeasure.study.covariates.observations import Levels, Observations
 from mismeasure.study.covariates.part import StandIn
-from mismeasure.study.covariates.reader import Coding, Reader
+from mismeasure.study.covariates.reader import CellCoding, Reader
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.data.columns import spell
 from mismeasure.study.data.frames import Frame
@@ -40,7 +40,7 @@ class OwnColumn(Measurement):
 
     reads_own_column = True
 
-    def settle(self, name: str, coding: Coding, frame: Frame) -> Coding:
+    def settle(self, name: str, coding: CellCoding, frame: Frame) -> CellCoding:
         return coding if coding.is_log else replace(coding, levels=_levels(name, frame, self.categorical))
 
     def gather(self, reader: Reader, observed: Observations) -> Observations:

@@ -22,7 +22,7 @@ from mismeasure.study.covariates.measurements.binary_tests import (
     is_retested,
 )
 from mismeasure.study.covariates.measurements.classifications import Classifications
-from mismeasure.study.covariates.reader import Coding
+from mismeasure.study.covariates.reader import CellCoding
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.columns import Coded, recode, spell
@@ -45,7 +45,7 @@ class Ratings(Classifications):
     matrix: Crossed | None = None
     counts: Crossed | None = None
 
-    def settle(self, name: str, coding: Coding, frame: Frame) -> Coding:
+    def settle(self, name: str, coding: CellCoding, frame: Frame) -> CellCoding:
         return replace(coding, levels=replace(self, categorical=True).levels_in(name, frame))
 
     def write(self, writer: SampleWriter) -> None:

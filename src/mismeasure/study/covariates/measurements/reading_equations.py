@@ -20,7 +20,7 @@ from mismeasure.study.formula.parser import names_in
 from mismeasure.study.predictor.regression import Predictor
 from mismeasure.study.residuals.correlation import Occasion
 from mismeasure.study.residuals.lognormal import log_error
-from mismeasure.study.residuals.spread import Feature, Level, column_features, declare_slopes, scaled_by, sd_terms
+from mismeasure.study.residuals.spread import Level, SpreadColumn, column_features, declare_slopes, scaled_by, sd_terms
 from mismeasure.study.residuals.wild import add_wild
 
 NEARLY_ALL = 0.95  # of the readings: if so many are positive, an error may be a power of the true value
@@ -150,10 +150,10 @@ class ReadingEquations:
         if len(plain) < len(terms):
             level = writer.builder.learn(("level", name), self._level)
             rough = np.asarray(level(writer.shrunk_guesses))[at]
-            features.append(Feature(name, rough, factors=(Function((writer.read,), level),)))
+            features.append(SpreadColumn(name, rough, factors=(Function((writer.read,), level),)))
         for other in self._columns[1:] if self.error.unequal else ():
             is_own = np.full(writer.table.rows, float(other == column))
-            features.append(Feature(self.measured[other], 1.0 * (self._readings.column == other), is_own))
+            features.append(SpreadColumn(self.measured[other], 1.0 * (self._readings.column == other), is_own))
         if not features:
             return {}, ()
         slopes, constant = declare_slopes(writer.builder, label, features)

@@ -16,7 +16,7 @@ from mismeasure.study.covariates.measurements.censored import Limits, refuse_und
 from mismeasure.study.covariates.measurements.reading_equations import ReadingEquations, ReadingError
 from mismeasure.study.covariates.observations import BELOW, Observations
 from mismeasure.study.covariates.part import StandIn
-from mismeasure.study.covariates.reader import Coding, Reader, known_sds, precision_of
+from mismeasure.study.covariates.reader import CellCoding, Reader, known_sds, precision_of
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.covariates.writer import SampleWriter
 from mismeasure.study.data.frames import Frame
@@ -54,7 +54,7 @@ class Replicates(Direct):
         values, sides = map(np.array, zip(*found))
         return values, sides
 
-    def settle(self, name: str, coding: Coding, frame: Frame) -> Coding:
+    def settle(self, name: str, coding: CellCoding, frame: Frame) -> CellCoding:
         """A laboratory seldom gives an sd beside a non-detect, whose error is like that of the lowest readings."""
         if not (isinstance(self.error.sd, str) and self._is_limited):
             return coding
