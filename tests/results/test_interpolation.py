@@ -4,7 +4,7 @@ from studies import fitted
 
 from mismeasure.analysis.assess.loo import pointwise_of
 from mismeasure.analysis.latent.contents import outcome_of
-from mismeasure.inference.latents import draw_latents
+from mismeasure.inference import draw_latents
 from mismeasure.results.interpolation import interpolate
 from mismeasure.results.sampling import even_points
 from mismeasure.results.shared import fitted_latents

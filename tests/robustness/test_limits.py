@@ -9,14 +9,14 @@ import pytest
 import mismeasure as mm
 
 ROWS = 4000
-NAMES = [f"c{k}" for k in range(40)]
+NAMES = [f"c{k}" for k in range(65)]
 
 
 @pytest.fixture(scope="module")
 def data():
     rng = np.random.default_rng(0)
     labels = {name: [f"p{k}" for k in rng.integers(count, size=ROWS)] for name, count in (("g", 300), ("h", 300))}
-    table = pd.DataFrame(rng.normal(size=(ROWS, 41)), columns=["y", *NAMES])
+    table = pd.DataFrame(rng.normal(size=(ROWS, 66)), columns=["y", *NAMES])
     return table.assign(**labels, id=np.arange(ROWS), t=rng.exponential(size=ROWS), d=1)
 
 
@@ -46,7 +46,7 @@ def added(count):
         ("y ~ (h | g)", {}),
         ("Surv(t, d) ~ c0 + strata(g)", {"family": "cox", "pieces": 2}),
         ("Surv(t, d) ~ c0", {"family": "cox", "pieces": 10**9}),
-        pytest.param(f"y ~ {added(21)}", {"errors": dict.fromkeys(NAMES[:21], mm.Classical(sd=0.1))}, id="true values"),
+        pytest.param(f"y ~ {added(65)}", {"errors": dict.fromkeys(NAMES, mm.Classical(sd=0.1))}, id="true values"),
         ("y ~ x", {"errors": {"x": mm.Classical(NAMES, limit=-1)}}),
         ("y ~ x", {"errors": {"x": mm.Classical(NAMES[:2], differential="g")}}),
         ("y ~ x + g", {"errors": {"x": mm.Classical(NAMES[:2], surrogates=NAMES[2:])}}),

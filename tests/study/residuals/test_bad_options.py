@@ -13,7 +13,8 @@ REFUSED = mm.ModelError, mm.DataError
     ("options", "cause"),
     [
         *(({"classes": value}, "`classes` must be 'skewed' or a count") for value in (0, 9, 2.5, True, "skew", [2])),
-        *(({name: "yes"}, f"`{name}` must be True or False") for name in ("wild", "unequal", "lognormal", "positive")),
+        *(({name: "yes"}, f"`{name}` must be True or False") for name in ("wild", "unequal", "lognormal")),
+        ({"positive": "yes"}, "`positive` must be True, False or"),
         ({"spread": 2}, "`spread` must be text"),
         ({"error_spread": True}, "`error_spread` must be text"),
         ({"effects": 3}, "`effects` takes the name"),
