@@ -11,9 +11,7 @@ from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.segment_sum import SegmentSum
 from mismeasure.inference.numerics.small_matrices import Matrix
 from mismeasure.inference.units.clusters.modes import (
-    CLOSE,
     MOST_STEPS,
-    NEAR,
     ClusterSearch,
     Density,
     Derivatives,
@@ -121,14 +119,11 @@ class UnitChunk:
     def _is_curved(self) -> bool:
         return any(equation.curved & part.shared.keys() for part in self.parts for equation in part.pattern.equations)
 
-    @property
-    def _is_large(self) -> bool:
-        return sum(part.pattern.size for part in self.parts) >= MANY_ROWS
-
     def _draws_in_pairs(self, request: Request) -> bool:
         """Whether the rows are many, and the first rule passed its check, so that the clusters are nearly Gaussian."""
         is_plain = not (self.is_gaussian or self._is_curved or self._bounded) and request.picks is None
-        return is_plain and self._is_large and request.resolution.cluster <= FIRST.cluster
+        is_large = sum(part.pattern.size for part in self.parts) >= MANY_ROWS
+        return is_plain and is_large and request.resolution.cluster <= FIRST.cluster
 
     def _draw_nodes(self, request: Request) -> int:
         if self.is_gaussian and request.picks is None:
@@ -177,8 +172,7 @@ class UnitChunk:
             found, _ = by_newton(partial(derivatives_at, own), ClusterSearch.at(centre, spreads), spreads, False)
             centre = found.centre
         start, steps = ClusterSearch.at(centre, scales), MOST_STEPS if self._is_linear else 2 * NEWTON_STEPS
-        close = NEAR if resolution.cluster > 0 and not self._is_large else CLOSE  # few rows: a pass is all overhead
-        found, is_settled = by_newton(partial(derivatives_at, given), start, spreads, self.is_gaussian, steps, close)
+        found, is_settled = by_newton(partial(derivatives_at, given), start, spreads, self.is_gaussian, steps)
         if self._is_linear or (is_settled and resolution.cluster <= 0):
             return found
         return by_stencil(density_at, ClusterSearch.at(found.centre, scales, found.root))

@@ -18,7 +18,6 @@ from mismeasure.inference.numerics.small_matrices import Matrix, dot, inverse_ro
 MOST_STEPS = 60
 DROP = 0.5  # in log density: a step that loses more than this is halved, and less may be the error of quadrature
 CLOSE = 0.15  # of a scale or an sd: a step this short changes the curvature by as much at most, and leaves its square
-NEAR = 0.5  # the same, where a rule of five nodes or more makes up for the rest
 WIDEST = 30  # scales of the values: the sd that stands in where there is no curvature
 
 Density: TypeAlias = Callable[[Array], Array]
@@ -91,10 +90,9 @@ def by_newton(
     spreads: Array,
     is_gaussian: bool,
     steps: int = MOST_STEPS,
-    close: float = CLOSE,
 ) -> tuple[ClusterSearch, bool]:
     """The search's end, and whether every cluster settled. `spreads` are the rough sds of the values over clusters."""
-    return _search(derivatives_at, partial(_newton_step, (WIDEST * spreads) ** -2.0, is_gaussian, close), start, steps)
+    return _search(derivatives_at, partial(_newton_step, (WIDEST * spreads) ** -2.0, is_gaussian), start, steps)
 
 
 def by_stencil(density_at: Callable[[Array | None], Density], start: ClusterSearch) -> ClusterSearch:
@@ -129,12 +127,12 @@ def _search(
 
 
 def _newton_step(
-    least: Array, is_gaussian: bool, close: float, derivatives: Derivatives, search: ClusterSearch, iteration: int
+    least: Array, is_gaussian: bool, derivatives: Derivatives, search: ClusterSearch, iteration: int
 ) -> tuple[ClusterSearch, Array]:
     """With score g and information I = (K'K)^-1, the step is K'K g, its length in sds is |K g|, and K' is the root.
 
-    One step is exact for a Gaussian cluster. Any other has settled once the step is `close` in sds; or is `close` in
-    scales and a few sds at most, since the curvature then held over it.
+    One step is exact for a Gaussian cluster. Any other has settled once the step is `CLOSE` in sds; or is `CLOSE` in
+    scales and under one sd, since the curvature then held over it.
     """
     shape, size = search.best.shape, len(least)
     log, score, information = derivatives(np.moveaxis(search.centre, -1, 0))
@@ -150,8 +148,7 @@ def _newton_step(
         return search.moved(settled := np.ones(shape, bool), log, step, root), settled
     length = np.sqrt(dot(standard, standard))
     usable = np.isfinite(length) & (log > search.best - DROP)
-    reach = _largest(np.abs(step) / search.scales)
-    settled = usable & ((length < close) | ((reach < close) & (length < close / CLOSE)))
+    settled = usable & ((length < CLOSE) | ((length < 1) & (_largest(np.abs(step) / search.scales) < CLOSE)))
     return search.moved(usable, log, search.limited(step, iteration), root), settled
 
 
