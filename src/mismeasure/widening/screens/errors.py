@@ -62,7 +62,7 @@ def uneven(subject: Subject) -> Iterator[Widening]:
         return
     spread = partial(Widening, variable=name)
     finding = f"The error of {name} changes with {{}}, so its sd has a log-linear model"
-    if not subject.option("wild"):
+    if not (subject.option("wild") or subject.variable.error.is_log):
         yield spread(finding.format("its level"), chance, allowed, leverage, options={"error_spread": quoted(name)})
     for text, (columns, interacts) in subject.terms.items() if subject.variable.error.external is None else ():
         chance = association(np.abs(errors), columns[:, units])
