@@ -22,7 +22,7 @@ from mismeasure.widening.statistics import (
 from mismeasure.widening.step import DIRECT, INDIRECT, Widening
 from mismeasure.widening.subject import Subject
 
-MOST_CLASSES = 6
+MOST_CLASSES = 4  # free ones; more fit single points of a tail, and leave a posterior that must be sampled
 ROWS_PER_CLASS = 250  # with fewer, a third class leaves a posterior that takes minutes to sample
 MOST_COMBINATIONS = 18  # of the classes of all a row's variables, by which the work of a fit is multiplied
 FURTHER_CLASS = 9.0  # twice the gain that three more parameters bring by chance three times in a hundred
@@ -47,9 +47,9 @@ def combinations_left(study: Study, name: str) -> int:
 def _classes(subject: Subject, classes: int | str, figures: str) -> Widening | None:
     """After a skewed law come three free classes, since two have already lost to it."""
     wild = (len(subject.readings[0]) + 2) if subject.option("wild") else 1
-    if class_count(classes) > min(MOST_CLASSES, combinations_left(subject.study, subject.name) // wild):
+    if class_count(classes) > combinations_left(subject.study, subject.name) // wild:
         return None
-    if classes != SKEWED and class_count(classes) > max(2, len(subject.residuals.units) // ROWS_PER_CLASS):
+    if isinstance(classes, int) and classes > np.clip(len(subject.residuals.units) // ROWS_PER_CLASS, 2, MOST_CLASSES):
         return None
     of = f"log({subject.name})" if subject.variable.error.is_log else subject.name
     law = "a skewed one" if classes == SKEWED else f"a mixture of {classes} normal classes"
