@@ -26,7 +26,7 @@ MOST_CLASSES = 4  # free ones; more fit single points of a tail, and leave a pos
 ROWS_PER_CLASS = 250  # with fewer, a third class leaves a posterior that takes minutes to sample
 MOST_COMBINATIONS = 18  # of the classes of all a row's variables, by which the work of a fit is multiplied
 FURTHER_CLASS = 9.0  # twice the gain that three more parameters bring by chance three times in a hundred
-FINER = 0.5  # each further class mends a finer detail, which reaches the answer about half as much
+FINER = 0.5  # the log scale, and each free class after the first, halve what is left to reach the answer
 RIGHT_SKEW = 2.0  # exposures are skewed to the right far more often than otherwise, so that side gets more chances
 NEGATIVES = 0.002  # expected in one set of imputed values, which is one in 25 runs of twenty sets
 HARMLESS_BOUND = -6.0  # twice the loss in log likelihood, beyond which the data do want negative values
@@ -52,10 +52,11 @@ def _classes(subject: Subject, classes: int | str, figures: str) -> Widening | N
     if isinstance(classes, int) and classes > np.clip(len(subject.residuals.units) // ROWS_PER_CLASS, 2, MOST_CLASSES):
         return None
     of = f"log({subject.name})" if subject.variable.error.is_log else subject.name
+    mended = (0 if isinstance(classes, str) else classes - 1) + subject.variable.error.is_lognormal
     law = "a skewed one" if classes == SKEWED else f"a mixture of {classes} normal classes"
     return Widening(
         f"{of} is not normal ({figures}), so its law is {law}",
-        leverage=subject.shape_leverage * FINER ** (0 if isinstance(classes, str) else classes - 2),
+        leverage=subject.shape_leverage * FINER**mended,
         least=FURTHER_CLASS,
         variable=subject.name,
         options={"classes": classes},
