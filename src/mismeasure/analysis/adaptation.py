@@ -12,7 +12,7 @@ from mismeasure.inference import single_blas_thread
 from mismeasure.progress import job
 from mismeasure.results.posterior import infer, posterior_of
 from mismeasure.study.study import Study
-from mismeasure.widening.projection import project
+from mismeasure.widening.projection import imputing_posterior, project
 from mismeasure.widening.search import widen, widen_terms
 
 REFUSED_BIAS = 1.0  # in standard errors: far enough that a right model is almost never refused
@@ -25,9 +25,11 @@ def bayesian_fit(
         return fit_class(study)(study, design_based(study, infer(study.model, int_strategy, strategy)), seed)
     with job("Fitting"), single_blas_thread():
         study, snapshot = widen(study, strategy)
-        posterior = design_based(snapshot.study, posterior_of(snapshot.target, int_strategy, snapshot.found_mode))
         if study.imputer is None:
-            return fit_class(study)(study, posterior, seed)
+            return Fit(
+                study, design_based(study, posterior_of(snapshot.target, int_strategy, snapshot.found_mode)), seed
+            )
+        posterior = design_based(study.imputer, imputing_posterior(snapshot, int_strategy, strategy))
         with np.errstate(all="ignore"):
             return Fit(study, project(study, posterior), seed, Fit(study.imputer, posterior, seed))
 

@@ -5,6 +5,7 @@ not, and the written one then gives on its imputations what it would give on the
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,8 @@ from mismeasure.inference import (
 )
 from mismeasure.model.description import Model
 from mismeasure.model.independence import independent_units
-from mismeasure.results.posterior import Posterior, infer
+from mismeasure.model.roles import Role
+from mismeasure.results.posterior import Posterior, infer, posterior_of
 from mismeasure.study.study import Study
 from mismeasure.widening.snapshot import Snapshot
 
@@ -40,6 +42,15 @@ def displacement(written: Snapshot, wider: Snapshot) -> float:
         mode, variance = written.estimate(name)
         gaps.append(abs(moved[name] - mode) / np.sqrt(variance))
     return max(gaps)
+
+
+def imputing_posterior(wider: Snapshot, int_strategy: str, strategy: str) -> Posterior:
+    """Its outcome's own parameters are never reported, so their marginals need pass no checks."""
+    parameters = tuple(p if p.owner else replace(p, role=Role.SHAPE) for p in wider.model.parameters)
+    unreported = LogPosterior(replace(wider.model, parameters=parameters), strategy)
+    found, target = posterior_of(unreported, int_strategy), LogPosterior(wider.model, strategy)
+    target.resolution = found.target.resolution
+    return Posterior(target, found.approximation, found.record)
 
 
 def project(study: Study, wider: Posterior) -> Posterior:
