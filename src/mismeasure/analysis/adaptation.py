@@ -26,9 +26,8 @@ def bayesian_fit(
     with job("Fitting"), single_blas_thread():
         study, snapshot = widen(study, strategy)
         if study.imputer is None:
-            return Fit(
-                study, design_based(study, posterior_of(snapshot.target, int_strategy, snapshot.found_mode)), seed
-            )
+            posterior = posterior_of(snapshot.target, int_strategy, snapshot.found_mode)
+            return fit_class(study)(study, design_based(study, posterior), seed)
         posterior = design_based(study.imputer, imputing_posterior(snapshot, int_strategy, strategy))
         with np.errstate(all="ignore"):
             return Fit(study, project(study, posterior), seed, Fit(study.imputer, posterior, seed))
