@@ -9,6 +9,7 @@ from mismeasure.arrays import Array, Numeric
 from mismeasure.model.likelihoods.base import Likelihood, State, per_row, refuse_rows
 
 SATURATED = 36.0  # beyond this, log(1 + exp(eta)) is eta to machine precision
+LARGEST_EXPONENT = 700.0  # that does not overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,9 @@ class BinomialLikelihood(Likelihood):
 
     def log_density(self, eta: Array, state: State) -> Array:
         softplus = np.clip(eta, -np.inf, SATURATED)
-        np.log1p(np.exp(softplus, out=softplus), out=softplus)
+        np.exp(softplus, out=softplus)
+        softplus += 1.0  # without AVX-512, log1p and tanh take two or three times as long as log and exp
+        np.log(softplus, out=softplus)
         np.maximum(softplus, eta, out=softplus)
         softplus *= state["trials"]
         return state["y"] * eta - softplus
@@ -39,7 +42,7 @@ class BinomialLikelihood(Likelihood):
         return state["ways"]
 
     def derivatives(self, eta: Array, state: State) -> tuple[Array, Array]:
-        probability = 0.5 + 0.5 * np.tanh(0.5 * eta)
+        probability = 1 / (1 + np.exp(np.minimum(-eta, LARGEST_EXPONENT)))
         mean = state["trials"] * probability
         return state["y"] - mean, mean * (probability - 1)
 

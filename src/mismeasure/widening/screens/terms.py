@@ -108,8 +108,7 @@ def _random(study: Study, group: Grouped, rows: Array, residuals: Array) -> tupl
     codes = combine(study.rows.frame, group.columns).codes[rows]
     identity, sizes = sparse.eye_array(int(codes.max()) + 1), np.maximum(np.bincount(codes), 1)
     chances: dict[Product, float] = {(): variance_component(residuals, _loadings(codes), identity)}
-    within = residuals - (np.bincount(codes, residuals) / sizes)[codes]
-    within /= np.sqrt(within @ within / max(len(codes) - len(np.unique(codes)), 1)) or 1.0
+    within = _without_intercepts(residuals, codes, sizes)
     for term in (term for term in group.terms if term and not set(names_in(term)) & set(study.variables)):
         for column in evaluate_design(learn_design([(), term], study.scope)[1:], study.scope)[:, rows]:
             centred = column - (np.bincount(codes, column) / sizes)[codes]
@@ -118,6 +117,18 @@ def _random(study: Study, group: Grouped, rows: Array, residuals: Array) -> tupl
     kept = ((), *(term for term, chance in chances.items() if term and chance < INDIRECT))
     what = f"the level of {label}" + " and its own trend there" * (len(kept) > 1)
     return spell_terms(Terms((), (group._replace(terms=kept),))), what, min(chances.values())
+
+
+def _without_intercepts(residuals: Array, codes: Array, sizes: Array) -> Array:
+    """Residuals that are independent and of variance one, if a random intercept is all that the groups share.
+
+    Merely taking out each group's mean would leave them negatively correlated, which looks like a trend.
+    """
+    means = (np.bincount(codes, residuals) / sizes)[codes]
+    deviations = residuals - means
+    noise = deviations @ deviations / max(len(codes) - len(np.unique(codes)), 1) or 1.0
+    shared = max(np.mean(residuals**2) - noise, 0.0)
+    return deviations / np.sqrt(noise) + means / np.sqrt(noise + sizes[codes] * shared)
 
 
 def _structured(study: Study, key: str, rows: Array, residuals: Array) -> float:
