@@ -135,8 +135,9 @@ class Study:
         """Refuse data that contradict the design, and a parameter that neither it nor what is `stated` decides."""
         specification, terms = self.specification, self.specification.formula.terms
         known_noise = self.family.has_known_noise(self.response, stated)
-        roles = specification.outcomes, terms.covariates
-        check = Identification(self.parameters, stated, specification.priors, *roles, self.response.seen, known_noise)
+        roles = specification.outcomes, terms.covariates, self.response.seen
+        weights = {table.name: table.weights for table in self.model.tables if table.weights is not None}
+        check = Identification(self.parameters, stated, specification.priors, *roles, known_noise, weights)
         for label in (":".join(group.columns) for group in terms.groups):
             name = f"sd({label})"
             is_open = check.is_open(name) or check.is_open(name + AT_MEANS)

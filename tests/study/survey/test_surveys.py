@@ -221,3 +221,39 @@ def test_other_refusals(data):
             mm.fit("y ~ true", data, **options)
     with pytest.raises(mm.ModelError, match="names a column"):
         mm.Survey(weights=data["weight"])
+
+
+@pytest.mark.parametrize("kind", ["binary", "factor", "known sd"])
+def test_a_second_phase_chosen_on_the_reading_does_not_contradict_its_known_error(kind):
+    rng, count = np.random.default_rng(0), 12_000
+    x = rng.normal(size=count) if kind == "known sd" else rng.integers(2 + (kind == "factor"), size=count)
+    if kind == "known sd":
+        w, error, slope = rng.normal(x, 0.7), mm.Classical("w", sd=0.7), "x"
+        chance = np.where(abs(w) < 0.3, 0.9, 0.02)
+    else:
+        w = np.where(rng.random(count) < 0.6, x, rng.integers(x.max() + 1, size=count))
+        chance, error, slope = np.where(w == 1, 0.6, 0.03), mm.Misclassified("w", sensitivity=0.8, specificity=0.8), "x"
+    if kind == "factor":
+        labels = np.array(["a", "b", "c"])
+        matrix = pd.DataFrame(0.6 * np.eye(3) + 0.4 / 3, labels, labels)
+        w, error, slope = labels[w], mm.Misclassified("w", matrix=matrix), "x[T.b]"
+    data = pd.DataFrame({"y": rng.normal(x), "w": w, "weight": 1 / chance})[rng.random(count) < chance]
+    row = mm.fit("y ~ x", data, errors={"x": error}, design=mm.Survey(weights="weight")).summary().loc[slope]
+    assert abs(row["mean"] - 1) < 2.5 * row["sd"] < 0.6
+    with pytest.raises(mm.DataError, match=r"whatever the prevalence|whole spread"):
+        mm.fit("y ~ x", data, errors={"x": error})
+
+
+def test_a_second_phase_chosen_on_a_high_reading_is_not_taken_for_another_scale():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=8000)
+    first, second = rng.normal(x, 1.1, (2, 8000))
+    chance = np.where(first > 1, 0.5, 0.03)
+    data = pd.DataFrame({"y": rng.normal(x), "w1": first, "w2": second, "weight": 1 / chance})[
+        rng.random(8000) < chance
+    ]
+    options = {"errors": ERRORS, "design": mm.Survey(weights="weight")}
+    row = mm.fit("y ~ x", data, **options).summary().loc["x"]
+    assert abs(row["mean"] - 1) < 2.5 * row["sd"] < 0.5
+    with pytest.raises(mm.DataError, match="on one scale"):
+        mm.fit("y ~ x", data.assign(w2=data.w2 + 5), **options)

@@ -42,7 +42,7 @@ def check_agreement(identification: Identification, variable: Variable, allowed:
     for sample in variable.samples:
         for level in range(len(variable.suffixes)):
             columns = [one for one in _series(identification, variable, sample.observed, level) if len(one.filled)]
-            _check_columns(variable, sample, columns, allowed)
+            _check_columns(identification, variable, sample, columns, allowed)
             direct += columns[: level == 0]
     if variable.levels:
         return
@@ -57,7 +57,13 @@ def check_agreement(identification: Identification, variable: Variable, allowed:
             _compare_studies(variable, *direct)
 
 
-def _check_columns(variable: Variable, sample: Sample, columns: list[Series], allowed: Collection[float]) -> None:
+def _check_columns(
+    identification: Identification,
+    variable: Variable,
+    sample: Sample,
+    columns: list[Series],
+    allowed: Collection[float],
+) -> None:
     """Each against the first, which is the fullest or the one without a shift."""
     readings = [one for one in columns if one.name in variable.error.measured]
     if len(readings) > 1:
@@ -75,7 +81,7 @@ def _check_columns(variable: Variable, sample: Sample, columns: list[Series], al
     for other in columns[1:]:
         if 0 not in allowed and not variable.error.is_log:
             _refuse_lone_zeros(sample, columns[0], other)
-        _compare(variable, sample, columns[0], other)
+        _compare(identification, variable, sample, columns[0], other)
     if len(readings) > 1 and is_whole:
         _refuse_derived(variable, sorted(readings, key=lambda one: variable.error.measured.index(one.name)))
 
@@ -101,15 +107,22 @@ def _series(identification: Identification, variable: Variable, observed: Observ
         yield Series(error.validation, np.clip(observed.exact, *window), level > 0)
 
 
-def _compare(variable: Variable, sample: Sample, first: Series, other: Series) -> None:
+def _of_population(identification: Identification, sample: Sample, series: Series) -> Array:
+    """Its filled cells, each repeated in proportion to any survey's weight, and as many in all."""
+    weights = identification.sampled(sample.units, np.flatnonzero(~np.isnan(series.values)))[0]
+    return np.repeat(series.filled, np.diff(np.round(weights.cumsum() / weights.mean()), prepend=0).astype(np.intp))
+
+
+def _compare(identification: Identification, variable: Variable, sample: Sample, first: Series, other: Series) -> None:
     error, both = variable.error, ~np.isnan(first.values + other.values)
     is_log, is_paired = error.is_log, np.count_nonzero(both) >= LEAST_PAIRS
     a, b = (first.values[both], other.values[both]) if is_paired else (first.filled, other.filled)
-    differs = is_paired and (
-        (not other.is_shifted and is_offset(a, b, first.filled, other.filled))
-        or is_steep(a, b, other.filled)
-        or is_steep(b, a, first.filled)
-    )
+    differs = False
+    if is_paired:
+        all_a, all_b = (_of_population(identification, sample, one) for one in (first, other))
+        differs = (
+            (not other.is_shifted and is_offset(a, b, all_a, all_b)) or is_steep(a, b, all_b) or is_steep(b, a, all_a)
+        )
     if not differs and not error.law.assigned and not (is_log and other.is_shifted):
         differs = is_multiple(a, b, is_log) and is_multiple(first.filled, other.filled, is_log)
     if differs:

@@ -23,8 +23,8 @@ class Identification:
     """What a law or a measurement may ask of the rest of the study when it checks itself.
 
     `stated` names the parameters whose prior or value the caller gave, and `assumed` those given in `priors`. The rows
-    `seen` have an outcome, whose noise may be known. `claimed` lists the units whose unexplained spread in the outcome
-    already measures some variance.
+    `seen` have an outcome, whose noise may be known. `weights` has a survey's, by table. `claimed` lists the units
+    whose unexplained spread in the outcome already measures some variance.
     """
 
     parameters: Mapping[str, Parameter]
@@ -34,11 +34,18 @@ class Identification:
     covariates: Collection[str]
     seen: Array
     has_known_noise: bool
+    weights: Mapping[str, Array]
     claimed: list[Units] = field(default_factory=list)
 
     def is_open(self, name: str) -> bool:
         """Whether the parameter exists and has a default prior."""
         return name in self.parameters and name not in self.stated
+
+    def sampled(self, units: Units, chosen: Array) -> tuple[Array, float]:
+        """The weight of each chosen unit, which may repeat, and how many equally weighted units they are worth."""
+        weights = self.weights.get(units.name, np.ones(units.rows))
+        distinct = weights[np.unique(chosen)]
+        return weights[chosen], float(distinct.sum() ** 2 / (distinct @ distinct))
 
     def outcome_measures(self, units: Units) -> bool:
         """Whether the outcome can tell a variance between these units from its own noise, and no other variance has

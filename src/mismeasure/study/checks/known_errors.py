@@ -29,12 +29,14 @@ def check_known_error(identification: Identification, variable: Variable, level:
     # The readings of an outcome may be all error, and a few beside exact values may lie close by chance.
     is_outcome = variable.name in identification.outcomes
     is_strict = not (is_outcome or isinstance(sd, Prior) or np.isfinite(variable.observed.read_exactly).any())
-    _refuse_excess(variable, readings, least, is_strict)
+    _refuse_excess(identification, variable, readings, least, is_strict)
     if not isinstance(sd, Prior) and name not in identification.assumed and not variable.error.shift:
         _refuse_scatter(variable, readings, sd, level)
 
 
-def _refuse_excess(variable: Variable, readings: Readings, sd: float, is_strict: bool) -> None:
+def _refuse_excess(
+    identification: Identification, variable: Variable, readings: Readings, sd: float, is_strict: bool
+) -> None:
     """An error cannot exceed the readings' spread: their chi-square must reach its degrees of freedom."""
     weight, censored = readings.weight, readings.censored
     error, degrees = sd / np.sqrt(weight.mean()), int(np.count_nonzero(~censored)) - 1
@@ -44,8 +46,11 @@ def _refuse_excess(variable: Variable, readings: Readings, sd: float, is_strict:
         spreads = (spread_beside_limits(seen, readings.value[readings.side == side]) for side in sides)
         spread = sum(spreads) if degrees > 0 else np.inf  # with two limits, the sum errs on the side of the stated sd
     else:
-        square = np.dot(weight, (readings.value - np.average(readings.value, weights=weight)) ** 2)
-        spread = np.sqrt(square / degrees / weight.mean())
+        sampling = identification.sampled(variable.units, readings.unit)[0]
+        weight, count = weight * sampling, sampling.sum() ** 2 / (sampling @ sampling)
+        degrees = max(round(count) - 1, 1)
+        square = np.average((readings.value - np.average(readings.value, weights=weight)) ** 2, weights=weight)
+        spread = np.sqrt(square * (degrees + 1) / degrees)
     is_excess = is_strict and chdtr(degrees, degrees * (spread / error) ** 2) < ALL_ERROR
     if spread < error and (is_excess or _is_wrong(spread / error, degrees)):
         raise DataError(

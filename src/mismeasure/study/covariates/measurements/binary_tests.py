@@ -85,7 +85,7 @@ class BinaryTests(Classifications):
                     "coin. Their sum must exceed 1; if the readings are coded the other way round, swap 0 and 1."
                 )
             if len(known := [p.prior for p in parameters if not isinstance(p.prior, Prior)]) == len(parameters):
-                _refuse_contradicted(variable, level, *known)
+                _refuse_contradicted(identification, variable, level, *known)
 
     def chances(self, variable: Variable, level: int, draws: Mapping[str, Array]) -> Array:
         sensitivity, specificity = (draws[name] for name in _names(variable, level))
@@ -99,12 +99,15 @@ def _names(variable: Variable, level: int) -> list[str]:
     return [f"{variable.name}~{option}{variable.suffixes[level]}" for option in ("sensitivity", "specificity")]
 
 
-def _refuse_contradicted(variable: Variable, level: int, sensitivity: float, specificity: float) -> None:
+def _refuse_contradicted(
+    identification: Identification, variable: Variable, level: int, sensitivity: float, specificity: float
+) -> None:
     """Whatever the prevalence, the share of positive readings lies between 1 - specificity and sensitivity."""
     readings = variable.observed.readings[variable.observed.readings.level == level]
     if not len(readings):
         return
-    share, units = readings.value.mean(), len(np.unique(readings.unit))
+    weights, units = identification.sampled(variable.units, readings.unit)
+    share = np.average(readings.value, weights=weights)
     nearest = np.clip(share, 1 - specificity, sensitivity)
     if abs(share - nearest) > BEYOND_CHANCE * np.sqrt(nearest * (1 - nearest) / units):
         raise DataError(

@@ -84,7 +84,7 @@ class Ratings(Classifications):
         for level in range(len(variable.suffixes)):
             seen = _validated(variable, level)
             if self.matrix is not None:
-                _refuse_contradicted(variable, level, _arranged(self.matrix, "matrix", variable), seen)
+                _refuse_contradicted(identification, variable, level, _arranged(self.matrix, "matrix", variable), seen)
             for true, label in enumerate(variable.levels or ()):
                 is_decided = seen[true].any() or is_retested(variable, level)
                 for name in filter(identification.is_open, () if is_decided else _names(variable, level, true)):
@@ -157,7 +157,9 @@ def _arranged(crossed: Crossed, option: str, variable: Variable) -> Array:
     return table / table.sum(1, keepdims=True) if option == "matrix" else table
 
 
-def _refuse_contradicted(variable: Variable, level: int, matrix: Array, seen: Array) -> None:
+def _refuse_contradicted(
+    identification: Identification, variable: Variable, level: int, matrix: Array, seen: Array
+) -> None:
     """Whatever the levels' prevalences, a rating's share lies between the least and the greatest of its chances."""
     name, levels = f"{variable.name!r}{variable.suffixes[level]}", variable.levels or ()
     for true, rated in np.argwhere((seen > 0) & (matrix == 0)):
@@ -168,9 +170,11 @@ def _refuse_contradicted(variable: Variable, level: int, matrix: Array, seen: Ar
     if np.linalg.cond(matrix) > 1 / SINGULAR and not seen.any():
         raise ModelError(f"The `matrix` of {name} is singular, so the ratings cannot tell its levels apart.")
     readings = variable.observed.readings[variable.observed.readings.level == level]
-    units = len(np.unique(readings.unit))
-    for rated, chances in enumerate(matrix.T if units else ()):
-        share = np.mean(readings.value == rated)
+    if not len(readings):
+        return
+    weights, units = identification.sampled(variable.units, readings.unit)
+    for rated, chances in enumerate(matrix.T):
+        share = np.average(readings.value == rated, weights=weights)
         nearest = np.clip(share, chances.min(), chances.max())
         if abs(share - nearest) > BEYOND_CHANCE * np.sqrt(nearest * (1 - nearest) / units):
             raise DataError(
