@@ -42,7 +42,8 @@ class OutcomeScores:
     def _read(self) -> list[str]:
         """The continuous variables whose own measurements say how much they vary, and leave them uncertain."""
         variables = (self.study.variables[name] for name in self.study.given)
-        return [v.name for v in variables if not v.levels and v.observed.counts.any() and not v.error.law.assigned]
+        read = (v for v in variables if any(sample.observed.counts.any() for sample in v.samples))
+        return [v.name for v in read if not v.levels and not v.error.law.assigned]
 
     @cached_property
     def conflict(self) -> float:
