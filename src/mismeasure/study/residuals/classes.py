@@ -75,7 +75,7 @@ def standardised(steps: Sequence[Numeric]) -> tuple[Array, Array, Array]:
 
 
 def _free(steps: Sequence[Numeric]) -> tuple[Array, Array, Array]:
-    by_part = np.array(steps).reshape((3, -1, *np.shape(steps[0])))
+    by_part = np.array(steps).reshape((3, len(steps) // 3, *np.shape(steps[0])))
     logits, means, log_sds = np.concatenate([0 * by_part[:, :1], np.cumsum(by_part, axis=1)], axis=1)
     log_shares, variances = log_softmax(logits, axis=0), np.exp(2 * log_sds)
     return log_shares, means, variances / (np.exp(log_shares) * variances).sum(0)
