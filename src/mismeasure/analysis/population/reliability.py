@@ -16,12 +16,13 @@ LEAST_UNITS = 10
 
 
 def reliability(population: Population, name: str, interval: Interval) -> pd.DataFrame:
-    """Both are on the log scale if the error model is, unless the formula is linear in the variable itself."""
+    """Both are on the log scale under transform="log", unless the formula is linear in the variable itself."""
     study, variable = population.study, population.variable(name)
     if variable.levels or not (variable.error.measured or variable.error.indirect or variable.error.law.assigned):
         remedy = f" See fit.misclassification({name!r})." * bool(variable.levels and variable.error.measured)
         raise ModelError(f"{name!r} has no numerical measurement with error, and so no reliability.{remedy}")
-    is_log = variable.error.is_log and not (name in covariate_names(study) and FormulaCovariate(study, name).is_linear)
+    is_linear = name in covariate_names(study) and FormulaCovariate(study, name).is_linear
+    is_log = variable.error.is_log and not (variable.error.is_lognormal or is_linear)
     others = evaluate_design(exact_columns(study), study.scope).T
 
     def paired(measured: Array, given: Array) -> tuple[Members, Array, Array]:
