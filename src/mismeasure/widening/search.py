@@ -13,6 +13,7 @@ from scipy.special import chdtri
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import MismeasureError
+from mismeasure.model.independence import independent_units
 from mismeasure.study.covariates.laws.regression import RegressionLaw
 from mismeasure.study.study import Study
 from mismeasure.widening.outcome import OutcomeScores
@@ -190,16 +191,30 @@ class _Widener:
             return None
         trial = snapshot_of(study)
         try:
-            gain = 2 * (trial.log_likelihood - current.log_likelihood) / _design_effect(study)
+            gain = 2 * (trial.log_likelihood - current.log_likelihood) / _design_effect(current, trial)
         except MismeasureError:
             return None
         added = trial.target.coordinates.size - current.target.coordinates.size
-        return (gain - PARAMETER_COST * added, trial) if gain > step.needed else None
+        needed = step.needed
+        if study.survey and step.chance:  # a screen takes no account of clusters, so the gain must pass its test too
+            needed = max(needed, chdtri(max(added, 1), step.allowed))
+        return (gain - PARAMETER_COST * added, trial) if gain > needed else None
 
 
-def _design_effect(study: Study) -> float:
-    """Kish's, by which unequal weights inflate a likelihood ratio."""
-    return len(study.survey.weights) / study.survey.effective_rows if study.survey else 1.0
+def _design_effect(current: Snapshot, trial: Snapshot) -> float:
+    """By which a survey's weights and clusters inflate the likelihood ratio: that of the units' own gains."""
+    if (survey := trial.study.survey) is None:
+        return 1.0
+    model = trial.study.model
+    units, clusters = independent_units(model, links_only=True), survey.clusters_of(model)
+    weights, cluster = np.empty(units.count), np.empty(units.count, np.intp)
+    for table in model.tables:
+        weights[units.labels[table.name]], cluster[units.labels[table.name]] = (
+            table.weights,
+            clusters.labels[table.name],
+        )
+    gains = trial.log_likelihoods(units) - current.log_likelihoods(units)
+    return survey.design_effect(gains / weights, weights, cluster)
 
 
 def _flagged(steps: Iterable[Widening], rivals: int, tried: set[str]) -> list[Widening]:

@@ -1,6 +1,6 @@
 """A study's model, or the part that concerns one true variable, at its mode."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -19,8 +19,10 @@ from mismeasure.inference import (
     find_mode,
     predictor,
     starting_point,
+    unit_log_likelihoods,
 )
 from mismeasure.model.description import Equation, Model, Table
+from mismeasure.model.independence import IndependentUnits
 from mismeasure.model.likelihoods.base import State
 from mismeasure.model.roles import Role
 from mismeasure.study.covariates.variable import Variable
@@ -114,9 +116,24 @@ class Snapshot:
         prior = (
             coordinates.log_prior(scalars, np.zeros_like(scalars))[0] + np.log(coordinates.stretch(scalars)[0]).sum()
         )
+        return float(self.mode.log - prior - sum(logs.sum() for _, logs in self._jacobians()))
+
+    def log_likelihoods(self, units: IndependentUnits) -> Array:
+        """The same for each unit of a survey, times its weight."""
+        scalars = self.target.coordinates.values(self.mode.point[None])
+        found = unit_log_likelihoods(self.target, scalars, units.labels, units.count)[0]
+        return found - sum(np.bincount(units.labels[table], logs, units.count) for table, logs in self._jacobians())
+
+    def _jacobians(self) -> Iterator[tuple[str, Array]]:
+        """For each sample of a lognormal variable: its table, and each row's weighted sum of the logs that it holds."""
         owners = {equation.owner for table in self.model.tables for equation in table.equations}
         logged = (v for name, v in self.study.variables.items() if name in owners and v.error.is_lognormal)
-        return float(self.mode.log - prior - sum(map(_sum_of_logs, logged)))
+        for sample in (sample for variable in logged for sample in variable.samples):
+            table, readings = self.study.table_of(sample.units), sample.observed.readings
+            logs = np.nan_to_num(sample.observed.known) + readings.total(
+                readings.value * ~readings.censored, table.rows
+            )
+            yield table.name, logs if table.weights is None else logs * table.weights
 
     @cached_property
     def draws(self) -> dict[str, Array]:
@@ -193,11 +210,6 @@ class _Bounded:
 
 def _is_law(equation: Equation, latents: set[str]) -> bool:
     return isinstance(equation.response, str) and equation.response in latents
-
-
-def _sum_of_logs(variable: Variable) -> float:
-    observed = [sample.observed for sample in variable.samples]
-    return float(sum(np.nansum(one.known) + one.readings.value[~one.readings.censored].sum() for one in observed))
 
 
 def started(model: Model, starts: Mapping[str, float]) -> Model:

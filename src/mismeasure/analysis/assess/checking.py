@@ -40,11 +40,11 @@ def check(study: Study, posterior: Posterior) -> Checks:
     findings, residuals, replicates = [_integration(posterior.record)], {}, {}
     for name, (fitted, standard) in _exposure_residuals(study, posterior):
         residuals[name] = pd.DataFrame({"fitted": fitted[0], "residual": standard[0]})
-        findings.append(_normality(study.variables[name], standard))
+        findings.append(_normality(study, study.variables[name], standard))
     for name, variable in study.variables.items():
-        pairs = pd.concat([_pairs(sample) for sample in variable.samples], ignore_index=True)
+        pairs = pd.concat([_pairs(study, sample) for sample in variable.samples], ignore_index=True)
         if not variable.levels and len(pairs) >= LEAST_UNITS:
-            findings += _agreement(variable, pairs)
+            findings += _agreement(study, variable, pairs)
             replicates[name] = pairs[["level", "difference"]]
     findings += differential_misclassification(study, posterior)
     findings += proportional_hazards(study, posterior)
@@ -114,25 +114,51 @@ class _Residuals:
         return fitted, residual / np.sqrt(variance)
 
 
-def _is_significant(score: float) -> bool:
-    return bool(2 * ndtr(-abs(score)) < SIGNIFICANT)
+def _sampling(study: Study, sample: Sample) -> pd.DataFrame:
+    """Each unit's weight and cluster. With no survey, it counts once and stands alone."""
+    table = study.table_of(sample.units)
+    if study.survey is None:
+        return pd.DataFrame({"weight": 1.0, "cluster": np.arange(table.rows)})
+    return pd.DataFrame({"weight": table.weights, "cluster": study.survey.clusters_of(study.model).labels[table.name]})
 
 
-def _normality(variable: Variable, residuals: Array) -> Finding:
-    standard = (residuals - residuals.mean(1, keepdims=True)) / residuals.std(1, keepdims=True)
-    skew, kurtosis, size = float(np.mean(standard**3)), float(np.mean(standard**4) - 3), residuals.shape[1]
+def _is_significant(study: Study, effect: float, terms: Array, units: pd.DataFrame) -> bool:
+    """The `effect` moves as the mean of the units' `terms`, and has a variance of 1 / n among n independent ones."""
+    weights, clusters = units["weight"].to_numpy(), units["cluster"].to_numpy()
+    count = weights.sum() / (study.survey.design_effect(terms, weights, clusters) if study.survey else 1.0)
+    return bool(2 * ndtr(-abs(effect) * np.sqrt(count)) < SIGNIFICANT)
+
+
+def _moments(values: Array, units: pd.DataFrame) -> tuple[Array, Array]:
+    """The weighted mean and sd along the last axis, which is kept."""
+    mean = np.average(values, -1, units["weight"], keepdims=True)
+    return mean, np.sqrt(np.average((values - mean) ** 2, -1, units["weight"], keepdims=True))
+
+
+def _standardised(values: Array, units: pd.DataFrame) -> Array:
+    mean, sd = _moments(values, units)
+    return (values - mean) / np.maximum(sd, 1e-300)
+
+
+def _normality(study: Study, variable: Variable, residuals: Array) -> Finding:
+    units = _sampling(study, variable.samples[0])[variable.observed.is_informed]
+    standard = _standardised(residuals, units)
+    third, fourth = (standard**3 - 3 * standard).mean(0), (standard**4 - 6 * standard**2 + 3).mean(0)
+    skew, kurtosis = np.average([third, fourth], 1, units["weight"])
     title, figures = f"Exposure model of {variable.name}", f"skewness {skew:.2f}, excess kurtosis {kurtosis:.2f}"
-    if abs(skew) > LARGE_SKEW and _is_significant(skew * np.sqrt(size / 6)):
+    if abs(skew) > LARGE_SKEW and _is_significant(study, skew / np.sqrt(6), third, units):
         remedy = "transform='log' if it is positive" if skew > 0 and not variable.error.is_log else "another scale"
         return Finding(title, WARNING, f"The residuals are skewed ({figures}). Try {remedy}.")
     # The log of the kurtosis is far closer to normal than the kurtosis itself.
-    if abs(kurtosis) > LARGE_KURTOSIS and _is_significant(3 * np.log1p(kurtosis / 3) * np.sqrt(size / 24)):
+    if abs(kurtosis) > LARGE_KURTOSIS and _is_significant(
+        study, 3 * np.log1p(kurtosis / 3) / np.sqrt(24), fourth, units
+    ):
         remedy = "Look for outlying readings" if kurtosis > 0 else "Look for a grouping that `given` lacks"
         return Finding(title, WARNING, f"The residuals' tails are not normal ({figures}). {remedy}.")
     return Finding(title, OK, f"The residuals look normal ({figures}).")
 
 
-def _pairs(sample: Sample) -> pd.DataFrame:
+def _pairs(study: Study, sample: Sample) -> pd.DataFrame:
     """A unit's first reading against its exact value, or else against its second reading.
 
     The difference is scaled by the readings' weights. Under the model it is independent of their weighted mean.
@@ -154,17 +180,18 @@ def _pairs(sample: Sample) -> pd.DataFrame:
         low, high = readings.window
         level[(level < low + 1.5 * reach) | (level > high - 1.5 * reach)] = np.nan
     kinds = {"first": column, "second": other_column, "stratum": stratum}
-    return pd.DataFrame({"level": level, "difference": difference, **kinds}).dropna()
+    return _sampling(study, sample).assign(level=level, difference=difference, **kinds).dropna()
 
 
-def _agreement(variable: Variable, pairs: pd.DataFrame) -> Iterator[Finding]:
+def _agreement(study: Study, variable: Variable, pairs: pd.DataFrame) -> Iterator[Finding]:
     name, error = variable.name, variable.error
     kinds = pairs.groupby(["first", "second", "stratum"])
     size = (pairs["difference"] - kinds["difference"].transform("mean")).abs()
     ranks = [values.groupby(kinds.ngroup()).rank(pct=True) for values in (size, pairs["level"])]
-    correlation = float(np.nan_to_num(np.corrcoef(*ranks)[0, 1]))
+    products = _standardised(np.array(ranks), pairs).prod(0)
+    correlation = float(np.average(products, weights=pairs["weight"]))
     figures = f"rank correlation {correlation:.2f} between size and level, in {len(pairs):,} pairs"
-    if abs(correlation) > LARGE_CORRELATION and _is_significant(correlation * np.sqrt(len(pairs))):
+    if abs(correlation) > LARGE_CORRELATION and _is_significant(study, correlation, products, pairs):
         is_multiplicative = correlation > 0 and not error.is_log
         remedy = "transform='log' if it is positive, or `precision_weights`" if is_multiplicative else "another scale"
         trend = "grows" if correlation > 0 else "shrinks"
@@ -172,8 +199,9 @@ def _agreement(variable: Variable, pairs: pd.DataFrame) -> Iterator[Finding]:
     else:
         yield Finding(f"Error of {name}", OK, f"It is about the same at all levels ({figures}).")
     for (first, second, _), group in kinds if not error.shift and not error.differential else ():
-        shift = group["difference"].mean() / group["difference"].std()
-        if len(group) >= LEAST_UNITS and abs(shift) > LARGE_SHIFT and _is_significant(shift * np.sqrt(len(group))):
+        differences = group["difference"].to_numpy()
+        shift = np.divide(*_moments(differences, group)).item()
+        if len(group) >= LEAST_UNITS and abs(shift) > LARGE_SHIFT and _is_significant(study, shift, differences, group):
             other, remedy = "the exact value", "Make it a surrogate"
             if second >= 0:
                 other, remedy = (

@@ -77,6 +77,16 @@ class SurveySample:
         deviations = self.deviations(totals)
         return deviations.T @ deviations
 
+    def design_effect(self, values: Array, weights: Array, clusters: Array) -> float:
+        """The variance of a weighted total, over that among as many independent units as the weights add up to.
+
+        It allows for the degrees of freedom, and is at least Kish's. `clusters` are those of `clusters_of`.
+        """
+        centred = values - np.average(values, weights=weights)
+        totals = np.bincount(clusters, weights * centred, len(self.stratum))
+        found = self.widening**2 * self.covariance(totals[:, None]).item() / max(weights @ centred**2, 1e-300)
+        return float(max(found, weights @ weights / weights.sum()))
+
     @property
     def widening(self) -> float:
         """Of a normal 95% interval, to Student's on the design's degrees of freedom."""

@@ -1,0 +1,92 @@
+"""Widening beside a survey, a field or a limit: on data whose model is right, and on data whose fault is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mismeasure as mm
+from mismeasure.study.study import compile_study
+from mismeasure.widening.search import widen
+
+REPLICATES = {"x": mm.Classical(["w1", "w2"])}
+CLASSES = {"x": mm.Classical("w", sd=0.5, classes=2)}
+CURVED = "y ~ x + I(x ** 2)"
+
+
+def sampled(rng, population, chance):
+    return population.assign(weight=1 / chance)[rng.random(len(population)) < chance]
+
+
+def normal_sample(seed):
+    """People with a low first reading are drawn twelve times as often."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(8, 1, 6000)
+    people = pd.DataFrame({"w1": rng.normal(x, 0.7), "w2": rng.normal(x, 0.7), "y": rng.normal(x)})
+    return sampled(rng, people, np.where(people.w1 < 7, 0.6, 0.05))
+
+
+def lognormal_people(rng, count):
+    x = rng.lognormal(0, 0.6, count)
+    first, second = x * rng.lognormal(-0.08, 0.4, (2, count))
+    return pd.DataFrame({"x_true": x, "w1": first, "w2": second, "y": rng.normal(x)})
+
+
+def findings(formula, data, **options):
+    return " ".join(widen(compile_study(formula, data, errors=REPLICATES, **options))[0].widenings)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_normal_population_stays_normal_however_it_was_sampled(seed):
+    assert not findings(CURVED, normal_sample(seed), design=mm.Survey(weights="weight"))
+
+
+def test_a_lognormal_population_is_found_however_it_was_sampled():
+    rng = np.random.default_rng(0)
+    people = lognormal_people(rng, 6000)
+    data = sampled(rng, people, np.where(people.w1 > 2, 0.7, 0.05))
+    assert "lognormal" in findings(CURVED, data, design=mm.Survey(weights="weight"))
+
+
+def test_the_clusters_of_a_survey_do_not_pass_for_a_wider_law():
+    widened, cluster = 0, np.arange(750) // 25
+    for rng in map(np.random.default_rng, range(30)):
+        x, z = rng.normal(rng.normal(size=30)[cluster], 0.7), rng.normal(size=30)[cluster]
+        data = {"w1": rng.normal(x, 0.7), "w2": rng.normal(x, 0.7), "y": rng.normal(x), "z": z, "psu": cluster}
+        widened += bool(findings("y ~ x * z + I(x ** 2)", data, design=mm.Survey(clusters="psu")))
+    assert widened <= 3
+
+
+def test_the_checks_judge_the_population_and_not_the_sample():
+    data = normal_sample(0)
+    assert mm.fit("y ~ x", data, errors=REPLICATES, design=mm.Survey(weights="weight")).check().ok
+    shifted = data.assign(w2=data.w2 + 0.25)
+    fit = mm.fit("y ~ x", shifted, errors=REPLICATES, design=mm.Survey(weights="weight"), adapt=False)
+    assert "below w2" in " ".join(str(fit.check()).split())
+
+
+def test_overdispersion_is_not_taken_for_the_scatter_of_a_field():
+    rng = np.random.default_rng(1)
+    monitors, homes = (pd.DataFrame(rng.random((count, 2)), columns=["east", "north"]) for count in (40, 30))
+    homes = homes.sample(200, replace=True, random_state=1, ignore_index=True)
+    at_monitors, at_homes = (4 * np.sin(5 * one.east) * np.cos(4 * one.north) for one in (monitors, homes))
+    monitors["w"], homes["y"] = rng.normal(at_monitors, 0.7), rng.poisson(rng.gamma(2, np.exp(1 + 0.1 * at_homes) / 2))
+    error = mm.Classical("w", sd=0.7, external=monitors, field=mm.Matern(["east", "north"]))
+    found = mm.fit("y ~ x", homes, family="poisson", errors={"x": error}, int_strategy="ccd").summary()
+    assert "size" in found.index
+    assert abs(found.loc["x", "mean"] - 0.1) < 2.5 * found.loc["x", "sd"] < 0.15
+
+
+def test_a_trial_of_classes_may_step_where_no_point_is_possible():
+    rng = np.random.default_rng(0)
+    study = compile_study("y ~ x", {"w": rng.normal(size=50), "y": rng.normal(size=50)}, errors=CLASSES)
+    (derived,) = study.model.derived
+    assert derived.values(np.empty((len(derived.inputs), 0))).shape == (len(derived.names), 0)
+
+
+def test_reliability_stays_on_the_scale_of_the_data():
+    data = lognormal_people(np.random.default_rng(0), 1500)
+    curved, straight = (mm.fit(formula, data, errors=REPLICATES) for formula in (CURVED, "y ~ x"))
+    assert "lognormal" in " ".join(curved.study.widenings)
+    row = curved.reliability("x").loc["reliability"]
+    assert abs(row["mean"] - np.corrcoef(data.x_true, data.w1)[0, 1] ** 2) < 2 * row["sd"]
+    assert abs(row["mean"] - straight.reliability("x").loc["reliability", "mean"]) < 0.01
