@@ -1,11 +1,12 @@
 """Leave-one-out cross-validation of the outcome."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp, ndtr
 
 from mismeasure.analysis.latent.contents import Contents, OutcomeRows
 from mismeasure.analysis.predict.forecast import bound_everywhere
@@ -13,14 +14,16 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
 from mismeasure.inference import LogPosterior, predictor, smooth
 from mismeasure.model.description import Model
-from mismeasure.model.likelihoods.base import IncompleteLikelihoodError
+from mismeasure.model.likelihoods import BinomialLikelihood, GaussianLikelihood
+from mismeasure.model.likelihoods.base import IncompleteLikelihoodError, Likelihood, State
 from mismeasure.results.pointwise import Pointwise
 from mismeasure.results.posterior import Posterior, infer
 from mismeasure.results.sampling import affordable, batches, even_points
 
 PARETO_LIMIT = 0.7
 BUDGET = 4e7  # in units of `LogPosterior.cost`
-PIT_DRAWS, PIT_BUDGET = 16_384, 2e7  # outcomes simulated for each row, and at most for all the rows together
+PIT_DRAWS, PIT_BUDGET = 16_384, 2e7  # simulated outcomes that a PIT is worth: in each row, and at most in all
+PILOT = 16  # points at which to see how many simulated outcomes a draw is worth; the rows' number makes up for so few
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,28 +135,41 @@ def cross_validate(
 
 
 def _pit(outcome: OutcomeRows, pointwise: Pointwise, posterior: Posterior, points: Array, logs: Array) -> Array:
-    """The share of outcomes, simulated without the row's own, that are no greater than it. Weights of one over its
+    """The chance of an outcome no greater than the row's, averaged over draws made without it. Weights of one over its
     density take the row out of the parameters' posterior too. NaN where there is no one number to compare."""
     rows, coordinates = np.flatnonzero(outcome.seen), posterior.target.coordinates
     is_one_number = not isinstance(outcome.equation.response, str) and len(outcome.scored) == 1
     if not is_one_number or posterior.target.baseline or posterior.target.plan.not_plain:
         return np.full(len(rows), np.nan)
+    equation = bound_everywhere(outcome.equation, outcome.table.rows, coordinates).take(rows)
+    scalars, rng = coordinates.values(points), np.random.default_rng(0)
+
+    def chances(count: int, repeats: int) -> Iterator[tuple[Array, Array]]:
+        for at, values in pointwise.draws(points[:count], repeats, rng):
+            eta, state = predictor(equation, scalars[at], {name: drawn[:, rows] for name, drawn in values.items()})
+            yield at, _chance_up_to(outcome.recorded[rows], equation.likelihood, eta, state, rng)
+
+    try:
+        pilot = np.concatenate([chance for _, chance in chances(PILOT, 1)])
+    except IncompleteLikelihoodError:
+        return np.full(len(rows), np.nan)
+    noise = pilot.var(0).sum() / max((pilot.mean(0) * (1 - pilot.mean(0))).sum(), 1e-300)  # one for simulated outcomes
     wanted = affordable(outcome.table.rows, PIT_BUDGET, most=PIT_DRAWS)
-    count = min(len(points), wanted, affordable(posterior.target.cost, BUDGET / 8))
-    scalars, weights = coordinates.values(points[:count]), np.exp(logs[:count].min(0) - logs[:count])
-    equation, rng = (
-        bound_everywhere(outcome.equation, outcome.table.rows, coordinates).take(rows),
-        np.random.default_rng(0),
-    )
-    below, total = np.zeros((2, len(rows)))
-    for at, values in pointwise.draws(points[:count], wanted // count, rng):
-        eta, state = predictor(equation, scalars[at], {name: drawn[:, rows] for name, drawn in values.items()})
-        try:
-            below += (weights[at] * (equation.likelihood.simulate(eta, state, rng) <= outcome.recorded[rows])).sum(0)
-        except IncompleteLikelihoodError:
-            return np.full(len(rows), np.nan)
+    count = min(len(points), affordable(1, max(noise * wanted, 1)), affordable(posterior.target.cost, BUDGET / 8))
+    weights, (below, total) = np.exp(logs[:count].min(0) - logs[:count]), np.zeros((2, len(rows)))
+    for at, chance in chances(count, max(math.ceil(noise * wanted / count), 1)):
+        below += (weights[at] * chance).sum(0)
         total += weights[at].sum(0)
     return below / total
+
+
+def _chance_up_to(y: Array, likelihood: Likelihood, eta: Array, state: State, rng: np.random.Generator) -> Array:
+    """The distribution function where that is cheap, and elsewhere whether a simulated outcome is at most y."""
+    if type(likelihood) is GaussianLikelihood:
+        return ndtr((y - eta) * np.sqrt(state["precision"]))
+    if type(likelihood) is BinomialLikelihood and (state["trials"] == 1).all():
+        return np.maximum(expit(-eta), y)
+    return (likelihood.simulate(eta, state, rng) <= y).astype(float)
 
 
 def _importance(logs: Array) -> Array:

@@ -1,14 +1,14 @@
 """The density of each row's outcome given all the other data and the parameters, with every latent integrated out."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from mismeasure.arrays import Array
+from mismeasure.arrays import Array, Numeric
 from mismeasure.exceptions import ConvergenceError, ModelError
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.cox.baseline import BATCH_ENTRIES, FOR_LIKELIHOOD
@@ -18,6 +18,7 @@ from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.numerics.batching import as_run, batches
 from mismeasure.inference.units import evaluate
 from mismeasure.inference.units.bound_model import BoundTable, bind
+from mismeasure.inference.units.gaussian_conditioning import PreparedRows
 from mismeasure.inference.units.partition import CHUNK_ROWS, lay_out
 from mismeasure.inference.units.plan import Nest, Plan, make_plan
 from mismeasure.inference.units.request import Request, Resolution
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 
 SMALL_UNIT = 12  # rows; a larger cluster's values are close to Gaussian, and one pass for each row would be slow
 MOST_PASSES = 100  # rows of a cluster that no Gaussian can stand for
-STEP = 0.01  # in posterior standard deviations
+STEP = 1e-3  # in posterior standard deviations, for a difference of scores
+SLIGHT_SHARE = 0.02  # of the information on t: with no more in any row, three nodes err by the order of its cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,13 +133,13 @@ class LeftOutRows:
 
 class _Cavity(NamedTuple):
     """Each row's shared values are `means + t * direction`, with t ~ N(-slope / precision, 1 / precision) once the
-    row is left out. `along` is its outcome's log density at the nodes of a rule in t. Arrays end in (point, row)."""
+    row is left out. Arrays end in (point, row). `prepared` has each group of rows ready for these points."""
 
     means: Mapping[str, Array]
     direction: Mapping[str, Array]
     slope: Array
     precision: Array
-    along: Array
+    prepared: list[list[PreparedRows]]
 
 
 class _Cavities:
@@ -158,12 +160,14 @@ class _Cavities:
         self.rows = self._own(tables)
         shared = [link.name for link in self.rows.links] + [v.name for v in self.rows.latents if v.name in linked]
         self.sites = {name: np.zeros(self.rows.size, int) for name in shared}
+        scales: dict[str, float] = {}
         position = np.argsort(self.rows.origin[left_out.table])
         for part in (m for chunk in chunks for m in chunk.parts if left_out.table in m.pattern.rows.origin):
+            scales |= part.pattern.scored
             for name, segments in part.sites.items():
                 self.sites[name][position[part.pattern.rows.origin[left_out.table]]] = segments.index
         bare = self._own(make_plan(left_out.withheld(left_out.seen), self.coordinates, "units").tables)
-        self.groups = [list(groups_of(rows, frozenset(self.sites), CHUNK_ROWS)) for rows in (self.rows, bare)]
+        self.groups = [list(groups_of(rows, frozenset(self.sites), CHUNK_ROWS, scales)) for rows in (self.rows, bare)]
         self._parts = sources, sites, chunks
 
     @cached_property
@@ -179,10 +183,13 @@ class _Cavities:
 
     def fill(self, points: Array, scalars: Array, into: Array) -> None:
         into[:], origin = np.nan, self.rows.origin[self.left_out.table]
-        nodes, log_weights = (values[:, None, None] for values in quadrature.line_rule(2))
-        for at, (*_, slope, precision, along) in self._each(points, scalars):
-            cavity = 0.5 * (np.log(precision) - LOG_TWO_PI - precision * (nodes + slope / precision) ** 2)
-            into[at[:, None], origin] = logsumexp(along + cavity + log_weights, axis=0)
+        for at, cavity in self._each(points, scalars):
+            slope, precision = cavity.slope, cavity.precision
+            is_slight = np.maximum(slope**2, np.abs(1 - precision)).max() < SLIGHT_SHARE
+            nodes, log_weights = (values[:, None, None] for values in quadrature.line_rule(0 if is_slight else 2))
+            along = [self._outcome(cavity.prepared, _moved(cavity.means, cavity.direction, t))[0] for t in nodes]
+            law = 0.5 * (np.log(precision) - LOG_TWO_PI - precision * (nodes + slope / precision) ** 2)
+            into[at[:, None], origin] = logsumexp(np.array(along) + law + log_weights, axis=0)
 
     def draws(
         self, points: Array, scalars: Array, repeats: int, rng: np.random.Generator
@@ -221,29 +228,34 @@ class _Cavities:
     def _cavity(self, scalars: Array, means: Mapping[str, Array], roots: Mapping[str, Array]) -> _Cavity:
         """`roots` hold a square root of the covariance of each row's values, as (column, point, row)."""
         prepared = [[group.prepare(scalars) for _, group in groups] for groups in self.groups]
-
-        def f(moves: Mapping[str, Array]) -> Array:
-            values = {name: means[name] + move for name, move in moves.items()}
-            with_outcome, without = (self._logs(*pair, values) for pair in zip(self.groups, prepared))
-            return with_outcome - without
-
-        up, down = (f({name: sign * STEP * root for name, root in roots.items()}) for sign in (1, -1))
-        slopes = (up - down) / (2 * STEP)
+        scores = self._outcome(prepared, means, scored=True)[1]
+        slopes = np.sum([root * scores[name] for name, root in roots.items()], axis=0)
         slope = np.sqrt((slopes**2).sum(0))
         direction = {name: (root * slopes).sum(0) / np.maximum(slope, 1e-300) for name, root in roots.items()}
-        steps = np.concatenate([[-STEP, 0.0, STEP], quadrature.line_rule(2)[0]])[:, None, None]
-        logs = f({name: steps * move for name, move in direction.items()})
-        precision = np.maximum(1 + (logs[0] - 2 * logs[1] + logs[2]) / STEP**2, 1e-8)
-        return _Cavity(means, direction, slope, precision, logs[3:])
+        ahead = self._outcome(prepared, _moved(means, direction, STEP), scored=True)[1]
+        change = np.sum([move * (ahead[name] - scores[name]) for name, move in direction.items()], axis=0)
+        return _Cavity(means, direction, slope, np.maximum(1 + change / STEP, 1e-8), prepared)
 
-    def _logs(self, groups: list[tuple[Array, RowPattern]], prepared: list, values: Mapping[str, Array]) -> Array:
-        logs, request = np.zeros(next(iter(values.values())).shape), self.left_out.request
-        for (rows, group), ready in zip(groups, prepared):
-            at = as_run(rows)
-            for step, log in enumerate(logs) if group.equations or group.joint else ():
-                given = {name: value[step][:, at] for name, value in values.items()}
-                log[:, at] = group.integrate(ready, given, (len(log), len(rows)), request)[0]
-        return logs
+    def _outcome(
+        self, prepared: list[list[PreparedRows]], values: Mapping[str, Array], scored: bool = False
+    ) -> tuple[Array, dict[str, Array]]:
+        """The log density of each row's outcome given these shared values, and if `scored` its slopes in them."""
+        logs, request = np.zeros(next(iter(values.values())).shape), replace(self.left_out.request, sites=scored)
+        scores = {name: np.zeros(logs.shape) for name in values if scored}
+        for sign, groups, readies in zip((1, -1), self.groups, prepared):
+            for (rows, group), ready in zip(groups, readies):
+                if group.equations or group.joint:
+                    at = as_run(rows)
+                    given = {name: value[:, at] for name, value in values.items()}
+                    log, means = group.integrate(ready, given, (len(logs), len(rows)), request)
+                    logs[:, at] += sign * log
+                    for name, score in scores.items():
+                        score[:, at] += sign * means.get(("variable", name), 0.0)
+        return logs, scores
+
+
+def _moved(means: Mapping[str, Array], direction: Mapping[str, Array], t: Numeric) -> dict[str, Array]:
+    return {name: means[name] + t * move for name, move in direction.items()}
 
 
 def unit_log_likelihoods(target: LogPosterior, scalars: Array, labels: Mapping[str, Array], count: int) -> Array:

@@ -17,11 +17,13 @@ from mismeasure.model.description import Equation, Table
 from mismeasure.model.likelihoods.base import State
 
 
-def groups_of(rows: BoundTable, supplied: frozenset[str], most: int) -> Iterator[tuple[Array, RowPattern]]:
-    """Groups of at most `most` rows that share a pattern, each with its positions."""
+def groups_of(
+    rows: BoundTable, supplied: frozenset[str], most: int, scored: Mapping[str, float] | None = None
+) -> Iterator[tuple[Array, RowPattern]]:
+    """Groups of at most `most` rows that share a pattern, each with its positions. `scored` is `RowPattern`'s."""
     for alike in patterns(rows, supplied, padded=False):
         for chosen in np.array_split(alike, -(-len(alike) // most)):
-            yield chosen, RowPattern(rows.take(chosen), supplied, {})
+            yield chosen, RowPattern(rows.take(chosen), supplied, scored or {})
 
 
 def bind_equation(equation: Equation, rows: int, coordinates: Coordinates) -> BoundEquation:
