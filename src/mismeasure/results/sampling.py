@@ -101,7 +101,7 @@ def joint_latents(
     """A joint draw of the named latents and fields at each point. No others are kept."""
     draws, width = _room(target, len(points), names)
     for batch in batches(len(points), width, LATENT_ENTRIES) if names else ():
-        drawn = draw_latents(target, points[batch], rng)
+        drawn = draw_latents(target, points[batch], rng, names)
         for name in names:
             draws[name][batch] = drawn[name]
     return draws

@@ -18,6 +18,12 @@ def _is_exact(chunk: UnitChunk) -> bool:
     return len(chunk.parts) == 1 and not chunk.latents and pattern.is_linear_in(frozenset(pattern.scored))
 
 
+def _is_quadratic(chunk: UnitChunk) -> bool:
+    """Of a chunk that `_is_exact`."""
+    pattern = chunk.parts[0].pattern
+    return not (pattern.kinds() or pattern.discrete) and all(equation.is_gaussian for equation in pattern.equations)
+
+
 class Curvature:
     """Units are independent, so W is block diagonal.
 
@@ -29,6 +35,7 @@ class Curvature:
         self.structure = structure
         self._exact = [chunk for chunk in chunks if _is_exact(chunk)]
         self._others = [chunk for chunk in chunks if chunk not in self._exact]
+        self.is_constant = not self._others and all(map(_is_quadratic, self._exact))  # in the sites
         self._scales = {name: scale for chunk in self._exact for name, scale in chunk.parts[0].pattern.scored.items()}
         self._cells = {chunk: self._cells_of(chunk.parts[0]) for chunk in self._exact}
 

@@ -21,6 +21,7 @@ from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.sparse import ConstrainedFactor
 
 CONVERGED = 1e-5  # squared Newton decrement
+ONE_STEP = 1e4  # the same where W is constant: any step is then exact, but a longer one loses digits to rounding
 THIRD_ORDER_STEP = 0.05  # in posterior standard deviations of the sites, for third derivatives
 BATCH_NODES = 100_000
 REMEMBERED_NODES = 5_000_000
@@ -108,6 +109,7 @@ class LaplaceField:
         log, best, previous = np.full(count, -np.inf), np.full(count, -np.inf), np.zeros_like(field) + structure.start
         active, size = np.flatnonzero(np.isfinite(log_constant)), len(structure.steps)
         final_blocks = np.empty((size, size, count, structure.steps.shape[1]))
+        converged = ONE_STEP if self._curvature.is_constant else CONVERGED
         for iteration in range(200):
             if not len(active):
                 break
@@ -129,7 +131,7 @@ class LaplaceField:
                 decrement = step @ gradient[k]
                 best[point], previous[point] = joint[k], field[point]
                 field[point] += step
-                if decrement > CONVERGED * (1 + max(iteration - 10, 0) ** 2):
+                if decrement > converged * (1 + max(iteration - 10, 0) ** 2):
                     unfinished.append(point)
                 elif is_exact:
                     log[point] = joint[k] + 0.5 * (decrement - factor.log_determinant()) + log_constant[point]
@@ -156,9 +158,12 @@ class LaplaceField:
             shifts[: i + 1, :, i] = row
         return FieldCovariance(covariance, shifts.reshape(size, count, -1))
 
-    def mean(self, modes: FieldModes, covariance: FieldCovariance, resolution: Resolution) -> Array:
+    def mean(self, modes: FieldModes, resolution: Resolution, covariance: FieldCovariance | None = None) -> Array:
         """The field's mean, which its third derivatives move from the mode."""
-        return modes.field + self._third_order(modes, covariance, Request(resolution, sites=True, small_shifts=True))[0]
+        if self._curvature.is_constant:
+            return modes.field
+        request = Request(resolution, sites=True, small_shifts=True)
+        return modes.field + self._third_order(modes, covariance or self.covariance(modes), request)[0]
 
     def _third_order(self, modes: FieldModes, covariance: FieldCovariance, request: Request) -> tuple[Array, Array]:
         """s, and the gradient in the scalars of l + V : l'' / 2, in the terms of `gradient`."""
@@ -179,9 +184,12 @@ class LaplaceField:
         """
         structure, request = self.structure, Request(resolution, parameters=True, sites=True, small_shifts=True)
         skew, gradient = self._third_order(modes, covariance, request)
-        pair = np.array([structure.at_sites(modes.field + step * skew) for step in (0, 1e-3)])
-        along = totals(self.chunks, modes.scalars, pair, replace(request, sites=False)).gradient
-        gradient += (along[1] - along[0]) / 1e-3
+        if self._curvature.is_constant:
+            skew = np.zeros_like(skew)
+        else:
+            pair = np.array([structure.at_sites(modes.field + step * skew) for step in (0, 1e-3)])
+            along = totals(self.chunks, modes.scalars, pair, replace(request, sites=False)).gradient
+            gradient += (along[1] - along[0]) / 1e-3
         by_weight = -np.einsum("kbn,bn->bk", structure.products(modes.field), 0.5 * modes.field + skew)
         structure.add_prior_gradient(modes.scalars, by_weight - 0.5 * structure.traces(covariance.selected), gradient)
         return gradient

@@ -61,10 +61,11 @@ class FieldStructure:
     def __init__(self, sources: Sequence[Latent | Field], sites: Sites, coordinates: Coordinates) -> None:
         self._coordinates = coordinates
         known = np.concatenate([self._attribute(source, "known", np.nan) for source in sources])
-        unknown = np.isnan(known)
+        self._known, unknown = known, np.isnan(known)
         self.size = int(unknown.sum())
         self.start = np.concatenate([self._attribute(source, "guess", 0.0) for source in sources])[unknown]
         starts = np.cumsum([0, *map(source_size, sources)])
+        self._spans = {source.name: slice(*ends) for source, *ends in zip(sources, starts, starts[1:])}
         nodes = np.concatenate([[0], np.cumsum(unknown)])
         self.fields = [(s, int(nodes[start])) for s, start in zip(sources, starts) if isinstance(s, Field)]
         self._columns = [[coordinates.column(scalar) for scalar in field.parameters] for field, _ in self.fields]
@@ -173,6 +174,12 @@ class FieldStructure:
     def entries(self, field: Array) -> Array:
         """The sources' unknown entries, given the nodes."""
         return field if self._basis is None else (self._basis @ field.T).T
+
+    def by_source(self, field: Array) -> dict[str, Array]:
+        """All the entries of each source, known ones too, given the nodes."""
+        whole = np.tile(self._known, (len(field), 1))
+        whole[:, np.isnan(self._known)] = self.entries(field)
+        return {name: whole[:, span] for name, span in self._spans.items()}
 
     def entry_variances(self, covariance: Array) -> Array:
         return covariance[:, self.pattern.diagonal] if self._basis is None else (self._variances @ covariance.T).T

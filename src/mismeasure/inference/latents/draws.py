@@ -1,6 +1,6 @@
 """Draws of the latent values, given points of the parameters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,7 +10,7 @@ from mismeasure.arrays import Array
 from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics.batching import batches
 from mismeasure.inference.units import evaluate
-from mismeasure.inference.units.partition import source_size
+from mismeasure.inference.units.chunk import UnitChunk
 from mismeasure.inference.units.request import Request
 
 if TYPE_CHECKING:
@@ -19,40 +19,53 @@ if TYPE_CHECKING:
 NoiseSource: TypeAlias = Callable[[slice], Any]  # gives the random generator for a batch of the draws
 
 
-def draw_field(
-    target: LogPosterior, modes: "FieldModes", rng: np.random.Generator, count: int = 1
-) -> tuple[Array, Array]:
-    """Draws of the field about each mode: its sources' entries and its values at the sites, as (draw, mode, entry)."""
+def draw_field(target: LogPosterior, modes: "FieldModes", rng: np.random.Generator, count: int = 1) -> Array:
+    """Draws of the field's nodes about each mode, as (draw, mode, node)."""
     assert target.field is not None
     noise = np.stack([factor.sample(rng, count).T for factor in modes.factors], axis=1)
-    values = target.field.mean(modes, target.field.covariance(modes), target.resolution) + noise
-    structure = target.field.structure
-    entries = np.array([structure.entries(draw) for draw in values])
-    return entries, np.array([structure.at_sites(draw) for draw in values])
+    return target.field.mean(modes, target.resolution) + noise
 
 
-def draw_latents(target: LogPosterior, points: Array, rng: np.random.Generator) -> dict[str, Array]:
-    """One joint draw of every latent and field at each point, as (point, entry)."""
+def _holds(chunk: UnitChunk, names: Collection[str]) -> bool:
+    return any(latent.name in names for part in chunk.parts for latent in part.pattern.rows.latents)
+
+
+def draw_latents(
+    target: LogPosterior,
+    points: Array,
+    rng: np.random.Generator,
+    names: Collection[str] | None = None,
+    repeats: int = 1,
+) -> dict[str, Array]:
+    """Joint draws of the named latents and fields, or of all, as (draw, entry). The draws go through the points
+    `repeats` times, and each point's field is searched for once."""
     scalars, request = target.scalars(points, rng), Request(target.resolution, rng=rng)
     homes = {latent.name: table for table in target.model.tables for latent in table.latents}
-    draws = {name: np.empty((len(points), table.rows)) for name, table in homes.items()}
-    draws |= {field.name: np.zeros((len(points), field.size)) for field in target.model.fields}
+    sizes = {name: table.rows for name, table in homes.items()} | {f.name: f.size for f in target.model.fields}
+    draws = {name: np.zeros((repeats, len(points), sizes[name])) for name in (sizes if names is None else names)}
+    in_field = {source.name for source in target.plan.sources if target.field} & draws.keys()
+    in_units = draws.keys() - in_field
 
-    def collect(chunks: list, at: Array, sites: Array | None) -> None:
-        for batch, _, _, outcomes in evaluate.run(chunks, scalars[at], sites, request):
+    def collect(chunks: list[UnitChunk], repeat: int, at: Array, sites: Array | None) -> None:
+        holding = [chunk for chunk in chunks if _holds(chunk, in_units)]
+        for batch, _, _, outcomes in evaluate.run(holding, scalars[at], sites, request):
             for outcome in outcomes:
-                for (_, name), values in outcome.means.items():
-                    draws[name][at[batch, None], outcome.pattern.rows.origin[homes[name].name]] = values
+                for name in (name for name in in_units if ("draw", name) in outcome.means):
+                    rows = outcome.pattern.rows.origin[homes[name].name]
+                    draws[name][repeat, at[batch, None], rows] = outcome.means["draw", name]
 
     with np.errstate(all="ignore"):
-        collect(target.alone, np.arange(len(points)), None)
+        for repeat in range(repeats):
+            collect(target.alone, repeat, np.arange(len(points)), None)
         for at, modes in target.modes(points, scalars):
             assert target.field is not None
-            values, sites = draw_field(target, modes, rng)
-            for field, start in target.field.structure.fields:
-                draws[field.name][at] = values[0, :, start : start + field.size]
-            collect(target.linked, at, sites)
-    return draws
+            for repeat, nodes in enumerate(draw_field(target, modes, rng, repeats)):
+                entries = target.field.structure.by_source(nodes)
+                for name in in_field:
+                    draws[name][repeat, at] = entries[name]
+                if in_units:
+                    collect(target.linked, repeat, at, target.field.structure.at_sites(nodes)[None])
+    return {name: values.reshape(repeats * len(points), sizes[name]) for name, values in draws.items()}
 
 
 def fill_marginal_draws(
@@ -63,7 +76,7 @@ def fill_marginal_draws(
     scalars = target.scalars(points)
     homes = {latent.name: table.name for table in target.model.tables for latent in table.latents}
     for chunk in target.alone:
-        if not any(latent.name in into for part in chunk.parts for latent in part.pattern.rows.latents):
+        if not _holds(chunk, into):
             continue
         source = noise_of(min(chunk.parts[0].pattern.rows.origin))
         for batch in batches(len(points), chunk.width(Request(target.resolution, rng=source(slice(0))))):
@@ -81,17 +94,11 @@ def repeated_draws(
     """
     with np.errstate(all="ignore"):
         if any(field.name == name for field in target.model.fields):
-            return _of_field(target, points, repeats, name)
+            drawn = draw_latents(target, points, np.random.default_rng(0), [name], repeats)[name]
+            return drawn.reshape(repeats, len(points), -1)
         if not target.plan.not_plain and any(v.name == name for chunk in target.alone for v in chunk.latents):
             return _of_clusters(target, points, repeats, name, uniform_of)
     return None
-
-
-def _of_field(target: LogPosterior, points: Array, repeats: int, name: str) -> Array:
-    rng, ends = np.random.default_rng(0), np.cumsum([0, *map(source_size, target.plan.sources)])
-    own = [source.name for source in target.plan.sources].index(name)
-    batched = target.modes(points, target.scalars(points))
-    return np.hstack([draw_field(target, m, rng, repeats)[0][..., ends[own] : ends[own + 1]] for _, m in batched])
 
 
 def _of_clusters(

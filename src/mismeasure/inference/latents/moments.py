@@ -52,10 +52,11 @@ def node_quantiles(
     scalars, rng = target.scalars(points), np.random.default_rng(0)
     request = Request(target.resolution, rng=rng, resampled=name)
     with np.errstate(all="ignore"):
-        sites = [draw_field(target, modes, rng)[1] for _, modes in target.modes(points, scalars)]
+        nodes = [draw_field(target, modes, rng)[0] for _, modes in target.modes(points, scalars)]
+        sites = target.field.structure.at_sites(np.concatenate(nodes))[None] if target.field else None
         for chunk in target.alone + target.linked:
             if any(name in part.pattern.on_nodes for part in chunk.parts):
-                own_sites = np.concatenate(sites, axis=1) if chunk in target.linked else None
+                own_sites = sites if chunk in target.linked else None
                 batches = [outcomes for *_, outcomes in evaluate.run([chunk], scalars, own_sites, request)]
                 for outcomes in (column for column in zip(*batches) if ("resampled", name) in column[0].means):
                     group = outcomes[0].pattern
@@ -100,7 +101,7 @@ def _add_unit_moments(
         reach = max(size, 3)
         moves = np.sqrt(reach) * np.concatenate([0 * covariance.shifts[:1], covariance.shifts, -covariance.shifts])
         shares = np.array([1 - size / reach, *[0.5 / reach] * (2 * size)])
-        sites = target.field.structure.at_sites(target.field.mean(modes, covariance, target.resolution)) + moves
+        sites = target.field.structure.at_sites(target.field.mean(modes, target.resolution, covariance)) + moves
         evaluate.add_moments(target.linked, modes.scalars, sites, np.outer(shares, weights[at]), request, table, into)
 
 
@@ -113,7 +114,7 @@ def _field_moments(
     moments = np.zeros((4, nodes.stop - nodes.start))
     for at, modes in target.modes(points, scalars):
         covariance = target.field.covariance(modes)
-        mean = structure.entries(target.field.mean(modes, covariance, target.resolution))[:, nodes]
+        mean = structure.entries(target.field.mean(modes, target.resolution, covariance))[:, nodes]
         variance = structure.entry_variances(covariance.selected)[:, nodes]
         square = mean * mean
         fourth = square * (square + 6 * variance) + 3 * variance * variance
