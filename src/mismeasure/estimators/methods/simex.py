@@ -1,7 +1,8 @@
 """Simulation and extrapolation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -82,12 +83,11 @@ class SIMEX(TwoStage):
         self, study: Study, nuisance: Solution, independent: IndependentUnits | None, rng: np.random.Generator
     ) -> Stage:
         noisy = _Noisy(study, nuisance, independent)
-        first, lambdas = noisy.fit({}), np.array(self.lambdas)
+        first, lambdas = noisy.solution(noisy.first, {}), np.array(self.lambdas)
         pairs = [noisy.noise(rng) for _ in range(self.simulations // 2)]
-        means = [first]
-        for size in np.sqrt(lambdas[1:]):
-            noises = ({name: sign * size * pair[name] for name in pair} for pair in pairs for sign in (1, -1))
-            means.append(_mean([noisy.fit(noise) if noise else first for noise in noises]))
+        noises = [{name: sign * pair[name] for name in pair} for pair in pairs for sign in (1, -1)]
+        paths = [noisy.along(noise, lambdas[1:]) if noise else repeat(first) for noise in noises]
+        means = [first, *(_mean([next(path) for path in paths]) for _ in lambdas[1:])]
         solution, curves = self._extrapolate(lambdas, means)
         details = {key: table.drop(columns=study.names(Role.SHAPE), errors="ignore") for key, table in curves.items()}
         note = (
@@ -120,7 +120,6 @@ class _Noisy:
 
     def __init__(self, study: Study, nuisance: Solution, independent: IndependentUnits | None) -> None:
         self.study, self.independent = study, independent
-        self.first: Maximum | None = None
         self.fixed = {p.name: p.prior for p in study.model.parameters if not p.is_free}
         self.read = {name: v for name, v in study.variables.items() if not v.error.law.assigned}
         laws = {e.response: e for e in parts.equations_of(study.model).values() if e.role == Role.BERKSON}
@@ -135,6 +134,8 @@ class _Noisy:
         needed = {parameter.name for parameter in self._model(nuisance.values, {}).parameters}
         needed |= set(study.names(Role.READING))
         self.nuisance = nuisance.only(np.isin(nuisance.names, list(needed)))
+        model = self._model(self.nuisance.values, {})
+        self.first = maximise(model, self.nuisance.values | parts.empty_pieces(model))
 
     def _readings(self, variable: Variable, values: Mapping[str, float]) -> tuple[Array, Array]:
         """Each unit's mean reading less any shifts, or NaN, and the sd of its error."""
@@ -164,20 +165,24 @@ class _Noisy:
         equations[OUTCOME] = replace(outcome, response=np.where(self.usable, outcome.response, np.nan))
         return parts.restricted(self.study.model, equations)
 
-    def fit(self, noise: Mapping[str, Array]) -> Solution:
-        """The first call, which has no noise, is where all later ones start."""
-        if self.first is None:
-            model = self._model(self.nuisance.values, noise)
-            self.first = maximise(model, self.nuisance.values | parts.empty_pieces(model))
-        maximum = first = self.first
+    def _surface(self, values: Mapping[str, float], noise: Mapping[str, Array]) -> Surface:
+        first, target = self.first.surface, LogPosterior(self._model(values, noise), prior=False)
+        target.resolution = first.target.resolution
+        return Surface(target, first.guess, {**first.held, **values})
 
+    def along(self, noise: Mapping[str, Array], lambdas: Array) -> Iterator[Solution]:
+        """The fits with this noise at each lambda. Each starts from the last, which is nearer than that with none."""
+        start = self.first.point, self.first.basis
+        for size in np.sqrt(lambdas):
+            scaled = {name: size * values for name, values in noise.items()}
+            maximum = climb(self._surface(self.nuisance.values, scaled), start, TOLERANCE)
+            start = (self.first.point, self.first.basis) if maximum.on_bound.any() else (maximum.point, maximum.basis)
+            yield self.solution(maximum, scaled)
+
+    def solution(self, maximum: Maximum, noise: Mapping[str, Array]) -> Solution:
         def surface_at(values: Mapping[str, float]) -> Surface:
-            target = LogPosterior(self._model(values, noise), prior=False)
-            target.resolution = first.surface.target.resolution
-            return Surface(target, first.surface.guess, {**first.surface.held, **values})
+            return maximum.surface if values == self.nuisance.values else self._surface(values, noise)
 
-        if noise:
-            maximum = climb(surface_at(self.nuisance.values), (first.point, first.basis), TOLERANCE)
         return second_stage(maximum, self.nuisance, surface_at, self.independent)
 
 

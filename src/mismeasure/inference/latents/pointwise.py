@@ -22,7 +22,6 @@ from mismeasure.inference.units.gaussian_conditioning import PreparedRows
 from mismeasure.inference.units.partition import CHUNK_ROWS, lay_out
 from mismeasure.inference.units.plan import Nest, Plan, make_plan
 from mismeasure.inference.units.request import Request, Resolution
-from mismeasure.inference.units.row_pattern import RowPattern
 from mismeasure.model.description import Field, Latent, Model
 from mismeasure.model.priors import LOG_TWO_PI
 
