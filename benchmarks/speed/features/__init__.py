@@ -5,14 +5,18 @@ A feature takes a number of rows and a seed, prepares its inputs, and returns th
 
 from functools import partial
 
-from speed.features import after, calibration, commands, estimators, models
+from speed.features import after, calibration, commands, estimators, extensions, models
 from speed.features.feature import Feature
 from speed.growth import MOST_GROWTH
 from speed.settings import Settings
 from speed.tables import Row, Table
 
 SMALL, LARGE = 1_000, 10_000
-FEATURES = models.FEATURES | estimators.FEATURES | after.FEATURES | calibration.FEATURES | commands.FEATURES
+FEATURES = {
+    name: feature
+    for module in (models, extensions, estimators, after, calibration, commands)
+    for name, feature in module.FEATURES.items()
+}
 
 
 def measure(settings: Settings, feature: Feature) -> Row:
@@ -30,7 +34,7 @@ def footer(rows: dict[str, Row]) -> str:
 def table(settings: Settings) -> Table:
     method = f"""One call on {settings.size(SMALL):,} rows and one on {settings.size(LARGE):,}, under default priors and
         options, after a call on other data has loaded the code. Unless a row says otherwise, the outcome is logistic
-        and x has replicates. A model's time covers `fit`, `summary` and `true_values`. What follows a fit is timed on a
-        new fit, without the fitting. A command is a whole process."""
+        and x has replicates. A model's time covers `fit` and `summary`, and up to the `inla` rows `true_values`. What
+        follows a fit is timed on a new fit, without the fitting. A command is a whole process."""
     rows = {name: partial(measure, settings, feature) for name, feature in FEATURES.items()}
     return Table("Every feature", method, ["feature", "small (s)", "large (s)", "ratio"], rows, footer)

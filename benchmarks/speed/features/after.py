@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 
@@ -39,6 +40,10 @@ FEATURES: dict[str, Feature] = {
     "printout": on_fit(str),
     "ratio": on_fit(lambda fit: fit.ratio("x")),
     "curve": on_fit(lambda fit: fit.curve("x")),
+    "table": on_fit(lambda fit: str(fit.table())),
+    **{call: on_fit(methodcaller(call, "x")) for call in ("quantiles", "density", "reliability", "categories")},
+    "share": on_fit(lambda fit: fit.share("x", above=1)),
+    "standardise": on_fit(lambda fit: fit.standardise("x", [-1, 0, 1])),
     "random_effects: clusters of 5": on_fit(lambda fit: fit.random_effects("id"), clustered),
     "predict": predicting(cohort),
     "predict: new outcomes": predicting(cohort, scale="outcome"),

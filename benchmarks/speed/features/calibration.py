@@ -16,9 +16,9 @@ def readings(rows: int, seed: int, power: bool = False) -> dict[str, pd.DataFram
     return substudies(np.random.default_rng(seed), rows // 10, 3 * rows // 10, power=power)
 
 
-def calibrating(rows: int, seed: int, variance: str) -> Callable[[], object]:
+def calibrating(rows: int, seed: int, variance: str = "constant", readers: str = "fixed") -> Callable[[], object]:
     data = readings(rows, seed, variance == "power")
-    return lambda: mm.calibrate(data, "new", variance=variance).summary()
+    return lambda: mm.calibrate(data, "new", variance=variance, readers=readers).summary()
 
 
 def _new_readings(rows: int, seed: int) -> tuple[mm.Calibration, pd.DataFrame]:
@@ -39,6 +39,7 @@ def as_covariate(rows: int, seed: int) -> Callable[[], object]:
 
 FEATURES: dict[str, Feature] = {
     **{f"calibrate: {name} variance": partial(calibrating, variance=name) for name in ("constant", "power")},
+    "calibrate: random readers": partial(calibrating, readers="random"),
     **{f"calibration.apply: {kind}": partial(applying, kind=kind) for kind in ("inverse", "posterior")},
     "calibrated covariate, Gaussian": as_covariate,
 }
