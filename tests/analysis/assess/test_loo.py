@@ -132,3 +132,12 @@ def test_smoothing_recovers_a_pareto_shape_and_tames_the_tail():
     np.testing.assert_allclose(smooth(log_ratios)[1], shapes, atol=0.04)
     log_ratios[0, -1] += 3
     assert smooth(log_ratios)[0][0, -1] < 0.2 * np.exp(log_ratios[0, -1] - logsumexp(log_ratios[0]))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_one_row_on_its_own_has_the_density_that_it_has_among_the_rest(name):
+    fit = fitted(name)
+    pointwise, points = pointwise_of(outcome_of(fit.study), fit.posterior), even_points(fit.posterior, 8)
+    every = pointwise.log_densities(points)
+    for row in (0, 7, every.shape[1] - 1):
+        np.testing.assert_allclose(pointwise.of_row(points, row), every[:, row], atol=2e-3)

@@ -107,15 +107,15 @@ def _of_outcome(outcome: OutcomeRows, posterior: Posterior, count: int, refits: 
     def without(number: int) -> Model:
         return outcome.withheld(np.arange(len(outcome.seen)) == rows[number])
 
-    table = cross_validate(logs, pointwise.interpolated, without, refits).set_axis(outcome.seen_labels)
+    table = cross_validate(logs, pointwise.of_row, without, refits).set_axis(outcome.seen_labels)
     return table.assign(cpo=np.exp(table["elpd"].to_numpy()), pit=_pit(outcome, pointwise, posterior, points, logs))
 
 
 def cross_validate(
-    logs: Array, log_densities: Callable[[Array], Array], without: Callable[[int], Model], refits: int
+    logs: Array, log_density: Callable[[Array, int], Array], without: Callable[[int], Model], refits: int
 ) -> pd.DataFrame:
-    """`logs` are the `log_densities` at even points of the posterior, as (point, case). `without(k)` is the model
-    that lacks the k-th case."""
+    """`logs` are the cases' log densities at even points of the posterior, as (point, case). `log_density(points, k)`
+    is the k-th case's at other points, and `without(k)` the model that lacks it."""
     count = len(logs)
     parts = [_importance(logs[:, rows]) for rows in batches(logs.shape[1], count, 250_000)]
     elpd, fitted, shape, share = np.concatenate(parts, axis=1)
@@ -129,7 +129,7 @@ def cross_validate(
         except DataError:  # the other rows cannot be fitted without it
             refitted[row] = False
             continue
-        elpd[row] = logsumexp(log_densities(even_points(again, count))[:, row]) - np.log(count)
+        elpd[row] = logsumexp(log_density(even_points(again, count), int(row))) - np.log(count)
     columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": shape, "refitted": refitted}
     return pd.DataFrame(columns | {"doubtful": doubtful & ~refitted})
 

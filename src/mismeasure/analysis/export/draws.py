@@ -16,7 +16,7 @@ from mismeasure.analysis.predict.forecast import Forecast
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
 from mismeasure.model.likelihoods.base import IncompleteLikelihoodError
-from mismeasure.results.baseline import baseline_state
+from mismeasure.results.baseline import BaselineModes, baseline_state
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import affordable, joint_latents
 from mismeasure.study import limits
@@ -38,7 +38,7 @@ class Draws:
         self.contents, self.posterior, self.count, self.rng = contents, posterior, count, rng
         drawn = posterior.draws(count, rng)
         self.parameters = {name: drawn[name] for name in names}
-        self.points = posterior.points(drawn)
+        self.points, self.jumps_at = posterior.points(drawn), BaselineModes(posterior)
 
     def latents(self, include: Iterable[str], sources: Iterable[str] = ()) -> tuple[list[LatentValues], dict]:
         """The named true variables and random effects, and draws of their sources and of the other `sources`."""
@@ -61,7 +61,8 @@ class Draws:
         seen = outcome.seen
         table = next(table for table in outcome.withheld(seen).tables if table.name == outcome.table.name)
         forecast = Forecast(self.posterior, self.points, table, shared, outcome.equation.name)
-        outcomes, baseline = np.empty((self.count, len(seen))), baseline_state(self.posterior, self.points, self.rng)
+        outcomes = np.empty((self.count, len(seen)))
+        baseline = baseline_state(self.posterior, self.points, self.rng, self.jumps_at)
         for block in forecast.blocks(lambda _: self.rng):
             outcomes[:, block.rows] = block.equation.likelihood.simulate(
                 block.eta, {**block.state, **baseline}, self.rng
@@ -82,7 +83,8 @@ class Draws:
             if outcome.event is not None:
                 groups["constant_data"][name] = outcome.event[seen].astype(int), rows
             if pointwise and not outcome.is_surveyed:
-                groups["log_likelihood"][name] = pointwise_of(outcome, self.posterior).interpolated(self.points), rows
+                logs = pointwise_of(outcome, self.posterior).interpolated(self.points, self.jumps_at)
+                groups["log_likelihood"][name] = logs, rows
             if pointwise:
                 with suppress(IncompleteLikelihoodError):  # a user's likelihood need not say how to simulate
                     replicates = self.replicates(outcome, drawn)

@@ -37,5 +37,6 @@ def leave_people_out(study: Study, posterior: Posterior, draws: int | None, refi
         f"log({p.error.options['measured'][0]})" if p.error.is_log else p.error.options["measured"][0] for p in paths
     )
     scored = (*study.scored, *(f"the readings {column}" for column in read))
-    scores = cross_validate(log_densities(even_points(posterior, count)), log_densities, without, refits)
+    logs = log_densities(even_points(posterior, count))
+    scores = cross_validate(logs, lambda points, k: log_densities(points)[:, k], without, refits)
     return Loo(scores.set_axis(study.rows.frame.labels[known]), scored)

@@ -44,14 +44,14 @@ class LeftOutRows:
     withheld: Callable[[Array], Model]
     resolution: Resolution
 
-    def log_densities(self, points: Array) -> Array:
-        """As (point, row), for the rows that are `seen`."""
+    def log_densities(self, points: Array, jumps_at: Callable[[Array], Array] | None = None) -> Array:
+        """As (point, row), for the rows that are `seen`. `jumps_at` may supply a Cox baseline's modes at points."""
         into = np.zeros((len(points), len(self.seen)), np.float32 if len(points) * len(self.seen) > 1e7 else float)
         with np.errstate(all="ignore"):
             if baseline := self._target.baseline:
                 for batch in batches(len(points), len(self.seen), BATCH_ENTRIES):
                     scalars = self._target.coordinates.values(points[batch])
-                    log_jumps = self._target.log_jumps(scalars)
+                    log_jumps = jumps_at(points[batch]) if jumps_at else self._target.log_jumps(scalars)
                     self._fill(points[batch], baseline.extended(scalars, log_jumps), into[batch])
                     into[batch] += baseline.sets.at_events(log_jumps - baseline.sets.log_spacings)
             else:
@@ -60,6 +60,20 @@ class LeftOutRows:
         if not np.isfinite(into.sum(1)).all():
             raise ConvergenceError("The density of a left-out row could not be computed at a draw of the parameters.")
         return into
+
+    @property
+    def are_independent(self) -> bool:
+        """Whether a row's density owes nothing to the other rows, given the parameters."""
+        return not (self._target.baseline or any(table.links for table in self._target.plan.tables))
+
+    def alone(self, points: Array, row: int) -> Array:
+        """One column of `log_densities`, where the rows `are_independent`."""
+        cavities, scalars, logs = self._cavities, self._target.scalars(points), []
+        for table in (cavities.rows, cavities.bare):
+            own = table.take(np.flatnonzero(table.origin[self.table] == np.flatnonzero(self.seen)[row]))
+            ((_, group),) = groups_of(own, frozenset(), 1)
+            logs.append(group.integrate(group.prepare(scalars), {}, (len(points), 1), self.request)[0][:, 0])
+        return logs[0] - logs[1]
 
     @property
     def request(self) -> Request:
@@ -165,8 +179,10 @@ class _Cavities:
             scales |= part.pattern.scored
             for name, segments in part.sites.items():
                 self.sites[name][position[part.pattern.rows.origin[left_out.table]]] = segments.index
-        bare = self._own(make_plan(left_out.withheld(left_out.seen), self.coordinates, "units").tables)
-        self.groups = [list(groups_of(rows, frozenset(self.sites), CHUNK_ROWS, scales)) for rows in (self.rows, bare)]
+        self.bare = self._own(make_plan(left_out.withheld(left_out.seen), self.coordinates, "units").tables)
+        self.groups = [
+            list(groups_of(rows, frozenset(self.sites), CHUNK_ROWS, scales)) for rows in (self.rows, self.bare)
+        ]
         self._parts = sources, sites, chunks
 
     @cached_property
