@@ -90,3 +90,17 @@ def test_reliability_stays_on_the_scale_of_the_data():
     row = curved.reliability("x").loc["reliability"]
     assert abs(row["mean"] - np.corrcoef(data.x_true, data.w1)[0, 1] ** 2) < 2 * row["sd"]
     assert abs(row["mean"] - straight.reliability("x").loc["reliability", "mean"]) < 0.01
+
+
+@pytest.mark.parametrize("recall", [0.0, 0.6])
+def test_a_second_phase_chosen_on_outcome_and_reading_shows_only_a_real_differential_error(recall):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=10_000)
+    y = rng.binomial(1, 1 / (1 + np.exp(2 - x)))
+    people = pd.DataFrame(
+        {"y": y, "w": rng.normal(x + recall * y, 0.7), "gold": np.where(rng.random(10_000) < 0.5, x, np.nan)}
+    )
+    data = sampled(rng, people, np.where((y == 1) == (people.w < 0.5), 0.3, 0.05))
+    options = {"errors": {"x": mm.Classical("w", validation="gold")}, "design": mm.Survey(weights="weight")}
+    study = widen(compile_study("y ~ x", data, family="binomial", **options))[0]
+    assert ("depends on y" in " ".join(study.widenings)) == bool(recall)

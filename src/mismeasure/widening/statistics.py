@@ -38,6 +38,13 @@ def unexplained(values: Array, columns: Array) -> Array:
     return _less_projection(values, columns)
 
 
+def partial_association(values: Array, columns: Array, given: Array, weights: Array) -> float:
+    """Of values with some rows of `columns`, beyond the rows of `given`, in the weighted population."""
+    root, given = np.sqrt(weights), np.vstack([np.ones(len(values)), given - given.mean(1, keepdims=True)])
+    left = _less_projection(root * np.vstack([values, columns]), root * given)
+    return score_test(left[0] * left[1:], given[:0])[0]
+
+
 def _less_projection(values: Array, columns: Array) -> Array:
     """A slight ridge lets the rows of `columns` be collinear, or zero."""
     gram = columns @ columns.T

@@ -18,8 +18,7 @@ from mismeasure.widening.statistics import (
     LEAST_ROWS,
     association,
     kurtosis,
-    score_test,
-    unexplained,
+    partial_association,
 )
 from mismeasure.widening.step import DIRECT, INDIRECT, Widening
 from mismeasure.widening.subject import ERROR_LEVERAGE, Subject
@@ -130,8 +129,8 @@ def differential(subject: Subject) -> Iterator[Widening]:
         return
     columns = np.array([y * exact, y * (1 - exact)] if variable.levels else [y])[:, both]
     known = np.vstack([exact, subject.columns])[:, both]
-    residuals = unexplained(gaps[both], known)
-    chance = score_test(residuals * unexplained(columns, known), residuals * np.vstack([np.ones(both.sum()), known]))[0]
+    weights = study.survey.weights if study.survey else np.ones(len(y))
+    chance = partial_association(gaps[both], columns, known, weights[both])
     step = partial(Widening, chance=chance, allowed=2 * INDIRECT, least=None, variable=subject.name)
     finding = f"The error of {subject.name} depends on {outcome}, so"
     if len(study.rows.frame.categories(outcome).levels) == 2:
