@@ -104,3 +104,25 @@ def test_a_second_phase_chosen_on_outcome_and_reading_shows_only_a_real_differen
     options = {"errors": {"x": mm.Classical("w", validation="gold")}, "design": mm.Survey(weights="weight")}
     study = widen(compile_study("y ~ x", data, family="binomial", **options))[0]
     assert ("depends on y" in " ".join(study.widenings)) == bool(recall)
+
+
+def test_a_second_phase_chosen_on_outcome_and_test_fails_no_check():
+    rng = np.random.default_rng(0)
+    x = rng.binomial(1, 0.35, 8000)
+    y, test = rng.binomial(1, 0.1 + 0.15 * x), np.where(rng.random(8000) < 0.85, x, 1 - x)
+    people = pd.DataFrame({"y": y, "test": test, "gold": np.where(rng.random(8000) < 0.5, x, np.nan)})
+    data = sampled(rng, people, np.array([[0.03, 0.1], [0.9, 0.6]])[y, test])
+    errors = {"x": mm.Misclassified("test", validation="gold")}
+    assert mm.fit("y ~ x", data, family="binomial", errors=errors, design=mm.Survey(weights="weight")).check().ok
+
+
+def test_an_imputer_gives_the_density_of_a_true_value_and_keeps_its_priors_to_itself():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    data = {"w1": rng.normal(x, 0.6), "w2": rng.normal(x, 0.6), "y": rng.gamma(3, np.exp(3 * np.maximum(x, 0)) / 3)}
+    fit = mm.fit("y ~ x", data, family="gamma", errors=REPLICATES)
+    assert fit.imputer
+    row = int(x.argmin())
+    density, expected = fit.marginal("x", at=row), fit.true_values("x").loc[row]
+    assert abs(np.average(density["value"], weights=density["density"]) - expected["mean"]) < 0.05 * expected["sd"]
+    assert list(fit.check().priors.index) == list(fit.summary().index)

@@ -78,6 +78,14 @@ class Fit(PopulationResult, LatentResult):
             return pd.DataFrame(table, rows.source.labels, list(variable.levels or ()), copy=False)
         return interval.table(table, rows.source.labels)
 
+    def marginal(self, name: str, at: Any = None) -> pd.DataFrame:
+        """A posterior density, as the columns `value` and `density`.
+
+        `name` is a parameter. With the label `at` of one value, it is a true variable, an effect or "linear_predictor".
+        """
+        is_true_value = at is not None and name in self.study.variables
+        return LatentResult.marginal(self.imputer if self.imputer and is_true_value else self, name, at)
+
     def misclassification(self, name: str, level: float = 0.95) -> pd.DataFrame:
         """The chance of each rating at each true level, in each level of `differential` if there is one."""
         return misclassification(self.study, self.posterior, name, Interval(level))
@@ -115,7 +123,7 @@ class Fit(PopulationResult, LatentResult):
 
     def check(self) -> Checks:
         """Whether the integration is sound, the exposures are normal and the errors even, and what the priors add."""
-        return check(*self._joint)
+        return check(*self._joint, self.study, self.posterior)
 
     def plot(
         self, kind: str = "estimates", what: Any = None, *, figure: "Figure | None" = None, **options: Any
@@ -163,7 +171,7 @@ class Fit(PopulationResult, LatentResult):
 
     @cached_property
     def _checks(self) -> Checks:
-        return check(*self._joint)
+        return self.check()
 
     @cached_property
     def _population(self) -> Population:

@@ -36,7 +36,8 @@ RULES = {
 }
 
 
-def check(study: Study, posterior: Posterior) -> Checks:
+def check(study: Study, posterior: Posterior, written: Study, reported: Posterior) -> Checks:
+    """The model of all the data may be wider than the one that was `written`, whose priors alone a user can choose."""
     findings, residuals, replicates = [_integration(posterior.record)], {}, {}
     for name, (fitted, standard) in _exposure_residuals(study, posterior):
         residuals[name] = pd.DataFrame({"fitted": fitted[0], "residual": standard[0]})
@@ -49,8 +50,8 @@ def check(study: Study, posterior: Posterior) -> Checks:
     findings += differential_misclassification(study, posterior)
     findings += proportional_hazards(study, posterior)
     findings += mesh_findings(study, posterior)
-    priors = _prior_influence(posterior)
-    return Checks((*findings, *_prior_findings(study, priors)), residuals, replicates, priors)
+    priors = _prior_influence(reported)
+    return Checks((*findings, *_prior_findings(written, priors)), residuals, replicates, priors)
 
 
 def _integration(record: Mapping) -> Finding:

@@ -25,6 +25,9 @@ SAME = 0.05  # scores that differ by less are one score, worked out in two ways
 
 
 def differential_misclassification(study: Study, posterior: Posterior) -> Iterator[Finding]:
+    """Nothing is said of a survey, whose scores have another variance."""
+    if study.survey:
+        return
     tested = [one for name, one in study.variables.items() if name in study.given and _can_be_judged(one)]
     scores = posterior_scores(study, posterior) if tested else None
     for variable in tested:
