@@ -1,9 +1,12 @@
 """The policy of `int_strategy="auto"`: the cheapest rule that passes its own checks on what is reported."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import Approximation, unit_rows
+from mismeasure.inference.emulation import driver as emulation
 from mismeasure.inference.laplace.conditional import Expansions
 from mismeasure.inference.laplace.expansion import Shape, expanded
 from mismeasure.inference.laplace.grid import on_fine_grid
@@ -12,7 +15,7 @@ from mismeasure.inference.log_posterior import PATIENCE, QUICK, LogPosterior
 from mismeasure.inference.record import Attempt, Record
 from mismeasure.inference.sampling import importance
 from mismeasure.inference.sampling.driver import by_sampling
-from mismeasure.inference.variational.fit import by_components, expected_evaluations
+from mismeasure.inference.variational import fit as variational
 
 GRID_POINTS = (10, 50, 250)  # about this many need a Hessian of their own, on one, two and three axes
 MOMENT = QUICK / 25  # work that nobody notices, within which the more exact rule comes first
@@ -30,28 +33,40 @@ def automatic(target: LogPosterior, joint: Expansions, shape: Shape) -> tuple[Ap
     1. The expansion about the mode.
     2. Grids over the most strained coordinates, an axis more each time, while they take only a moment; or, where at
        most one hyperparameter is strained, while they cost less than the next rule.
-    3. Independent components, whose cost does not grow with the number of skewed parameters.
+    3. Independent components, whose cost does not grow with the number of skewed parameters; and an emulator, which
+       needs few evaluations. The cheaper comes first, and between them any grids that cost less than the second.
     4. Further grids, while they cost less than sampling.
     5. Sampling, which starts from the best approximation so far.
 
-    Parameters that are not reported are far from Gaussian and nobody reads them, so their model goes from 3 to 5.
+    Parameters that are not reported are far from Gaussian and nobody reads them, so their model has only 3 and 5.
     """
-    best, grids = Attempt("expansion", expanded(joint, shape), shape.strain), None
+    start = Attempt("expansion", expanded(joint, shape), shape.strain)
+    for attempt in _attempts(target, joint, shape, start):
+        if attempt.passes:
+            return attempt.approximation, attempt.record(target)
+        if start.rule != "variational" and (attempt.rule != "variational" or attempt.strain.max() < BEYOND_MEASURE):
+            start = attempt
+    return by_sampling(target, start, int(shape.strain.argmax()))
+
+
+def _attempts(target: LogPosterior, joint: Expansions, shape: Shape, expansion: Attempt) -> Iterator[Attempt]:
+    grids, costs = (
+        None,
+        {
+            variational.by_components: variational.expected_evaluations(target),
+            emulation.by_emulation: emulation.expected_evaluations(target, joint),
+        },
+    )
+    rules = sorted((rule for rule in costs if costs[rule] < np.inf), key=costs.__getitem__)
     if target.coordinates.is_reported.all():
-        best = _with_tail_check(target, joint, shape, best)
-        grids = _Grids(target, joint, shape, best)
-        has_one_cause = (best.strain[target.coordinates.is_hyper] > CLEARLY_STRAINED).sum() <= 1
-        best = grids.grow(max(MOMENT / target.cost, has_one_cause * expected_evaluations(target)))
-    if grids and best.passes:
-        return best.approximation, best.record(target)
-    components = by_components(target, joint, shape)
-    if components and components.passes:
-        return components.approximation, components.record(target)
-    if grids and (best := grids.grow(_cost_of_sampling(target))).passes:
-        return best.approximation, best.record(target)
-    if components and components.strain.max() < BEYOND_MEASURE:
-        best = components
-    return by_sampling(target, best, int(shape.strain.argmax()))
+        grids = _Grids(target, joint, shape, _with_tail_check(target, joint, shape, expansion))
+        has_one_cause = (grids.strain[target.coordinates.is_hyper] > CLEARLY_STRAINED).sum() <= 1
+        yield grids.grow(max(MOMENT / target.cost, has_one_cause * costs[rules[0]]))
+    for rule, affordable in zip(rules, [*map(costs.__getitem__, rules[1:]), np.inf]):
+        if attempt := rule(target, joint, shape):
+            yield attempt
+        if grids:
+            yield grids.grow(min(affordable, _cost_of_sampling(target)))
 
 
 def _with_tail_check(target: LogPosterior, joint: Expansions, shape: Shape, attempt: Attempt) -> Attempt:

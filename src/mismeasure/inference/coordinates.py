@@ -61,12 +61,15 @@ class Coordinates:
             else:
                 self._others.append((column, parameter))
 
-    def vagueness_of_spreads(self, sds: Array) -> float:
-        """From each coordinate's posterior sd, the largest among the log sds whose nearing zero would open a funnel.
+    def vagueness_of_spreads(self, basis: Array) -> float:
+        """From a root of the posterior covariance, the largest sd of a log sd whose nearing zero would open a funnel.
 
         A true value with no spread sets its slope free. That can double the slope's variance, from so far out that few
-        draws give a sign of it. The sd of an effect, or of a reading's error, frees nothing at zero.
+        draws give a sign of it. The sd of an effect, or of a reading's error, frees nothing at zero. Doubt about a
+        long tail makes an sd vague without bringing it any nearer to zero, so a law's shape is held.
         """
+        shapes = np.linalg.qr(basis[~self.is_reported].T)[0]
+        sds = np.linalg.norm(basis - basis @ shapes @ shapes.T, axis=1)
         harmless = (Role.EFFECT, Role.READING, Role.SHAPE)
         return float(sds[[p.kind == "sd" and p.role not in harmless for p in self.free]].max(initial=0.0))
 
@@ -133,6 +136,20 @@ class Coordinates:
             slopes[:, column] = parameter.prior_slope(centred[:, column])
         gradient[:, :named] += slopes @ self._centring.T
         return total
+
+    def with_prior(self, values: Array, log: Numeric, scores: Array, gradient: bool) -> tuple[Array, Array]:
+        """A log likelihood and its `scores` in the scalars, which are overwritten, as the log posterior of the
+        coordinates and, if asked, its gradient."""
+        stretch, jacobian_slope = self.stretch(values)
+        log = log + self.log_prior(values, scores) + np.log(stretch).sum(1)
+        return log, self.through_derived(values, scores) * stretch + jacobian_slope if gradient else 0 * stretch
+
+    def prior_density(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
+        """The log prior of the coordinates, which is -inf where they are impossible, and its gradient."""
+        values = self.values(points)
+        return self.with_prior(
+            values, np.where(self.is_possible(values), 0.0, -np.inf), np.zeros(values.shape), gradient
+        )
 
     def prior_precision(self) -> Array:
         """Curvature of the Gaussian priors."""

@@ -156,11 +156,10 @@ class LogPosterior:
                     correction[kept] = self._over_field(points[kept], extended, None, True, resolution)[1]
             else:
                 value, scores, correction[kept] = self._integrals(points[kept], scalars, gradient, correct, resolution)
-            stretch, jacobian_slope = coordinates.stretch(scalars)
             if self.prior:
-                value = value + coordinates.log_prior(scalars, scores) + np.log(stretch).sum(1)
-            if gradient:
-                slopes[kept] = coordinates.through_derived(scalars, scores) * stretch + self.prior * jacobian_slope
+                value, slopes[kept] = coordinates.with_prior(scalars, value, scores, gradient)
+            elif gradient:
+                slopes[kept] = coordinates.through_derived(scalars, scores) * coordinates.stretch(scalars)[0]
             log[kept] = value
             failed = ~np.isfinite(log + slopes.sum(1) + correction)
         log[failed], slopes[failed], correction[failed] = -np.inf, 0.0, 0.0

@@ -32,7 +32,7 @@ class Parameter:
     `kind` is a key of `RANGES`. The prior applies to `value + sum(weight * other)` over the items of `centring`, which
     is how a default prior follows the data's location; those others may not refer back to this parameter.
     `start` is a first guess for the optimiser, which otherwise makes its own. `owner` is the true variable that it
-    describes, if there is one.
+    describes, if there is one. A correlation's `sds` are those that would make it a covariance.
     """
 
     name: str
@@ -42,6 +42,7 @@ class Parameter:
     start: float | None = None
     role: Role = Role.OUTCOME
     owner: str = ""
+    sds: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         low, high = RANGES[self.kind]

@@ -111,11 +111,7 @@ class Snapshot:
     @cached_property
     def log_likelihood(self) -> float:
         """Of the data as they were recorded, so that models on different scales compare."""
-        coordinates = self.target.coordinates
-        scalars = coordinates.values(self.mode.point[None])
-        prior = (
-            coordinates.log_prior(scalars, np.zeros_like(scalars))[0] + np.log(coordinates.stretch(scalars)[0]).sum()
-        )
+        prior = self.target.coordinates.prior_density(self.mode.point[None], gradient=False)[0][0]
         return float(self.mode.log - prior - sum(logs.sum() for _, logs in self._jacobians()))
 
     def log_likelihoods(self, units: IndependentUnits) -> Array:

@@ -5,27 +5,40 @@ rounding: one false peak would take the whole weight.
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from mismeasure.arrays import Array
-from mismeasure.inference.log_posterior import LogPosterior
+from mismeasure.inference.coordinates import Coordinates
 
 MARGIN = 8.0  # on a log or logit scale, where a tail toward a bound has lost all but e^-8 of its mass
 PRIOR_FALL, PRIOR_SDS = 25.0, 6.0
+
+
+class Density(Protocol):
+    """What a sampler needs of a posterior: a `LogPosterior`, or an emulator of one."""
+
+    @property
+    def coordinates(self) -> Coordinates: ...
+
+    @property
+    def cost(self) -> float: ...
+
+    def evaluate_corrected(self, points: Array, gradient: bool = True) -> tuple[Array, Array, Array]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class TrustBounds:
     """Bounds on the coordinates, and a least log prior, each far beyond those of a cloud of points."""
 
-    target: LogPosterior
+    target: Density
     low: Array
     high: Array
     least_prior: float
 
     @staticmethod
-    def around(target: LogPosterior, points: Array) -> "TrustBounds":
+    def around(target: Density, points: Array) -> "TrustBounds":
         margin = np.where(target.coordinates.is_log | target.coordinates.is_logit, MARGIN, np.inf)
         low, high = np.quantile(points, [0.01, 0.99], axis=0)
         prior = _log_prior(target, points)
@@ -43,7 +56,7 @@ class TrustBounds:
         return log, slopes
 
 
-def _log_prior(target: LogPosterior, points: Array) -> Array:
+def _log_prior(target: Density, points: Array) -> Array:
     with np.errstate(all="ignore"):
         values = target.coordinates.values(points)
         return target.coordinates.log_prior(values, np.zeros(values.shape))

@@ -35,7 +35,7 @@ def by_sampling(target: LogPosterior, best: Attempt, worst: int) -> tuple[Approx
         worst = int(effective.argmin())
         chained = importance.weighted_sample(points, np.ones(len(points)), sampler.log_evidence, worst)
         record = {"rule": "chains", "verified": True, "draws": len(points), "effective": float(effective[worst])}
-        has_funnel = target.coordinates.vagueness_of_spreads(points.std(0)) > VAGUE
+        has_funnel = target.coordinates.vagueness_of_spreads(np.diag(points.std(0))) > VAGUE
         if effective[worst] >= importance.EFFECTIVE and len(effective) > importance.MANY and not has_funnel:
             return chained, record
         # Chains find their way into narrow places, but linger there. Weights give those their true share.
@@ -47,8 +47,7 @@ def by_sampling(target: LogPosterior, best: Attempt, worst: int) -> tuple[Approx
             f"The posterior is too irregular to integrate, above all in {names[worst]!r}, where the draws were worth "
             f"{effective[worst]:.0f} independent ones. The data say little about it: fix it, or give it a prior."
         )
-    sample = importance.weighted_sample(sampler.points, sampler.weights, sampler.log_evidence, worst)
-    return sample, {"rule": "importance", "verified": True, "draws": sampler.count} | checks
+    return sampler.sample(worst), {"rule": "importance", "verified": True, "draws": sampler.count} | checks
 
 
 def _by_importance(

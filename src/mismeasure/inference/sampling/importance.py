@@ -10,10 +10,10 @@ from scipy.special import logsumexp, ndtr
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference.approximation import PROBITS, Approximation
-from mismeasure.inference.log_posterior import QUICK, LogPosterior
+from mismeasure.inference.log_posterior import QUICK
 from mismeasure.inference.numerics.psis import smooth
 from mismeasure.inference.numerics.quadrature import normalise, sobol
-from mismeasure.inference.sampling.bounds import TrustBounds
+from mismeasure.inference.sampling.bounds import Density, TrustBounds
 from mismeasure.inference.sampling.component_proposal import ComponentProposal
 from mismeasure.inference.sampling.hmc import LEAST_FOR_CHAINS
 from mismeasure.inference.sampling.proposal import Proposal, cloud_size, effective_size, resampled
@@ -68,7 +68,7 @@ class Sampler:
     `strain` says that the `start` is independent components, and how badly they fit each coordinate.
     """
 
-    def __init__(self, target: LogPosterior, start: Approximation, strain: Array | None = None) -> None:
+    def __init__(self, target: Density, start: Approximation, strain: Array | None = None) -> None:
         self.target, self._size = target, target.coordinates.size
         coordinates = target.coordinates
         at_funnel = (coordinates.is_hyper & ~coordinates.is_effect)[coordinates.is_reported]
@@ -123,11 +123,22 @@ class Sampler:
         variance = weights @ square + 1e-300
         return np.minimum(square, 1e100 * variance) / variance, variance
 
-    def adapt(self, power: float) -> None:
-        """Aim at the posterior times (1 + z^2 / 4)^power, for each point's largest z-score."""
+    def _tilted_weights(self, power: float) -> Array:
+        """Of the posterior times (1 + z^2 / 4)^power, for each point's largest z-score."""
         weights = self._flattened(self.log_weights)
         tilt = power * np.log1p(0.25 * np.minimum(self._squares(weights)[0].max(1), 100))
-        self._next = Proposal.around(self.target, self.points, self._flattened(np.log(weights + 1e-300) + tilt))
+        return self._flattened(np.log(weights + 1e-300) + tilt)
+
+    def adapt(self, power: float) -> None:
+        self._next = Proposal.around(self.target, self.points, self._tilted_weights(power))
+
+    def tilted(self, power: float, count: int, rng: np.random.Generator) -> Array:
+        """Distinct points that lean toward the tails by this `power`."""
+        weights = self._tilted_weights(power)
+        return self.points[rng.choice(len(weights), min(count, int(effective_size(weights)) // 2), False, weights)]
+
+    def sample(self, order_by: int) -> Approximation:
+        return weighted_sample(self.points, self.weights, self.log_evidence, order_by)
 
     def cloud(self) -> Array:
         """Points that roughly follow the posterior, however uneven the weights."""

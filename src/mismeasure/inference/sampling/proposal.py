@@ -6,9 +6,8 @@ import numpy as np
 from scipy.special import gammaincinv, gammaln, ndtr, ndtri
 
 from mismeasure.arrays import Array
-from mismeasure.inference.log_posterior import LogPosterior
 from mismeasure.inference.numerics.quadrature import normalise
-from mismeasure.inference.sampling.bounds import TrustBounds
+from mismeasure.inference.sampling.bounds import Density, TrustBounds
 from mismeasure.inference.sampling.transport_map import TransportMap
 
 MOST_COMPONENTS = 8
@@ -118,7 +117,7 @@ class Proposal:
         return self.transport.bounds
 
     @staticmethod
-    def around(target: LogPosterior, points: Array, weights: Array) -> "Proposal":
+    def around(target: Density, points: Array, weights: Array) -> "Proposal":
         points = points[chosen := resampled(weights, cloud_size(points.shape[1]))]
         _, first, counts = np.unique(chosen, return_index=True, return_counts=True)
         transport = TransportMap.around(target, points, effective_size(counts))

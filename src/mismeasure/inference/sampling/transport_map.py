@@ -8,8 +8,7 @@ from scipy.special import expit
 
 from mismeasure.arrays import Array
 from mismeasure.inference.approximation import scatter_root
-from mismeasure.inference.log_posterior import LogPosterior
-from mismeasure.inference.sampling.bounds import TrustBounds
+from mismeasure.inference.sampling.bounds import Density, TrustBounds
 from mismeasure.inference.sampling.flow_layers import Layer, fit_layers
 
 ENOUGH_POINTS = 2000  # to fit the layers
@@ -23,7 +22,7 @@ class TransportMap:
     So sd = knee * expm1(rate * softplus(y)): linear through the bulk, and logarithmic only near zero and far above.
     """
 
-    target: LogPosterior
+    target: Density
     bounds: TrustBounds
     knee: Array
     rate: Array
@@ -32,7 +31,7 @@ class TransportMap:
     layers: Sequence[Layer] = ()
 
     @staticmethod
-    def around(target: LogPosterior, points: Array, effective: float) -> "TransportMap":
+    def around(target: Density, points: Array, effective: float) -> "TransportMap":
         """The map that whitens and straightens a cloud, which is worth `effective` independent points."""
         size, sds = points.shape[1], np.exp(points[:, target.coordinates.is_log])
         knee = 3 * np.median(sds, axis=0)

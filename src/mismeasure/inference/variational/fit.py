@@ -60,7 +60,7 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
     they must reach further. A round passes if its corrections are small, it had nearly the draws that it would itself
     have planned, and finer quadrature agrees at its edges.
     """
-    vagueness = target.coordinates.vagueness_of_spreads(_sds_given_shapes(target, joint.basis[0]))
+    vagueness = target.coordinates.vagueness_of_spreads(joint.basis[0])
     if vagueness > VAGUE and target.coordinates.size < WIDE:
         return None
     beat("fitting independent components")
@@ -89,12 +89,6 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
         law, (pairs, widened) = improved, (wanted, notable) if is_near else (0, notable[:0])
     approximation = corrected(target.coordinates, law, improved.basis, draws, found)
     return Attempt("variational", approximation, strain if passes else np.maximum(strain, 1.01 * strain / strain.max()))
-
-
-def _sds_given_shapes(target: LogPosterior, basis: Array) -> Array:
-    """Doubt about a long tail makes an sd vague without bringing it any nearer to zero, so a law's shape is held."""
-    shapes = np.linalg.qr(basis[~target.coordinates.is_reported].T)[0]
-    return np.linalg.norm(basis - basis @ shapes @ shapes.T, axis=1)
 
 
 def _most_dependence(target: LogPosterior, vagueness: float) -> Array:

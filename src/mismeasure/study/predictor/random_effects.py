@@ -1,7 +1,7 @@
 """Random coefficients, `(terms | group)`, and the structured components of `effects`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import combinations
 
@@ -115,6 +115,8 @@ class _RandomCoefficients:
         remedy = "Write (terms || group) for independent ones."
         limits.within(len(names), limits.CORRELATED_EFFECTS, f"correlated effects of {self.label!r}", remedy)
         inputs = (*sds, *(self._correlation(*pair) for pair in combinations(names, 2)))
+        for name, pair in zip(inputs[len(sds) :], combinations(sds, 2)):
+            self.builder.parameters[name] = replace(self.builder.parameters[name], sds=pair)
         if len(names) > 2:
             normalise_correlations(self.builder, inputs[len(sds) :], len(sds))
         for row, latent in enumerate(latents):

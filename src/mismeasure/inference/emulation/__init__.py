@@ -1,0 +1,1 @@
+"""Sampling a cheap copy of a posterior whose every evaluation is costly."""
