@@ -127,9 +127,10 @@ class Study:
     def refuse_codes(self, fitted: "Study | None" = None) -> None:
         """The rows of a replay are judged beside those that were `fitted`."""
         known = {name: frame.numeric[name] for frame, name, _ in reversed(list(fitted.numeric))} if fitted else {}
-        for frame, name, is_reading in self.numeric:
-            allowed = self.specification.allow_values
-            refuse_codes(frame, name, frame.numeric[name], allowed, is_reading and not fitted, known.get(name))
+        allowed, columns = self.specification.allow_values, list(self.numeric)
+        for frame, name, is_reading in columns:
+            others = [frame.numeric[other] for own, other, _ in columns if own is frame and other != name]
+            refuse_codes(frame, name, frame.numeric[name], allowed, is_reading and not fitted, known.get(name), others)
 
     def check_identified(self, stated: Collection[str], with_agreement: bool = True) -> None:
         """Refuse data that contradict the design, and a parameter that neither it nor what is `stated` decides."""

@@ -96,6 +96,15 @@ def test_honest_extremes(draw):
         assert compile_study("y ~ x + z", data, errors={"x": mm.Classical("w", sd=1e-3)})
 
 
+def test_a_count_that_its_rows_readings_bear_out_is_no_code(data):
+    data = spoilt(data.assign(y=np.arange(200) % 6), "y", [97])
+    with pytest.raises(mm.DataError, match="'y' has 97"):
+        compile_study("y ~ skewed", data, family="poisson")
+    with pytest.raises(mm.DataError, match="like a missing-value code"):
+        compile_study("y ~ skewed", spoilt(data, "skewed", [999]), family="poisson")
+    assert compile_study("y ~ skewed", spoilt(data, "skewed", [61.3]), family="poisson").response.seen.all()
+
+
 def test_a_real_value_can_be_allowed(data, tmp_path, capsys):
     data = spoilt(data, "age", [999])
     fit = mm.fit("y ~ age", data, allow_values=[999])

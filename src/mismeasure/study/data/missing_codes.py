@@ -22,6 +22,8 @@ TYPICAL = re.compile(r"-?(9*[789]|77+|88+|9+\.99+|99+\.9)|-[1-6]")
 MOST_CODES = 4  # at one end, as with -1, -7, -8 and -9
 LEAST_ROWS = 10  # of the rest
 MANY_VALUES = 20  # distinct ones, whose end is then a fair guide to where the next might lie
+# A row is far out if it is this many interquartile ranges from the median, and this share of rows at most is beyond it.
+FAR_OUT, OUTERMOST = 4.0, 0.002
 LARGER = 1.5  # than the rest's largest, for a code at the top: 99 is an ordinary value among scores up to 70
 
 
@@ -34,9 +36,16 @@ def allowed_values(given: Any) -> tuple[float, ...]:
 
 
 def refuse_codes(
-    frame: Frame, column: str, values: Array, allowed: Collection[float], is_reading: bool, fitted: Array | None = None
+    frame: Frame,
+    column: str,
+    values: Array,
+    allowed: Collection[float],
+    is_reading: bool,
+    fitted: Array | None = None,
+    others: Collection[Array] = (),
 ) -> None:
-    """Further rows are judged together with the `fitted` values, which have been accepted already."""
+    """Further rows are judged together with the `fitted` values, which have been accepted already. `others` are the
+    model's other columns in the same rows."""
     for code, label in frame.labelled_codes(column).items():
         if code not in allowed:
             problem = (
@@ -51,6 +60,7 @@ def refuse_codes(
     if len(together) <= LEAST_ROWS:
         return
     codes = sorted(code for side in (-1, 1) for code in _codes_at(side, together, is_reading))
+    codes = [code for code in codes if not _is_borne_out(values == code, others)]
     if codes := [code for code in codes if fitted is None or code not in fitted]:
         rest, listed = together[~np.isin(together, codes)], ", ".join(map(spell, codes))
         remedy = (
@@ -58,6 +68,20 @@ def refuse_codes(
             f"missing; if the value is real, fit with allow_values=[{listed}]."
         )
         frame.refuse(np.isin(values, codes), f"Column {column!r} has {listed}, like a missing-value code,", remedy)
+
+
+def _is_borne_out(holds: Array, others: Collection[Array]) -> bool:
+    """Whether the one row that `holds` a value is far out in another column too, and is not coded there."""
+    if holds.sum() != 1:
+        return False
+    for column in others:
+        (value,), filled = column[holds], column[~np.isnan(column)]
+        if len(np.unique(filled)) >= MANY_VALUES and not _is_typical(value) and (filled == value).sum() == 1:
+            low, middle, high = np.quantile(filled, [0.25, 0.5, 0.75])
+            beyond = np.mean((filled - value) * (value - middle) > 0)
+            if abs(value - middle) > FAR_OUT * (high - low) > 0 and beyond < OUTERMOST:
+                return True
+    return False
 
 
 def codes_among_labelled(distinct: Array, labelled: Collection[Any]) -> list[float]:
