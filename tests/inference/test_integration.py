@@ -92,7 +92,8 @@ def test_separation_is_bounded_by_the_prior():
 @pytest.mark.parametrize("rule", ["importance", "chains"])
 def test_samplers(monkeypatch, rule, make):
     monkeypatch.setattr(automatic, "GRID_POINTS", ())
-    monkeypatch.setattr(automatic, "by_components", lambda *_: None)
+    monkeypatch.setattr(automatic.variational, "by_components", lambda *_: None)
+    monkeypatch.setattr(automatic.emulation, "by_emulation", lambda *_: None)
     if rule == "chains":
         monkeypatch.setattr(importance, "SD_ERROR", 1e-4)
     posterior = infer(make())

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from described import study
 
+import mismeasure as mm
 from mismeasure.inference import LogPosterior, Resolution, find_mode, refinement
 from mismeasure.results.posterior import infer
+from mismeasure.study.study import compile_study
 
 CASES = [("binomial", ("cluster",)), ("binomial", ("square",)), ("binomial", ("bounded", "cluster"))]
 
@@ -46,8 +48,24 @@ def test_the_curvature_of_an_error_is_measured_where_a_tangent_fails(monkeypatch
             slopes = -points @ (np.eye(3) + 0.3 * np.outer(direction, direction) * (not resolution.predictor))
             return 0.5 * (slopes * points).sum(1), slopes
 
-    rules, integrals, points = refinement.Refinement(chunks, Resolution()), Quadratic(), np.eye(3)
+    rules, integrals, points = refinement.Refinement(chunks, [], Resolution()), Quadratic(), np.eye(3)
     rules.economise(integrals, np.zeros(3))
     assert rules.refine(integrals, np.zeros((1, 3)), np.eye(3), None, 1) and rules.coarse
     log, slopes = rules.tangent.added_to(points, integrals.evaluate_at(rules.coarse, points))
     np.testing.assert_allclose(np.column_stack([log, slopes]), np.column_stack([[-0.5] * 3, -points]), atol=0.01)
+
+
+def test_only_the_hard_rows_get_more_nodes(monkeypatch):
+    """A square under a log link is sharp only where the count is large."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500)
+    data = {"w": rng.normal(x, 0.6), "y": rng.poisson(np.exp(0.3 * x + 0.4 * x**2 - 1))}
+    errors = {"x": mm.Classical("w", sd=0.6)}
+    model = compile_study("y ~ x + I(x ** 2)", data, family="poisson", errors=errors).model
+    monkeypatch.setattr(refinement, "WORTH_A_TANGENT", np.inf)
+    monkeypatch.setattr(refinement, "WORTH_GRADING", 0)
+    mode = find_mode(graded := LogPosterior(model))
+    log, slopes = graded.evaluate(mode.point[None])
+    exact_log, exact_slopes = LogPosterior(model).evaluate_at(Resolution(row=10), mode.point[None])
+    assert np.linalg.norm((slopes - exact_slopes) @ mode.basis) < 0.04 and abs(log - exact_log) < 0.05
+    assert graded.cost < 0.6 * graded.fork().cost

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import mismeasure as mm
 from mismeasure.study.study import compile_study
-from mismeasure.widening.search import widen
+from mismeasure.widening.search import widen, widen_terms
 
 ROWS = 1500
 FINDINGS = {
@@ -151,3 +151,14 @@ def test_a_known_sd_may_be_a_numpy_number():
     study = simulate("skewed_with_known_error", 0, 300)
     fit = mm.fit(**study.arguments | {"errors": {"x": mm.Classical("w", sd=np.float64(0.6))}})
     assert "is not normal" in findings(fit)
+
+
+@pytest.mark.parametrize(("trend", "given"), [(0.0, "(1 | g)"), (1.2, "(1 + time | g)")])
+def test_small_groups_get_a_trend_only_if_they_have_one(trend, given):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        g, time = np.arange(2000) // 4, np.tile(np.linspace(-1, 1, 4), 500)
+        x = rng.normal(rng.normal(size=500)[g] + time * rng.normal(0, trend, 500)[g])
+        data = {"g": g, "time": time, "w": rng.normal(x, 0.5), "y": rng.normal(x)}
+        study = compile_study("y ~ x + time + (1 + time | g)", data, errors={"x": mm.Classical("w", sd=0.5)})
+        assert widen_terms(study).variables["x"].error.options["given"] == f". + {given}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError, suggest
-from mismeasure.inference.approximation import Approximation, unit_rows
+from mismeasure.inference.approximation import unit_rows
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.cox.baseline import FOR_LATENTS, FOR_LIKELIHOOD, FOR_POSTERIOR, Solved, find_baseline
 from mismeasure.inference.refinement import OFF_CENTRE, Refinement
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 STRATEGIES = ("units", "laplace")
 QUICK, PATIENCE = 5e7, 3e10  # in units of `LogPosterior.cost`: about two seconds' work, and twenty minutes'
+FEW_EDGES = 3  # hyperparameters, for a rule whose own evaluations are too few to afford a check of all
 SLIGHT = 0.12  # in posterior standard deviations
 
 
@@ -35,7 +36,7 @@ class LogPosterior:
         self.model, self.prior, self.coordinates = model, prior, Coordinates(model)
         self.plan = make_plan(model, self.coordinates, strategy)
         self.alone, self.linked, sites = lay_out(self.plan)
-        self._refinement, self.evaluations = Refinement(self.alone + self.linked, FIRST), 0
+        self._refinement, self.evaluations = Refinement(self.alone, self.linked, FIRST), 0
         self.field: "LaplaceField | None" = None  # noqa: UP037
         if self.linked and any(table.weights is not None for table in model.tables):
             raise ModelError(
@@ -61,7 +62,7 @@ class LogPosterior:
 
     @resolution.setter
     def resolution(self, resolution: Resolution) -> None:
-        self._refinement = Refinement(self.alone + self.linked, resolution)
+        self._refinement = Refinement(self.alone, self.linked, resolution)
 
     def fork(self) -> "LogPosterior":
         """A twin that starts from this one's `resolution` and remembered modes, and never changes it.
@@ -80,8 +81,8 @@ class LogPosterior:
         return self.cost_at(self._refinement.in_use)
 
     def cost_at(self, resolution: Resolution) -> float:
-        request = Request(resolution)
-        alone, linked = (sum(chunk.cost(request) for chunk in chunks) for chunks in (self.alone, self.linked))
+        request, graded = Request(resolution), self._refinement.grading.chunks
+        alone, linked = (sum(chunk.cost(request) for chunk in chunks) for chunks in (graded, self.linked))
         once = alone + (10 * linked + 20 * self.field.structure.size + 1000 if self.field else 0)
         return once * (self.baseline.passes if self.baseline else 1)
 
@@ -169,7 +170,9 @@ class LogPosterior:
         self, points: Array, scalars: Array, gradient: bool, correct: bool, resolution: Resolution
     ) -> tuple[Array, Array, Array]:
         """The log likelihood, its gradient in the scalars, and the field's correction."""
-        result = evaluate.totals(self.alone, scalars, None, Request(resolution, parameters=gradient))
+        result = evaluate.totals(
+            self._refinement.grading.chunks, scalars, None, Request(resolution, parameters=gradient)
+        )
         if not self.field:
             return result.log, result.gradient, np.zeros(len(points))
         scores = result.gradient if gradient else None
@@ -213,11 +216,13 @@ class LogPosterior:
         """
         return self._refinement.refine(self, points, basis, current, slack)
 
-    def refine_at_edges(self, approximation: Approximation, basis: Array) -> bool:
-        """`refine` at the design points where each hyperparameter is at its 5% and 95% quantiles."""
-        orders = np.argsort(approximation.means[:, self.coordinates.is_hyper], axis=0).T
-        edges = [order[np.searchsorted(np.cumsum(approximation.weights[order]), [0.05, 0.95])] for order in orders]
-        return bool(edges) and self.refine(approximation.means[np.unique(edges)], basis, slack=OFF_CENTRE)
+    def refine_at_edges(self, points: Array, weights: Array, basis: Array, most: int | None = None) -> bool:
+        """`refine` at the points where each hyperparameter, or the `most` vaguest, is at its 5% and 95% quantiles."""
+        columns = np.flatnonzero(self.coordinates.is_hyper & (self.coordinates.is_reported | (most is None)))
+        columns = columns[np.argsort(-np.linalg.norm(basis[columns], axis=1))[:most]]
+        orders = np.argsort(points[:, columns], axis=0).T
+        edges = [order[np.searchsorted(np.cumsum(weights[order]), [0.05, 0.95])] for order in orders]
+        return bool(edges) and self.refine(points[np.unique(edges)], basis, slack=OFF_CENTRE)
 
     def modes(self, points: Array, scalars: Array) -> Iterator[tuple[Array, "FieldModes"]]:
         """The field's modes at points that are known to be possible."""

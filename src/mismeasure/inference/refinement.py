@@ -18,6 +18,7 @@ from mismeasure.exceptions import ConvergenceError
 from mismeasure.inference.approximation import unit_rows
 from mismeasure.inference.numerics import quadrature
 from mismeasure.inference.units.chunk import UnitChunk
+from mismeasure.inference.units.grading import Grading, can_be_graded
 from mismeasure.inference.units.request import COARSEST, LEVELS, Resolution
 
 SHIFT = 0.015  # in posterior standard deviations: how far finer quadrature may move the mode
@@ -26,6 +27,7 @@ SOBOL_SLACK = 2.5  # times those: Sobol nodes' error is noise, of which each par
 OFF_CENTRE = 4  # times those, away from the mode: an error there bends the posterior and does not move it
 MOST_PULL = 0.05  # in its own sds, on any one parameter: at one sd from the mode, that is an error of 2.5% in its sd
 WORTH_A_TANGENT = 2e5  # the cost of a Hessian, about 10 ms, below which a stand-in saves less than its checks take
+WORTH_GRADING = 5e5  # and below which the further chunks of `Grading` would cost what they save
 LEAST_SAVING = 1.8  # a stand-in must be this many times cheaper, since its tangent costs about one more Hessian
 WORTH_A_CURVATURE = 50  # times cheaper: a direction takes two fine evaluations, which only such a saving repays
 MOST_DIRECTIONS = 6
@@ -41,6 +43,8 @@ class Integrals(Protocol):
     def evaluate_at(self, resolution: Resolution, points: Array) -> Evaluation: ...
 
     def cost_at(self, resolution: Resolution) -> float: ...
+
+    def scalars(self, points: Array) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +84,9 @@ class _Check(NamedTuple):
 class Refinement:
     """`resolution` is the rule that is trusted. While there is a `coarse` one, that and its `tangent` stand in."""
 
-    def __init__(self, chunks: Sequence[UnitChunk], resolution: Resolution) -> None:
-        self.chunks, self.resolution = chunks, resolution
+    def __init__(self, alone: Sequence[UnitChunk], linked: Sequence[UnitChunk], resolution: Resolution) -> None:
+        self.chunks = chunks = [*alone, *linked]
+        self.resolution, self.grading = resolution, Grading.even(alone)
         self._levers = sorted(set().union(*(chunk.kinds() for chunk in chunks)))
         self.kinds = [kind for kind in self._levers if kind in LEVELS]
         self.coarse: Resolution | None = None
@@ -117,7 +122,7 @@ class Refinement:
         """Make the rule in use good enough at `points`, and say whether it changed."""
         if not self.kinds:
             return False
-        before, fine = (self.resolution, self.coarse, self.tangent), None if self.coarse else current
+        before, fine = self._state, None if self.coarse else current
         if self.coarse:
             points = self._affordable(integrals, points, basis)
             fine = integrals.evaluate_at(self.resolution, points)
@@ -129,9 +134,13 @@ class Refinement:
             self._checks.clear()
             if self._anchor and len(points) > 1:
                 self._anchor = self._anchor._replace(fine=integrals.evaluate_at(self.resolution, self._anchor.points))
-        if self._is_economical and (self.coarse or self.resolution != before[0] or not self._anchor):
+        if self._is_economical and (self.coarse or self._state != before or not self._anchor):
             self._fit_stand_in(integrals, check)
-        return before != (self.resolution, self.coarse, self.tangent)
+        return self._state != before
+
+    @property
+    def _state(self) -> tuple[Resolution, Grading, Resolution | None, Tangent | None]:
+        return self.resolution, self.grading, self.coarse, self.tangent
 
     def _raise_levels(
         self, integrals: Integrals, points: Array, basis: Array, current: Evaluation | None, slack: float
@@ -156,8 +165,16 @@ class Refinement:
                 finer = integrals.evaluate_at(rule := self._finer([kind]), points)
                 if self._distance(current, finer, basis) < slack:
                     break
-                self.resolution, current = rule, finer
+                grading = self.grading
+                if kind == "row" and self._is_worth_grading(integrals, points.shape[1]):
+                    scalars = integrals.scalars(points[np.isfinite(current[0] + finer[0])])
+                    self.grading, rule = grading.refined(scalars, self.resolution, rule)
+                self.resolution = rule
+                current = finer if self.grading is grading else integrals.evaluate_at(rule, points)
         return current
+
+    def _is_worth_grading(self, integrals: Integrals, parameters: int) -> bool:
+        return integrals.cost_at(self.resolution) * parameters > WORTH_GRADING and can_be_graded(self.chunks)
 
     def _half(self) -> Resolution:
         return self.resolution._replace(sobol=max((self.resolution.sobol or self.resolution.row) - 1, 1))

@@ -48,6 +48,8 @@ def widen(study: Study, strategy: str = "units", tolerated: float = TOLERATED_BI
     An outcome's form is kept unless it moves a slope by the `tolerated` number of posterior sds.
     """
     search, names = _Widener(study, strategy), _screened(study)
+    if study.specification.formula.terms.groups:  # these are costly to fit, and their true values usually cluster too
+        search.terms(names)
     first = search.joint
     # The variable that most needs them has first call on the classes.
     for subject in sorted((Subject.of(first, name) for name in names), key=lambda subject: -subject.shape_leverage):
@@ -86,11 +88,10 @@ def _of_outcome(
 @np.errstate(all="ignore")
 def widen_terms(study: Study) -> Study:
     """Only the terms of the exposure models, and without a fit of the outcome."""
-    search, held = _Widener(study, "units"), _rough(study)
     if not terms.adjusts_beyond_terms(study):
         return study
-    for name in _screened(study):
-        search.variable(Subject(Snapshot.of_variable(search.study, name, held, {}), name), TEXTBOOK_STAGES, 1)
+    search = _Widener(study, "units")
+    search.terms(_screened(study))
     search.levels(TEXTBOOK_STAGES)
     return search.widened
 
@@ -143,6 +144,12 @@ class _Widener:
                 if (found := self._best(own, steps, snapshot_of, tried)) is None:
                     break
                 own, subject = found, replace(subject, snapshot=found)
+
+    def terms(self, names: Iterable[str]) -> None:
+        """Screen only the terms of the exposure models, which needs no fit of the outcome."""
+        held = _rough(self.study)
+        for name in names:
+            self.variable(Subject(Snapshot.of_variable(self.study, name, held, {}), name), TEXTBOOK_STAGES, 1)
 
     def levels(self, stages: Sequence[Sequence[Screen]]) -> None:
         """Screen the binary variables and factors, which have no shape to get wrong."""

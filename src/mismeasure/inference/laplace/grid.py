@@ -158,7 +158,9 @@ def on_fine_grid(
     beat("integrating on a grid")
     while True:
         approximation, strain = _on_grid(target, joint, shape, held, budget)
-        if np.isinf(strain).all() or not target.refine_at_edges(approximation, joint.basis[0]):
+        if np.isinf(strain).all() or not target.refine_at_edges(
+            approximation.means, approximation.weights, joint.basis[0]
+        ):
             return approximation, strain
 
 

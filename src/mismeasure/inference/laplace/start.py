@@ -25,17 +25,18 @@ def starting_point(target: LogPosterior) -> tuple[Array, Array]:
         for table in target.plan.tables:
             for equation in (equation for equation in table.equations if equation.estimated):
                 equation.likelihood.require_estimable(equation.columns["y"][equation.observed])
+            thinning = max(table.size / ENOUGH_ROWS, 1.0)
             if table.size > ENOUGH_ROWS:
                 table = table.take(np.sort(np.random.default_rng(0).choice(table.size, ENOUGH_ROWS, replace=False)))
             values = _guessed_values(table, guesses)
             own_scales = scales | {link.name: scales[link.source] for link in table.links}
             for equation in table.equations:
-                start.fit(equation, values, own_scales)
+                start.fit(equation, values, own_scales, thinning)
     for field in target.model.fields:
         for column in (coordinates.column(scalar) for scalar in field.parameters):
             if column < coordinates.size and coordinates.free[column].kind == "sd":
                 start.settle(column, 0.4 * field.scale)
-    return coordinates.internal(start.reported), start.basis()
+    return coordinates.internal(start.reported), start.basis(max(table.size for table in target.plan.tables))
 
 
 def _guessed_values(table: BoundTable, guesses: Mapping[str, Array]) -> dict[str, Array]:
@@ -67,7 +68,10 @@ class _Start:
             if self.coordinates.low[column] < value < self.coordinates.high[column]:
                 self.reported[column], self.settled[column] = value, True
 
-    def fit(self, equation: BoundEquation, values: Mapping[str, Array], scales: Mapping[str, float]) -> None:
+    def fit(
+        self, equation: BoundEquation, values: Mapping[str, Array], scales: Mapping[str, float], thinning: float
+    ) -> None:
+        """Each row stands for `thinning` rows of the data."""
         size, rows = self.coordinates.size, len(equation.observed)
         columns = equation.columns if equation.response is None else equation.columns | {"y": values[equation.response]}
         features = [*equation.design, *(np.broadcast_to(term.multiplier(values), rows) for term in equation.terms)]
@@ -95,7 +99,7 @@ class _Start:
                 self.settle(column, value)
         for column in at[is_free & ~design.any(1)]:
             self.settle(column, self.reported[column] or 0.5)  # zero is a saddle for a slope on a zero-mean effect
-        weight = weight * self._hyperparameters(equation, columns, residuals, scales)
+        weight = thinning * weight * self._hyperparameters(equation, columns, residuals, scales)
         free = at[is_free]
         np.add.at(self.information, (free[:, None], free), (design[is_free] * weight) @ design[is_free].T)
         for term in (term for term in equation.terms if term.varies and term.column in free):
@@ -120,12 +124,13 @@ class _Start:
             return 1.0
         return float(self.coordinates.complete(self.reported[None])[0, equation.hyperparameters["sigma"][0]] ** -2)
 
-    def basis(self) -> Array:
+    def basis(self, rows: int) -> Array:
+        """A parameter whose information is unknown is given a little, and more in a large study."""
         stretch = self.coordinates.stretch(self.reported[None])[0][0]
         unscaled = np.diag(self.information) == 0
         bounded = self.coordinates.is_log | self.coordinates.is_logit
         information = self.information * np.outer(stretch, stretch) + self.coordinates.prior_precision()
-        information += np.diag(np.where(unscaled | bounded, 100.0, 0.0))
+        information += np.diag(np.where(unscaled | bounded, max(100.0, rows / 100), 0.0))
         scale = np.diag(information) ** -0.5
         values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
         return scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-15))

@@ -62,7 +62,7 @@ def _by_importance(
             cloud = sampler.cloud()
             found = importance.weighted_sample(cloud, np.ones(len(cloud)), 0.0, worst)
             start = found if strain is None else start
-            if target.refine_at_edges(found, basis):
+            if target.refine_at_edges(found.means, found.weights, basis):
                 break
         else:
             assert result is not None

@@ -164,14 +164,14 @@ class Sampler:
         while effective_size(self.weights) < min(40 * self._size, 1000) and self.count < trial:
             self._advance(BULK)
 
-    def run(self, most: int) -> tuple[bool, dict[str, float]]:
+    def run(self, most: int, calm_rounds: int = CALM_ROUNDS) -> tuple[bool, dict[str, float]]:
         """Sample until the checks hold, or until they plainly will not within `most` draws."""
         calm, power, least_lack = 0, BULK, np.inf
         while True:
             checks = self.checks()
             lack = max(EFFECTIVE / checks["effective"], (checks["sd_error"] / SD_ERROR) ** 2)
             is_enough = lack <= 1 and (checks["pareto_k"] < PARETO_LIMIT or self.weights.max() < 2e-3)
-            if (is_enough and calm >= CALM_ROUNDS) or self.count >= most:
+            if (is_enough and calm >= calm_rounds) or self.count >= most:
                 return is_enough, checks
             least_lack = min(lack, least_lack)  # a new find makes the weights uneven only for a while
             is_wasteful = (

@@ -16,9 +16,8 @@ from mismeasure.inference.approximation import unit_rows
 from mismeasure.inference.coordinates import SHARP, VAGUE
 from mismeasure.inference.laplace.conditional import Expansions
 from mismeasure.inference.laplace.expansion import Shape
-from mismeasure.inference.log_posterior import QUICK, LogPosterior
+from mismeasure.inference.log_posterior import FEW_EDGES, QUICK, LogPosterior
 from mismeasure.inference.record import Attempt
-from mismeasure.inference.refinement import OFF_CENTRE
 from mismeasure.inference.variational.components import IndependentComponents
 from mismeasure.inference.variational.correction import Corrections, corrected
 from mismeasure.inference.variational.draws import SPARE_PAIRS, ScoredDraws, draw
@@ -110,8 +109,5 @@ def _reported_first(law: IndependentComponents, is_reported: Array) -> Independe
 
 def _refined(target: LogPosterior, law: IndependentComponents, draws: ScoredDraws) -> bool:
     """Whether the quadrature had to change, at the draws where the widest hyperparameters are at their edges."""
-    points, coordinates = law.mean + draws.white[: draws.plain] @ law.basis.T, target.coordinates
-    vagueness = np.linalg.norm(law.basis, axis=1) * (coordinates.is_hyper & coordinates.is_reported)
-    order = np.argsort(points[:, np.argsort(-vagueness)[:3]], axis=0)
-    edges = np.unique(order[[len(points) // 20, -1 - len(points) // 20]])
-    return target.refine(points[edges], law.basis, slack=OFF_CENTRE)
+    points = law.mean + draws.white[: draws.plain] @ law.basis.T
+    return target.refine_at_edges(points, np.full(len(points), 1 / len(points)), law.basis, FEW_EDGES)
