@@ -31,7 +31,7 @@ def _by_bayes(model: Model, readers: Collection[str], count: int, rng: np.random
     posterior = infer(with_latent_levels(model, readers) if readers else model)
     if readers:
         coordinates = posterior.target.coordinates
-        points = even_points(posterior, affordable(posterior.target.cost, BUDGET, count, 8 * count))
+        points = even_points(posterior, affordable(posterior.target.cost, BUDGET, count, 4 * count))
         draws = dict(zip(coordinates.labels, coordinates.values(points).T))
     else:
         draws = posterior.draws(count, rng)
@@ -59,7 +59,7 @@ def estimate(scheme: Scheme, model: Model, estimator: str, seed: int) -> tuple[E
     """The estimates, their summary, and a record of the fit."""
     rng, count = np.random.default_rng(seed), DRAWS_WITH_READERS if scheme.random_readers else DRAWS
     target, summary, draws, record = ESTIMATORS[estimator](model, scheme.random_readers, count, rng)
-    levels = [parameter.name for parameter in model.parameters if parameter.name not in draws]
+    levels = {parameter.name: parameter.start or 0.0 for parameter in model.parameters if parameter.name not in draws}
     draws = {parameter.name: draws[parameter.name] for parameter in model.parameters if parameter.name in draws}
     draws, effects = _with_latents(scheme, target, levels, draws, rng) if scheme.random_readers else (draws, {})
     means = {TRUE_MEAN(study): scheme.true_mean(draws, study) for study in scheme.anchors}
@@ -72,9 +72,9 @@ def estimate(scheme: Scheme, model: Model, estimator: str, seed: int) -> tuple[E
 
 
 def _with_latents(
-    scheme: Scheme, target: LogPosterior, levels: list[str], draws: dict[str, Array], rng: np.random.Generator
+    scheme: Scheme, target: LogPosterior, levels: Mapping[str, float], draws: dict[str, Array], rng: np.random.Generator
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The draws, perhaps repeated, with those of the latent `levels`; and the random readers' effects to match."""
+    """The draws, perhaps repeated, with those of the `levels` about their starts; and the readers' effects to match."""
     coordinates, names = target.coordinates, [*levels, *scheme.random_readers]
     points = coordinates.internal(np.column_stack([draws[name] for name in coordinates.names]))
     repeats = REPEATS if {source.name for source in target.plan.sources}.issuperset(names) else 1
@@ -86,7 +86,7 @@ def _with_latents(
         for reader, column in zip(scheme.methods[method].readers, latents[stem].T)
     }
     repeated = {name: np.tile(values, repeats) for name, values in draws.items()}
-    return repeated | {name: latents[name][:, 0] for name in levels}, effects
+    return repeated | {name: start + latents[name][:, 0] for name, start in levels.items()}, effects
 
 
 def summarise_draws(draws: Mapping[str, Array], interval: Interval = USUAL) -> pd.DataFrame:
