@@ -8,6 +8,7 @@ import numpy as np
 from mismeasure.arrays import Array
 from mismeasure.model.description import Equation, Function, Model, Scalar, Term
 from mismeasure.study.outcome import OUTCOME
+from mismeasure.study.predictor.random_effects import FRAILTY
 from mismeasure.study.study import Study
 
 LatentFactor = str | Function
@@ -22,6 +23,7 @@ def outcome_equations(study: Study) -> dict[str, Equation]:
     """The outcome's own equation, and the laws of its random effects."""
     sources, chosen = {link.name: link.source for link in study.table.links}, {OUTCOME: study.outcome}
     wanted = {sources[name] for name in study.outcome.variables if name in sources and name not in study.variables}
+    wanted |= study.outcome.variables & {FRAILTY}
     for equation in reversed(equations_of(study.model).values()):
         if isinstance(equation.response, str) and equation.response in wanted:
             chosen[equation.name] = equation
