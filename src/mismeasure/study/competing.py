@@ -34,6 +34,8 @@ def with_few_pieces(specification: Specification, response: Response) -> Specifi
     family: Any = specification.family
     if "pieces" not in family.options or family.pieces is not None:
         return specification
+    if family.ties == "efron":
+        raise ModelError("Beside a Trajectory or a competing cause the baseline is in pieces, so leave out `ties`.")
     strata = len({*zip(*(response.frame.categories(name).codes for name in response.strata))}) or 1
     limits.within(strata, limits.STRATA, "strata beside a Trajectory or a competing cause", "Merge the small ones.")
     pieces = min(np.ceil(2 * np.cbrt(family.events(response) / strata)), PIECES_EACH, PIECES_IN_ALL // strata)
@@ -44,8 +46,8 @@ def add_competing(builder: Builder, specification: Specification, response: Resp
     terms, taken = specification.formula.terms, response.event * response.seen
     if not specification.family.is_survival:
         raise ModelError("competing(...) needs a survival outcome, with family='cox' or 'weibull'.")
-    if terms.groups or specification.effects:
-        raise ModelError("Competing causes take no random or structured effect. Use strata(...).")
+    if terms.groups or specification.effects or specification.family.has_frailty:
+        raise ModelError("Competing causes take no random or structured effect, nor a frailty. Use strata(...).")
     limits.within(len(terms.competing), MOST_CAUSES, "competing causes")
     for event in terms.competing:
         name, happened = cause_name(event), np.zeros(len(taken))

@@ -38,6 +38,8 @@ def fit(formula="Surv(exit, d) ~ x + z", people=PEOPLE, family="cox", others=Non
         ({"formula": "Surv(exit, d) ~ x + slope(z)"}, "needs a Trajectory"),
         ({"formula": "Surv(exit, d) ~ z"}, "not in the formula"),
         ({"formula": "Surv(exit, d) ~ x + (1 | g)"}, "no random or structured effect"),
+        ({"family": mm.Weibull(frailty=True)}, "nor a frailty"),
+        ({"family": mm.Cox(ties="efron")}, "leave out `ties`"),
         ({"formula": "d ~ x", "family": "binomial"}, "needs a survival outcome"),
         ({"others": {"z": mm.Missing()}}, "other kinds of error model"),
         ({"given": "t"}, "needs random terms by 'id'"),
@@ -52,6 +54,11 @@ def fit(formula="Surv(exit, d) ~ x + z", people=PEOPLE, family="cox", others=Non
 def test_is_refused_by_name(options, message):
     with pytest.raises(mm.MismeasureError, match=message):
         fit(**options)
+
+
+def test_competing_causes_take_no_frailty():
+    with pytest.raises(mm.ModelError, match="nor a frailty"):
+        mm.fit("Surv(exit, cause == 1) ~ z + competing(cause == 2)", PEOPLE, family=mm.Weibull(frailty=True))
 
 
 def test_the_laplace_strategy_is_refused():

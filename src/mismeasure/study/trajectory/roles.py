@@ -39,8 +39,10 @@ def check_trajectories(specification: "Specification", frame: Frame) -> None:
         )
     if specification.errors or specification.missing == "model":
         raise ModelError("A Trajectory cannot be combined with other kinds of error model, or with missing='model'.")
-    if terms.groups or specification.effects:
-        raise ModelError("Beside a Trajectory the hazard takes no random or structured effect. Use strata(...).")
+    if terms.groups or specification.effects or specification.family.has_frailty:
+        raise ModelError(
+            "Beside a Trajectory the hazard takes no random or structured effect, nor a frailty. Use strata(...)."
+        )
     if len({error.by for error in markers.values()}) > 1:
         raise ModelError("Every Trajectory must name the same column in `by`.")
 
