@@ -10,7 +10,7 @@ from mismeasure.arrays import Array
 from mismeasure.inference.approximation import scatter_root
 from mismeasure.inference.numerics.batching import batches
 
-# The kernel. Errors at held-out points changed little when any of these three was halved or doubled.
+# The kernel. On seven models, errors at held-out points were near their least around these three values.
 LENGTH = 3.5  # in sds of the points, along the direction in which the trend misses most
 POWER = 0.35  # along another, it is longer by this power of the ratio of their mean square misses
 AMPLITUDE = 10.0  # times what would just give the misses: a large one makes the process a polynomial near the points
