@@ -3,13 +3,28 @@
 Other packages import from here, and from nothing beneath.
 """
 
-from mismeasure.inference.approximation import PROBIT_WEIGHTS, PROBITS, REPORTED, TAIL, Approximation, scatter_root
+from mismeasure.inference.approximation import (
+    PROBIT_WEIGHTS,
+    PROBITS,
+    REPORTED,
+    TAIL,
+    Approximation,
+    scatter_root,
+    unskewed,
+)
 from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.integration import integrate
 from mismeasure.inference.laplace.mode import Mode, find_mode
 from mismeasure.inference.laplace.start import starting_point
 from mismeasure.inference.latents.draws import draw_latents, fill_marginal_draws, repeated_draws
-from mismeasure.inference.latents.moments import have_density, is_curved, latent_moments, node_quantiles
+from mismeasure.inference.latents.moments import (
+    class_moments,
+    have_density,
+    is_curved,
+    latent_moments,
+    mixing_classes,
+    node_quantiles,
+)
 from mismeasure.inference.latents.pointwise import LeftOutRows, unit_log_likelihoods
 from mismeasure.inference.latents.rowwise import (
     bind_equation,
@@ -48,6 +63,7 @@ __all__ = [
     "batches",
     "bind_equation",
     "bind_unlinked",
+    "class_moments",
     "draw_cost",
     "draw_latents",
     "draw_rows",
@@ -60,6 +76,7 @@ __all__ = [
     "latent_moments",
     "log_evidence",
     "make_plan",
+    "mixing_classes",
     "node_quantiles",
     "predictor",
     "repeated_draws",
@@ -69,4 +86,5 @@ __all__ = [
     "sobol",
     "starting_point",
     "unit_log_likelihoods",
+    "unskewed",
 ]

@@ -4,10 +4,11 @@ import numpy as np
 from scipy.special import betaincinv, ndtr
 
 from mismeasure.arrays import Array
-from mismeasure.inference import PROBIT_WEIGHTS, PROBITS
+from mismeasure.inference import PROBIT_WEIGHTS, PROBITS, unskewed
 from mismeasure.results.intervals import USUAL, Interval
 
 COLUMNS = USUAL.columns
+BISECTIONS = 16  # of some twenty sds
 MILD_SKEW, MILD_KURTOSIS = 0.35, 0.5  # within these, the Cornish-Fisher series is good to 0.01 standard deviations
 
 
@@ -34,6 +35,21 @@ def _standardise(moments: Array) -> tuple[Array, Array, Array]:
 def has_strong_shape(moments: Array) -> bool:
     _, skew, kurtosis = _standardise(moments)
     return bool(((np.abs(skew) > 2 * MILD_SKEW) | (np.abs(kurtosis) > 2 * MILD_KURTOSIS)).any())
+
+
+def class_quantiles(moments: Array, probabilities: Array) -> Array:
+    """Those of mixtures of skewed normals, as (entry, probability), from `class_moments`. By bisection."""
+    shares = moments[:, 0, :, None] / moments[:, 0].sum(0)[:, None]
+    own = (moments[:, 1:] / np.maximum(moments[:, :1], 1e-200)).swapaxes(0, 1)
+    sd, skew, _ = (part[..., None] for part in _standardise(np.concatenate([own, own[:1]])))
+    mean, sd, skew = own[0, ..., None], np.maximum(sd, 1e-100), np.clip(skew, -2, 2)
+    counts = shares > 1e-8
+    low, high = np.where(counts, mean - 8 * sd, np.inf).min(0), np.where(counts, mean + 8 * sd, -np.inf).max(0)
+    for _ in range(BISECTIONS):
+        middle = 0.5 * (low + high)
+        is_below = (shares * ndtr(unskewed((middle - mean) / sd, skew))).sum(0) < probabilities
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+    return 0.5 * (low + high)
 
 
 def summarise_moments(centre: Array, moments: Array, transform: str | None = None, interval: Interval = USUAL) -> Array:

@@ -1,6 +1,6 @@
 """The posterior of a described model, as tables and draws."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,19 +16,21 @@ from mismeasure.inference import (
     LogPosterior,
     Mode,
     Record,
+    class_moments,
     draw_latents,
     have_density,
     integrate,
     is_curved,
     latent_moments,
     log_evidence,
+    mixing_classes,
     node_quantiles,
     single_blas_thread,
 )
 from mismeasure.model.description import Model
 from mismeasure.progress import job
 from mismeasure.results.intervals import USUAL, Interval
-from mismeasure.results.marginals import has_strong_shape, summarise, summarise_moments
+from mismeasure.results.marginals import class_quantiles, has_strong_shape, summarise, summarise_moments
 
 
 @contextmanager
@@ -93,9 +95,15 @@ class Posterior:
             if is_factor:
                 return (moments / moments.sum(0)).T
             table = summarise_moments(centre, moments, transform, interval)
-            if curved and has_strong_shape(moments):  # four moments cannot describe a second mode
-                for rows, quantiles in node_quantiles(self.target, name, points, interval.probabilities):
-                    table[rows, 2:] = quantiles if transform is None else np.exp(quantiles)
+            finer: Iterable[tuple[Array, Array]] = ()
+            if has_strong_shape(moments):  # four moments cannot describe a second mode
+                if mixing_classes(self.target, name):
+                    rows, by_class = np.flatnonzero(table[:, 1] > 0), class_moments(self.target, name, points)
+                    finer = [(rows, centre[rows, None] + class_quantiles(by_class[..., rows], interval.probabilities))]
+                elif curved:
+                    finer = node_quantiles(self.target, name, points, interval.probabilities)
+            for rows, quantiles in finer:
+                table[rows, 2:] = quantiles if transform is None else np.exp(quantiles)
             return table
 
     @linear_algebra_guard()

@@ -8,7 +8,7 @@ from mismeasure.analysis.latent.contents import LatentValues
 from mismeasure.analysis.latent.predictors import BUDGET, LEAST_DRAWS, MOST_DRAWS
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
-from mismeasure.inference import PROBITS, is_curved, latent_moments
+from mismeasure.inference import PROBITS, is_curved, latent_moments, mixing_classes
 from mismeasure.results.core import computing
 from mismeasure.results.marginals import tabulate_moments
 from mismeasure.results.posterior import Posterior
@@ -45,7 +45,7 @@ def of_latent(posterior: Posterior, values: LatentValues, position: int) -> pd.D
     source, node, target = values.source, values.nodes[position], posterior.target
     if source is None:
         return of_draws(np.zeros(1))
-    if is_curved(target, source):  # four moments cannot describe a second mode
+    if is_curved(target, source) or mixing_classes(target, source):  # four moments cannot describe a second mode
         points = even_points(posterior, affordable(target.cost, BUDGET, LEAST_DRAWS, MOST_DRAWS))
         return of_draws(values.natural(marginal_latents(posterior, target, points, [source], "fit")[source][:, node]))
     points = even_points(posterior, affordable(target.cost, BUDGET / 4))

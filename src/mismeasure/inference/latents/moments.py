@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from mismeasure.arrays import Array
 from mismeasure.inference.latents.draws import draw_field
 from mismeasure.inference.log_posterior import QUICK, LogPosterior
 from mismeasure.inference.units import evaluate
+from mismeasure.inference.units.plan import MOST_MIXED
 from mismeasure.inference.units.request import COARSEST, FIRST, Request, Resolution
+from mismeasure.model.description import Latent
 
 SOBOL_NODES = 1024  # over all the points: a row's mean and sd are then good to about 1%
 
@@ -25,9 +28,32 @@ def latent_moments(target: LogPosterior, name: str, points: Array, weights: Arra
             for latent in table.latents:
                 if latent.name == name:
                     moments = np.zeros((latent.classes if latent.is_factor else 4, table.rows))
-                    _add_unit_moments(target, name, table.name, points, scalars, weights, moments)
+                    request = _moments_request(target, name, len(points))
+                    _add_unit_moments(target, request, table.name, points, scalars, weights, moments)
                     return latent.guess, moments
         return _field_moments(target, name, points, scalars, weights)
+
+
+def mixing_classes(target: LogPosterior, name: str) -> tuple[Latent, ...]:
+    """The hidden classes that make a continuous latent's posterior a mixture, if they are few."""
+    for table in (t for t in target.model.tables if any(v.name == name and not v.classes for v in t.latents)):
+        beside = set().union(*(e.variables for e in table.equations if name in e.variables))
+        mixing = tuple(v for v in table.latents if v.classes and v.known is None and v.name in beside)
+        if math.prod(latent.classes for latent in mixing) <= MOST_MIXED:
+            return mixing
+    return ()
+
+
+def class_moments(target: LogPosterior, name: str, points: Array) -> Array:
+    """The means of 1, x, x^2 and x^3 in each combination of the `mixing_classes`, times its chance, as (combination,
+    power, entry). They are about the same centre as `latent_moments`."""
+    table = next(table for table in target.model.tables if any(v.name == name for v in table.latents))
+    request = replace(_moments_request(target, name, len(points)), mixing=mixing_classes(target, name))
+    count, weights = math.prod(latent.classes for latent in request.mixing), np.full(len(points), 1 / len(points))
+    moments = np.zeros((4 * count, table.rows))
+    with np.errstate(all="ignore"):
+        _add_unit_moments(target, request, table.name, points, target.scalars(points), weights, moments)
+    return moments.reshape(count, 4, -1)
 
 
 def have_density(target: LogPosterior, points: Array) -> Array:
@@ -88,10 +114,9 @@ def _moments_request(target: LogPosterior, name: str, count: int) -> Request:
 
 
 def _add_unit_moments(
-    target: LogPosterior, name: str, table: str, points: Array, scalars: Array, weights: Array, into: Array
+    target: LogPosterior, request: Request, table: str, points: Array, scalars: Array, weights: Array, into: Array
 ) -> None:
     """A unit that reads the field is averaged over its sites' Gaussian, by a rule of degree three or more."""
-    request = _moments_request(target, name, len(points))
     evaluate.add_moments(target.alone, scalars, None, weights, request, table, into)
     if not target.field or not any(table in m.pattern.rows.origin for chunk in target.linked for m in chunk.parts):
         return

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mismeasure.arrays import Array
+from mismeasure.model.description import Latent
 
 
 class Resolution(NamedTuple):
@@ -34,6 +35,7 @@ class Request:
     parameters: bool = False
     sites: bool = False
     moments: frozenset[str] = frozenset()
+    mixing: tuple[Latent, ...] = ()  # if any: for each combination of their classes, its chance and three moments
     rng: np.random.Generator | None = None
     resampled: str = ""  # with `rng`: a latent of which to return many draws, where it is on nodes, and nothing else
     shifter: np.random.Generator | None = None  # moves Sobol nodes anew at each point, so their errors average out

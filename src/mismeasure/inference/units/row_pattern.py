@@ -19,6 +19,7 @@ from mismeasure.inference.units.joint_normal import JointNormal
 from mismeasure.inference.units.request import Request, Resolution
 from mismeasure.inference.units.routes import Route
 from mismeasure.inference.units.slots import Slots, interchangeable, joint_equations
+from mismeasure.model.description import Latent
 from mismeasure.model.likelihoods.base import SAMPLING_WEIGHT
 from mismeasure.model.likelihoods.categorical import MultinomialLikelihood
 
@@ -214,12 +215,21 @@ class RowPattern:
                     moments = self.slots.moments(name, conditional.moments)
                 else:
                     moments = conditional.moments(name, latent.guess)
+                if request.mixing:
+                    moments = self._by_class(request.mixing, values, [1.0, *moments[:3]])
                 means |= {("moment", name, k): moment for k, moment in enumerate(moments)}
         if request.rng is not None:
             drawn = {**values, **conditional.draw(shape, request.rng)}
             drawn |= {name: self.slots.value(name, drawn) for name in self.slots.names}
             means |= {("draw", latent.name): drawn[latent.name] for latent in self.rows.latents}
         return conditional.log, means
+
+    def _by_class(self, mixing: Sequence[Latent], values: Values, moments: Sequence[Numeric]) -> list[Numeric]:
+        label: Numeric = 0.0
+        for latent in mixing:
+            own = self.slots.value(latent.name, values) if latent.name in self.slots.names else values[latent.name]
+            label = label * latent.classes + own
+        return [np.equal(label, k) * moment for k in range(math.prod(v.classes for v in mixing)) for moment in moments]
 
     def add_gradient(self, outcome: PatternMeans, gradient: Array) -> None:
         """Sum the rows' scores, times any sampling weights, into the gradient in the scalars."""
