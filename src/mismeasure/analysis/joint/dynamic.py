@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.analysis.joint.people import People, PeopleDraws, without_event
+from mismeasure.analysis.predict.incidence import chances, step_ends
 from mismeasure.analysis.predict.prediction import MOST_CURVE_POINTS, checked_times
 from mismeasure.arrays import Array
 from mismeasure.inference import BoundEquation, bind_equation, predictor
@@ -20,10 +21,6 @@ from mismeasure.results.sampling import summarise_draws
 from mismeasure.study import limits
 from mismeasure.study.trajectory.hazard import varying
 from mismeasure.study.trajectory.shapes import TimeBasis
-
-# Within a step each cause gets its share of the step's hazard. That is exact while the hazards keep their ratio, and
-# its error falls with the square of the step.
-INCIDENCE_STEPS = 48
 
 
 def _times(people: People, times: Any) -> Array:
@@ -49,23 +46,13 @@ def risk_table(people: People, cause: int | None, times: Any, interval: Interval
     """The cumulative incidence of the cause with this number, or with None the chance of no event at all."""
     times, coordinates = _times(people, times), people.sampled.posterior.target.coordinates
     causes = [[bind_equation(e, people.table.rows, coordinates) for e in own] for own in _hazards(people)]
-    steps = [0.0, *times]
-    if cause is not None and len(causes) > 1:
-        knots = [knot for own in causes for stratum in getattr(own[0].likelihood, "knots", ()) for knot in stratum]
-        steps += [*times.max() * np.linspace(0, 1, INCIDENCE_STEPS) ** 2, *np.minimum(knots, times.max())]
-    edges, figures = np.unique([0.0, *steps]), np.empty((people.table.rows, len(times), 5))
+    edges = step_ends(times, [own[0].likelihood for own in causes], cause)
+    figures = np.empty((people.table.rows, len(times), 5))
     for block in people.blocks():
-        incidence = np.zeros((len(block.scalars), len(block.rows)))
-        surviving = 1 - incidence
         spans = [np.maximum(edge, people.since[block.rows]) for edge in (0.0, *edges)]
-        for edge, *gains in zip(edges, *(_gains(own, block, spans) for own in causes)):
-            whole = sum(gains)
-            if cause is not None:
-                incidence = incidence - surviving * np.expm1(-whole) * gains[cause] / np.maximum(whole, 1e-300)
-            surviving = surviving * np.exp(-whole)
+        for edge, draws in zip(edges, chances([_gains(own, block, spans) for own in causes], cause)):
             if (wanted := np.flatnonzero(times == edge)).size:
-                summary = summarise_draws(surviving if cause is None else incidence, interval)
-                figures[block.rows[:, None], wanted] = summary[:, None]
+                figures[block.rows[:, None], wanted] = summarise_draws(draws, interval)[:, None]
     for name in (name for name in people.study.specification.exposures if name in people.study.rows.frame):
         figures[people.study.rows.frame.empty(name)] = np.nan
     return people.by_time(figures, times, interval)

@@ -15,6 +15,7 @@ from mismeasure.analysis.joint.dynamic import path_table, risk_table
 from mismeasure.analysis.joint.leaving_out import leave_people_out
 from mismeasure.analysis.joint.people import as_fitted, people_so_far
 from mismeasure.analysis.latent.result import PREDICTOR, draw_count
+from mismeasure.analysis.population.standardisation import standardise
 from mismeasure.analysis.predict.forecast import Sampled
 from mismeasure.analysis.result import Fit
 from mismeasure.estimators.over_time import carried_forward
@@ -115,6 +116,23 @@ class JointFit(Fit):
         prefix = f"{cause}~" * bool(self._number(cause))
         design = tuple(column._replace(name=prefix + column.name) for column in self.study.design)
         return Fit(replace(self.study, design=design), self.posterior, self.seed).ratio(name, **options)
+
+    def standardise(
+        self,
+        name: str,
+        values: Any = None,
+        *,
+        time: Any = None,
+        cause: str | None = None,
+        scale: str = "mean",
+        reference: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """As `Fit.standardise`, for the incidence of the outcome's event or of a competing `cause`. The scale
+        "survival" is the chance of no event of any cause."""
+        if self.study.joint:
+            _refuse("standardise", self.study)
+        return standardise(self._population, name, values, time, scale, reference, Interval(level), self._number(cause))
 
     def marginal(self, name: str, at: Any = None) -> pd.DataFrame:
         """As `Fit.marginal`, but for the linear predictor of a hazard that changes with a marker."""
