@@ -16,7 +16,7 @@ from mismeasure.inference.coordinates import Coordinates
 from mismeasure.inference.integration import integrate
 from mismeasure.inference.laplace.mode import Mode, find_mode
 from mismeasure.inference.laplace.start import starting_point
-from mismeasure.inference.latents.draws import draw_latents, fill_marginal_draws, repeated_draws
+from mismeasure.inference.latents.draws import draw_latents, field_outline, fill_marginal_draws, repeated_draws
 from mismeasure.inference.latents.moments import (
     class_moments,
     have_density,
@@ -67,6 +67,7 @@ __all__ = [
     "draw_cost",
     "draw_latents",
     "draw_rows",
+    "field_outline",
     "fill_marginal_draws",
     "find_mode",
     "groups_of",

@@ -224,10 +224,10 @@ class LogPosterior:
         edges = [order[np.searchsorted(np.cumsum(weights[order]), [0.05, 0.95])] for order in orders]
         return bool(edges) and self.refine(points[np.unique(edges)], basis, slack=OFF_CENTRE)
 
-    def modes(self, points: Array, scalars: Array) -> Iterator[tuple[Array, "FieldModes"]]:
+    def modes(self, points: Array, scalars: Array, starts: Array | None = None) -> Iterator[tuple[Array, "FieldModes"]]:
         """The field's modes at points that are known to be possible."""
         found = 0
-        for at, modes in self.field.batches(points, scalars, self.resolution) if self.field else ():
+        for at, modes in self.field.batches(points, scalars, self.resolution, starts) if self.field else ():
             found += len(at)
             yield at, modes
         if self.field and found < len(points):

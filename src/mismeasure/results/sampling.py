@@ -3,18 +3,22 @@
 import math
 import zlib
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from mismeasure.arrays import Array
-from mismeasure.inference import LogPosterior, batches, draw_latents, fill_marginal_draws, sobol
+from mismeasure.inference import LogPosterior, batches, draw_latents, field_outline, fill_marginal_draws, sobol
+from mismeasure.results.interpolation import interpolate
 from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.results.posterior import Posterior
 
 OWN_AXES = 3  # of the Sobol sequence, for each user of noise
 LATENT_ENTRIES = 2_000_000
+MOST_OUTLINED = 20_000_000  # nodes times points: an outline is held whole, and this many take 240 MB
+SHIFT_ERROR = 0.05  # sds: the length allowed to the error of a field's interpolated mean, over all its nodes together
 
 
 def _axes(posterior: Posterior, count: int, user: str) -> Array:
@@ -95,13 +99,28 @@ def _room(target: LogPosterior, count: int, names: Collection[str]) -> tuple[dic
     return {name: np.empty((count, sizes[name]), kind[name]) for name in names}, sum(sizes.values())
 
 
+def _outline(target: LogPosterior, points: Array) -> Array | None:
+    """`field_outline` from a few of the points. A Gaussian field needs none, and a Cox baseline is drawn anew."""
+
+    def is_close(values: Array, errors: Array) -> bool:
+        variance = (np.hsplit(values, 3)[2] ** 2).mean(0)
+        return bool(((np.hsplit(errors, 3)[1] ** 2).mean(0) / np.maximum(variance, 1e-300)).sum() < SHIFT_ERROR**2)
+
+    if not (target.field and target.corrects) or target.baseline:
+        return None
+    if len(points) * target.field.structure.size > MOST_OUTLINED:
+        return None
+    return interpolate(partial(field_outline, target), points, target.coordinates, is_close)
+
+
 def joint_latents(
     target: LogPosterior, points: Array, names: Collection[str], rng: np.random.Generator
 ) -> dict[str, Array]:
     """A joint draw of the named latents and fields at each point. No others are kept."""
     draws, width = _room(target, len(points), names)
+    outline = _outline(target, points) if names else None
     for batch in batches(len(points), width, LATENT_ENTRIES) if names else ():
-        drawn = draw_latents(target, points[batch], rng, names)
+        drawn = draw_latents(target, points[batch], rng, names, outline=None if outline is None else outline[batch])
         for name in names:
             draws[name][batch] = drawn[name]
     return draws

@@ -67,15 +67,16 @@ class LaplaceField:
         twin._factors = []
         return twin
 
-    def batches(self, points: Array, scalars: Array, resolution: Resolution) -> Iterator[tuple[Array, FieldModes]]:
+    def batches(
+        self, points: Array, scalars: Array, resolution: Resolution, starts: Array | None = None
+    ) -> Iterator[tuple[Array, FieldModes]]:
         """The modes, a few points at a time, with their positions. Points at which there is no mode are left out.
         The factors are reused from one batch to the next."""
         size = min(max(BATCH_NODES // self.structure.size, 1), 256)
         for first in range(0, len(points), size):
             batch = slice(first, first + size)
-            modes = self._newton(
-                scalars[batch], self._nearest(points[batch]), Request(resolution, sites=True, small_shifts=True)
-            )
+            start = self._nearest(points[batch]) if starts is None else starts[batch].astype(float)
+            modes = self._newton(scalars[batch], start, Request(resolution, sites=True, small_shifts=True))
             found = np.flatnonzero(np.isfinite(modes.log))
             if len(found):
                 self._remember(points[batch][found], modes.field[found])

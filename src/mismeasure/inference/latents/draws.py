@@ -19,11 +19,26 @@ if TYPE_CHECKING:
 NoiseSource: TypeAlias = Callable[[slice], Any]  # gives the random generator for a batch of the draws
 
 
-def draw_field(target: LogPosterior, modes: "FieldModes", rng: np.random.Generator, count: int = 1) -> Array:
-    """Draws of the field's nodes about each mode, as (draw, mode, node)."""
+def draw_field(
+    target: LogPosterior, modes: "FieldModes", rng: np.random.Generator, count: int = 1, shifts: Array | None = None
+) -> Array:
+    """Draws of the field's nodes, as (draw, mode, node). `shifts` lead from the modes to the means, if known."""
     assert target.field is not None
     noise = np.stack([factor.sample(rng, count).T for factor in modes.factors], axis=1)
-    return target.field.mean(modes, target.resolution) + noise
+    return noise + (target.field.mean(modes, target.resolution) if shifts is None else modes.field + shifts)
+
+
+def field_outline(target: LogPosterior, points: Array) -> Array:
+    """At each point, the modes of the field's nodes, then the shifts to their means, and then their sds."""
+    field, parts = target.field, []
+    assert field is not None
+    with np.errstate(all="ignore"):
+        for _, modes in target.modes(points, target.scalars(points)):
+            covariance = field.covariance(modes)
+            shifts = field.mean(modes, target.resolution, covariance) - modes.field
+            sds = np.sqrt(np.maximum(covariance.selected[:, field.structure.pattern.diagonal], 0))
+            parts.append(np.hstack([modes.field, shifts, sds]))
+    return np.concatenate(parts)
 
 
 def _holds(chunk: UnitChunk, names: Collection[str]) -> bool:
@@ -36,9 +51,12 @@ def draw_latents(
     rng: np.random.Generator,
     names: Collection[str] | None = None,
     repeats: int = 1,
+    outline: Array | None = None,
 ) -> dict[str, Array]:
     """Joint draws of the named latents and fields, or of all, as (draw, entry). The draws go through the points
-    `repeats` times, and each point's field is searched for once."""
+    `repeats` times, and each point's field is searched for once. `outline` may stand in for `field_outline`:
+    its modes are only where the search starts."""
+    starts, shifts, _ = (None, None, None) if outline is None else np.hsplit(outline, 3)
     scalars, request = target.scalars(points, rng), Request(target.resolution, rng=rng)
     homes = {latent.name: table for table in target.model.tables for latent in table.latents}
     sizes = {name: table.rows for name, table in homes.items()} | {f.name: f.size for f in target.model.fields}
@@ -57,9 +75,10 @@ def draw_latents(
     with np.errstate(all="ignore"):
         for repeat in range(repeats):
             collect(target.alone, repeat, np.arange(len(points)), None)
-        for at, modes in target.modes(points, scalars):
+        for at, modes in target.modes(points, scalars, starts):
             assert target.field is not None
-            for repeat, nodes in enumerate(draw_field(target, modes, rng, repeats)):
+            own = None if shifts is None else shifts[at]
+            for repeat, nodes in enumerate(draw_field(target, modes, rng, repeats, own)):
                 entries = target.field.structure.by_source(nodes)
                 for name in in_field:
                     draws[name][repeat, at] = entries[name]
