@@ -1,6 +1,7 @@
 """What the plots of a joint fit show."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from mismeasure.analysis.export.plotting import MOST_CURVES
 from mismeasure.analysis.joint.dynamic import path_table, risk_table
 from mismeasure.analysis.joint.people import People, people_so_far
+from mismeasure.analysis.predict.forecast import Sampled
 from mismeasure.exceptions import ModelError
 from mismeasure.options import refuse_unknown
 from mismeasure.presentation.plots.prognosis import CurvePanel, plot_prognosis
@@ -16,11 +18,16 @@ from mismeasure.results.intervals import USUAL
 from mismeasure.study import limits
 from mismeasure.study.data.frames import Source
 
-if TYPE_CHECKING:
-    from mismeasure.analysis.joint.result import JointFit
 
-
-def plot_people(fit: "JointFit", kind: str, new: Any, figure: Figure | None, options: dict[str, Any]) -> Figure:
+def plot_people(
+    fit: Sampled,
+    markers: Iterable[str],
+    causes: Iterable[str],
+    kind: str,
+    new: Any,
+    figure: Figure | None,
+    options: dict[str, Any],
+) -> Figure:
     """A panel for the chance of no event, for each cause's incidence, or for each marker's path."""
     refuse_unknown(kind, options, ("times", "readings", "since", "groups"))
     if new is None:
@@ -29,11 +36,11 @@ def plot_people(fit: "JointFit", kind: str, new: Any, figure: Figure | None, opt
         Source(new, "the new data").rows, MOST_CURVES, "people in a plot", f"fit.{kind} tabulates any number."
     )
     known = options.get("readings"), options.get("since"), options.get("groups", "fitted")
-    people, times = people_so_far(fit._sampled, new, *known), options.get("times")
+    people, times = people_so_far(fit, new, *known), options.get("times")
     if kind == "trajectory":
-        panels = [_path(people, name, times) for name in fit._paths]
+        panels = [_path(people, name, times) for name in markers]
     else:
-        titles = {None: "probability of no event"} if kind == "survival" else dict(enumerate(fit._causes))
+        titles = {None: "probability of no event"} if kind == "survival" else dict(enumerate(causes))
         panels = [
             CurvePanel(
                 title if cause is None else f"incidence of {title}",

@@ -162,7 +162,9 @@ class JointFit(Fit):
             return super().plot(kind, what, figure=figure, **options)
         from mismeasure.analysis.joint.plotting import plot_people
 
-        return plot_people(self, kind, what, figure, options)
+        return plot_people(
+            self._sampled, self._paths if kind == "trajectory" else (), self._causes, kind, what, figure, options
+        )
 
     @property
     def _paths(self) -> Mapping[str, Path]:

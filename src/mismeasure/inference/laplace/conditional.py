@@ -80,6 +80,10 @@ class Expansions:
         """How each slice's mode moves with the held coordinates."""
         return np.eye(self.mode.shape[1])[:, held] - self.basis @ self.hessian_products[..., held]
 
+    def growth(self, centres: Array) -> Array:
+        """The log of the factor by which each axis of each basis lengthens, to first order, on moving to `centres`."""
+        return 0.5 * np.einsum("grd,gd->gr", self.third_derivatives, centres - self.mode)
+
     def take(self, index: Array | list[int] | slice) -> "Expansions":
         return Expansions(*(getattr(self, part.name)[index] for part in fields(self)))
 
@@ -178,7 +182,7 @@ def expand_reusing_hessians(target: LogPosterior, centres: Array, sources: Expan
 
     Those for which that is too far to carry are expanded in full.
     """
-    growth = 0.5 * np.einsum("grd,gd->gr", sources.third_derivatives, centres - sources.mode)
+    growth = sources.growth(centres)
     stretch = np.exp(growth.clip(-1, 1))
     basis, third_derivatives = sources.basis * stretch[:, None], sources.third_derivatives
     log, slopes, extra = target.evaluate_corrected(centres)

@@ -28,7 +28,8 @@ def lower_tail_strain(
         split = Split.of(basis, np.array([column]))
         below, far, above = approximation.quantiles[column, FAR - 1 : FAR + 2]
         start = mode + split.regression[:, 0] * (far - mode[column])
-        found = expand(target, start[None], split.basis[None]).log[0] - approximation.log_evidence
+        there = Split.of(basis * np.exp(joint.growth(start[None]).clip(-1, 1)), np.array([column]))
+        found = expand(target, start[None], there.basis[None]).log[0] - approximation.log_evidence
         stretch = (PROBITS[FAR + 1] - PROBITS[FAR - 1]) / (above - below)
         claimed = np.log(stretch) - 0.5 * (PROBITS[FAR] ** 2 + LOG_TWO_PI)
         strain[column] = max(found - claimed, 0) / EXCESS
