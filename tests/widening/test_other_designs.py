@@ -126,3 +126,15 @@ def test_an_imputer_gives_the_density_of_a_true_value_and_keeps_its_priors_to_it
     density, expected = fit.marginal("x", at=row), fit.true_values("x").loc[row]
     assert abs(np.average(density["value"], weights=density["density"]) - expected["mean"]) < 0.05 * expected["sd"]
     assert list(fit.check().priors.index) == list(fit.summary().index)
+
+
+@pytest.mark.parametrize("is_lognormal", [False, True])
+def test_values_that_are_missing_by_the_outcome_keep_the_law_of_everyone(is_lognormal):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(1, 0.4, 2000) if is_lognormal else rng.normal(5, 1.1, 2000)
+    y = rng.normal(x - x.mean(), 0.5)
+    fit = mm.fit("y ~ x", {"y": y, "x": np.where(rng.logistic(size=2000) < 4 * y, x, np.nan)}, missing="model")
+    row = fit.summary().loc["x"]
+    assert ("lognormal" in " ".join(fit.study.widenings)) == is_lognormal
+    assert abs(row["mean"] - 1) < 2.5 * row["sd"] < 0.08
+    assert fit.check().ok

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from mismeasure.arrays import Array
+from mismeasure.estimators.two_stage.selection import chosen_on_outcome
 from mismeasure.exceptions import MismeasureError
 from mismeasure.model.independence import independent_units
 from mismeasure.study.covariates.laws.regression import RegressionLaw
@@ -131,10 +132,16 @@ class _Widener:
         return self._joint
 
     def variable(self, subject: Subject, stages: Sequence[Sequence[Screen]], variables: int) -> None:
-        """So many `variables` share the chance of a false alarm."""
+        """So many `variables` share the chance of a false alarm.
+
+        If the outcome had a say in who was measured, the measurements alone are no fair sample, and trials need it too.
+        """
         name, first = subject.name, subject.snapshot
+        is_chosen = cache(partial(chosen_on_outcome, first.study, subject.variable.units.codes, [name]))
 
         def snapshot_of(study: Study) -> Snapshot:
+            if is_chosen():
+                return Snapshot.whole(study, self.strategy, {}, is_trial=True)
             return Snapshot.of_variable(study, name, first.held or first.drawn_for(study), {})
 
         own, tried = None, set[str]()

@@ -54,4 +54,4 @@ def test_chance_a_reading_or_a_covariate_may_choose(family, chance):
     for seed, rows in enumerate([100, 300, 1000, 10_000]):
         data = cohort(seed, rows, family)
         study = compile_study(formula, thinned(data, "w2", chance(data), 9), False, family=family, errors=REPLICATES)
-        assert chosen_on_outcome(study, np.arange(rows)) is None
+        assert chosen_on_outcome(study, np.arange(rows), study.variables) is None

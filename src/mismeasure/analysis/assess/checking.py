@@ -10,6 +10,7 @@ from mismeasure.analysis.assess.differential import differential_misclassificati
 from mismeasure.analysis.assess.meshes import mesh_findings
 from mismeasure.analysis.assess.proportionality import proportional_hazards
 from mismeasure.arrays import Array
+from mismeasure.estimators.two_stage.selection import chosen_on_outcome
 from mismeasure.inference import Coordinates, bind_equation, predictor
 from mismeasure.model.description import Equation, Table
 from mismeasure.model.priors import Prior
@@ -39,9 +40,9 @@ RULES = {
 def check(study: Study, posterior: Posterior, written: Study, reported: Posterior) -> Checks:
     """The model of all the data may be wider than the one that was `written`, whose priors alone a user can choose."""
     findings, residuals, replicates = [_integration(posterior.record)], {}, {}
-    for name, (fitted, standard) in _exposure_residuals(study, posterior):
+    for name, judged, fitted, standard in _exposure_residuals(study, posterior):
         residuals[name] = pd.DataFrame({"fitted": fitted[0], "residual": standard[0]})
-        findings.append(_normality(study, study.variables[name], standard))
+        findings.append(_normality(study, study.variables[name], judged, standard))
     for name, variable in study.variables.items():
         pairs = pd.concat([_pairs(study, sample) for sample in variable.samples], ignore_index=True)
         if not variable.levels and len(pairs) >= LEAST_UNITS:
@@ -66,8 +67,9 @@ def _integration(record: Mapping) -> Finding:
     return Finding("Integration", WARNING, f"{text}. The intervals are unverified{worst}.")
 
 
-def _exposure_residuals(study: Study, posterior: Posterior) -> Iterator[tuple[str, tuple[Array, Array]]]:
-    """Fitted values and residuals as (draw, unit). At a joint draw, the model makes the residuals standard normal."""
+def _exposure_residuals(study: Study, posterior: Posterior) -> Iterator[tuple[str, Array, Array, Array]]:
+    """The units to judge, and their fitted values and residuals as (draw, unit). At a joint draw, the model makes the
+    residuals standard normal: in the units that were measured, or in all if the outcome had a say in that."""
     names = [name for name in study.given if not study.variables[name].levels]
     if not names:
         return
@@ -80,7 +82,9 @@ def _exposure_residuals(study: Study, posterior: Posterior) -> Iterator[tuple[st
         values = drawn | {link.name: drawn[link.source][:, link.index] for link in table.links}
         fitted, standard = _Residuals(posterior, points, table, values).of(variable)
         if informed.sum() >= LEAST_UNITS and _has_spread(variable, study):
-            yield name, (fitted[:, informed], standard[:, informed])
+            is_chosen = not informed.all() and chosen_on_outcome(study, variable.units.codes, [name])
+            judged = informed | bool(is_chosen)
+            yield name, judged, fitted[:, judged], standard[:, judged]
 
 
 def _has_spread(variable: Variable, study: Study) -> bool:
@@ -141,8 +145,8 @@ def _standardised(values: Array, units: pd.DataFrame) -> Array:
     return (values - mean) / np.maximum(sd, 1e-300)
 
 
-def _normality(study: Study, variable: Variable, residuals: Array) -> Finding:
-    units = _sampling(study, variable.samples[0])[variable.observed.is_informed]
+def _normality(study: Study, variable: Variable, judged: Array, residuals: Array) -> Finding:
+    units = _sampling(study, variable.samples[0])[judged]
     standard = _standardised(residuals, units)
     third, fourth = (standard**3 - 3 * standard).mean(0), (standard**4 - 6 * standard**2 + 3).mean(0)
     skew, kurtosis = np.average([third, fourth], 1, units["weight"])

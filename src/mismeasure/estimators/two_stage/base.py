@@ -79,7 +79,7 @@ class TwoStage(Method):
     def estimate(self, study: Study, seed: int | None = None) -> Estimate:
         self.check(study)
         independent, count = self.units(study)
-        if chosen := chosen_on_outcome(study, independent.labels[study.table.name]):
+        if chosen := chosen_on_outcome(study, independent.labels[study.table.name], study.variables):
             self.refuse(f"which rows have {chosen} depends on the outcome, and its first stage takes them as typical")
         solution, stage = self._both(study, None if self._bootstraps else independent, generator(seed, 0))
         details = stage.details

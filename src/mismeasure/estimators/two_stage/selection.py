@@ -4,7 +4,7 @@ Selection on the covariates or on the main measurement does no harm, so the test
 residuals of being chosen and of the outcome, which has mean zero if either regression is right.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,12 @@ LEAST_ROWS = 5  # chosen, and not chosen
 KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles at which the regressions may bend
 
 
-def chosen_on_outcome(study: Study, units: Array) -> str | None:
-    """Which rows were, in words. `units` labels the rows that are not independent of each other."""
+def chosen_on_outcome(study: Study, units: Array, names: Iterable[str]) -> str | None:
+    """Which rows were, for any of the named variables, in words. `units` labels the rows that are not independent."""
     main = {name: _main(variable) for name, variable in study.variables.items()}
     found = {}
-    for name, variable in study.variables.items():
-        has_main = ~np.isnan(main[name])
+    for name in names:
+        variable, has_main = study.variables[name], ~np.isnan(main[name])
         patterns = [("a measurement", has_main, np.ones(len(has_main), bool))]
         patterns += [(what, has[variable.units.codes], has_main) for what, has in _others(variable)]
         for what, chosen, among in patterns:
@@ -59,15 +59,10 @@ def _p_value(study: Study, rows: Array, chosen: Array, given: list[Array], units
     exact = tuple(column for column in study.design if study.variables.keys().isdisjoint(variables(*column.factors)))
     response, outcomes = study.response, _outcomes(study, rows)
     columns = [*evaluate_design(exact, study.scope)[:, rows], response.offsets[rows], response.entry[rows], *given]
-    columns += [
-        1.0 * (codes == k)
-        for name in response.strata
-        for codes in [response.frame.categories(name).codes[rows]]
-        for k in np.unique(codes)
-    ]
-    index = outcomes[:, 0] - _residuals(outcomes[:, :1], columns)[:, 0]
+    strata = [np.zeros(len(chosen)), *(response.frame.categories(name).codes[rows] for name in response.strata)]
+    index = outcomes[:, 0] - _residuals(outcomes[:, :1], columns, strata)[:, 0]
     columns += [np.maximum(values, knot) for values in (index, *given) for knot in np.quantile(values, KNOTS)]
-    left = _residuals(np.column_stack([chosen, outcomes]), columns)
+    left = _residuals(np.column_stack([chosen, outcomes]), columns, strata)
     if left[:, 0].std() < 1e-6:  # the covariates alone say who was chosen
         return 1.0
     terms = pd.DataFrame(left[:, :1] * left[:, 1:]).groupby(units).sum().to_numpy()
@@ -82,8 +77,11 @@ def _outcomes(study: Study, rows: Array) -> Array:
     return np.column_stack([outcome, ranks] if study.family.is_survival else [ranks, (ranks - 0.5) ** 2])
 
 
-def _residuals(values: Array, columns: list[Array]) -> Array:
+def _residuals(values: Array, columns: list[Array], strata: list[Array]) -> Array:
+    def centred(table: Array) -> Array:
+        return table - pd.DataFrame(table).groupby(strata).transform("mean").to_numpy()
+
     design = np.column_stack(columns)
-    design = (design - design.mean(0)) / np.where(np.ptp(design, axis=0) > 0, design.std(0), np.inf)
-    values = values - values.mean(0)
+    design = centred(design / np.where(np.ptp(design, axis=0) > 0, design.std(0), np.inf))
+    values = centred(values)
     return values - design @ np.linalg.lstsq(design, values, rcond=1e-8)[0]
