@@ -15,7 +15,7 @@ def plot_maps(name: str, table: pd.DataFrame, effect: Effect, figure: Figure | N
     """`table` summarises a grid, and is indexed by any replicate and group and then by the two coordinates."""
     locations, longitude = as_pairs(effect.levels), effect.component.longitude
     *copies, across, up = table.index.names
-    parts = list(table.groupby(level=copies, sort=False)) if copies else [((), table)]
+    parts = list(table.groupby(copies, sort=False)) if copies else [((), table)]
     parts = [parts[k] for k in np.unique(np.linspace(0, len(parts) - 1, MOST_MAPS).round().astype(int))]
     if longitude == 1:
         across, up, locations = up, across, locations[:, ::-1]
