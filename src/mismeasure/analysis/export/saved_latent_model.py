@@ -11,9 +11,14 @@ from mismeasure.model.copy import Copy, CopyTargetLikelihood
 from mismeasure.model.latent_gaussian import LatentGaussianModel
 from mismeasure.model.parameters import Parameter
 from mismeasure.model.projector import LinearProjector
+from mismeasure.study.families.categorical import beta_binomial, links, ordinal
+from mismeasure.study.families.continuous import gamma, student
+from mismeasure.study.families.counts import negative_binomial, zero_inflated
 from mismeasure.study.spec.model_file import PRIORS
 
+_FAMILIES = (beta_binomial, links, ordinal, gamma, student, negative_binomial, zero_inflated)
 _BUILT_IN = [one for module in (components, likelihoods) for one in vars(module).values() if isinstance(one, type)]
+_BUILT_IN += [one for module in _FAMILIES for name, one in vars(module).items() if name.endswith("Likelihood")]
 CLASSES = [*filter(is_dataclass, _BUILT_IN), *PRIORS.values(), LinearProjector, Parameter, SavedCall]
 
 
