@@ -87,7 +87,8 @@ class Posterior:
         with _working(f"Summarising {name}"):
             curved = is_curved(self.target, name)
             is_factor = any(v.name == name and v.is_factor for table in self.model.tables for v in table.latents)
-            points = self.approximation.support(256 if self.approximation.is_sample or is_factor else 48, curved)
+            is_wild = self.approximation.is_sample and self.record.get("rule") != "emulated"  # no smooth rule held it
+            points = self.approximation.support(256 if is_wild or is_factor else 48, curved)
             points = points[self.target.coordinates.is_possible(self.target.coordinates.values(points))]
             if self.approximation.is_sample:  # matching the moments can push a stray point to where nothing is possible
                 points = points[have_density(self.target, points)]
