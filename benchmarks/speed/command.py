@@ -9,7 +9,18 @@ from speed import machine
 from speed.settings import Settings
 from speed.tables import show
 
-SECTIONS = ("accuracy", "cases", "large", "million", "growth", "factorisation", "sampler", "startup", "features")
+SECTIONS = (
+    "accuracy",
+    "cases",
+    "large",
+    "papers",
+    "million",
+    "growth",
+    "factorisation",
+    "sampler",
+    "startup",
+    "features",
+)
 
 
 def main() -> int:
