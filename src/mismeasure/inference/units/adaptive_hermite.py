@@ -13,6 +13,7 @@ from mismeasure.model.priors import LOG_TWO_PI
 
 LEAST_VARIANCE = 1e-10  # keeps the moments defined where a slope or a weight is exactly zero
 CLOSE = 0.5  # in standard deviations: after a Newton step this short, the centre is good enough for the rule
+MOST_KURTOSIS = 0.1  # that a mirrored pair may leave out of a draw: it moves a 2.5% quantile by 0.007 sds
 
 
 @cache
@@ -81,9 +82,19 @@ class Tilted:
         return quadrature.average(self.terms * weights / self.mass, values)
 
     def draw(self, rng: np.random.Generator) -> Array:
-        """A draw of (eta - mean) / variance."""
-        rule = quadrature.random_rule(1, quadrature.count_draw_nodes(1, self.level, False), self.log.shape, rng)
-        moves = self.offset + self.scale * rule.nodes[0]
+        """A draw of (eta - mean) / variance. Where every row is nearly Gaussian, the pick is between a normal draw with
+        the right mean and sd and its mirror image, which takes care of the skew."""
+        first, second, third, fourth = np.tensordot(_tables(self.level)[2][1:], self.terms, 1) / self.mass
+        square, shape = first * first, self.log.shape
+        variance = second - square
+        kurtosis = (fourth - 4 * first * third + square * (6 * second - 3 * square)) / (variance * variance) - 3
+        if self.level and np.abs(kurtosis).max() < MOST_KURTOSIS:
+            centre, scale = self.offset + self.scale * first, self.scale * np.sqrt(variance)
+            rule = quadrature.mirrored_rule(1, 1, shape, rng)
+        else:
+            centre, scale = self.offset, self.scale
+            rule = quadrature.random_rule(1, quadrature.count_draw_nodes(1, self.level, False), shape, rng)
+        moves = centre + scale * rule.nodes[0]
         log_terms = self.likelihood.log_density(self.mean + moves, self.state) - 0.5 * moves**2 / self.variance
         return quadrature.pick(quadrature.normalise(log_terms + rule.log_weights)[1], [moves], rng)[0] / self.variance
 
