@@ -162,3 +162,12 @@ def test_small_groups_get_a_trend_only_if_they_have_one(trend, given):
         data = {"g": g, "time": time, "w": rng.normal(x, 0.5), "y": rng.normal(x)}
         study = compile_study("y ~ x + time + (1 + time | g)", data, errors={"x": mm.Classical("w", sd=0.5)})
         assert widen_terms(study).variables["x"].error.options["given"] == f". + {given}"
+
+
+def test_an_imputer_supplies_the_draws_and_is_never_dropped():
+    arguments = simulate("effect_levels_off", 0, ROWS).arguments
+    fit = mm.fit(**arguments)
+    drawn, table = fit.draws(400, seed=0, include="x").filter(like="true("), fit.true_values("x")
+    assert fit.imputer and np.std((drawn.mean().to_numpy() - table["mean"]) / table["sd"]) < 0.07
+    with pytest.raises(mm.ModelError, match=r"bends.*adapt=False"):
+        mm.fit(**arguments, strategy="laplace")

@@ -8,6 +8,7 @@ from mismeasure.estimators.method import Method
 from mismeasure.estimators.methods.likelihood import ML, Naive
 from mismeasure.estimators.two_stage.base import TwoStage
 from mismeasure.estimators.variance.survey import design_based
+from mismeasure.exceptions import ModelError
 from mismeasure.inference import single_blas_thread
 from mismeasure.progress import job
 from mismeasure.results.posterior import infer, posterior_of
@@ -24,11 +25,17 @@ def bayesian_fit(
     if not adapt:
         return fit_class(study)(study, design_based(study, infer(study.model, int_strategy, strategy)), seed)
     with job("Fitting"), single_blas_thread():
-        study, snapshot = widen(study, strategy)
+        study, snapshot = widen(study)
         if study.imputer is None:
-            posterior = posterior_of(snapshot.target, int_strategy, snapshot.found_mode)
+            if strategy == "units":
+                posterior = posterior_of(snapshot.target, int_strategy, snapshot.found_mode)
+            else:
+                posterior = infer(study.model, int_strategy, strategy)
             return fit_class(study)(study, design_based(study, posterior), seed)
-        posterior = design_based(study.imputer, imputing_posterior(snapshot, int_strategy, strategy))
+        if strategy != "units":
+            remedy = "That needs strategy='units'. To fit the model as written, use adapt=False."
+            raise ModelError(f"{study.imputer.widenings[-1]}. {remedy}")
+        posterior = design_based(study.imputer, imputing_posterior(snapshot, int_strategy))
         with np.errstate(all="ignore"):
             return Fit(study, project(study, posterior), seed, Fit(study.imputer, posterior, seed))
 

@@ -197,6 +197,10 @@ class Fit(PopulationResult, LatentResult):
     def _contents(self) -> Contents:
         return of_study(self.study)
 
+    @property
+    def _imputer(self) -> tuple[Contents, Posterior] | None:
+        return (self.imputer._contents, self.imputer.posterior) if self.imputer else None
+
     def _sections(self) -> list[Section]:
         naive = self._naive.summary() if isinstance(self._naive, Posterior) else self._naive
         bounded = bounded_by_defaults(self.study, self.posterior)

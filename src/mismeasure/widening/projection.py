@@ -44,11 +44,11 @@ def displacement(written: Snapshot, wider: Snapshot) -> float:
     return max(gaps)
 
 
-def imputing_posterior(wider: Snapshot, int_strategy: str, strategy: str) -> Posterior:
+def imputing_posterior(wider: Snapshot, int_strategy: str) -> Posterior:
     """Its outcome's own parameters are never reported, so their marginals need pass no checks."""
     parameters = tuple(p if p.owner else replace(p, role=Role.SHAPE) for p in wider.model.parameters)
-    unreported = LogPosterior(replace(wider.model, parameters=parameters), strategy)
-    found, target = posterior_of(unreported, int_strategy), LogPosterior(wider.model, strategy)
+    unreported = LogPosterior(replace(wider.model, parameters=parameters))
+    found, target = posterior_of(unreported, int_strategy), LogPosterior(wider.model)
     target.resolution = found.target.resolution
     return Posterior(target, found.approximation, found.record)
 

@@ -43,12 +43,12 @@ PARAMETER_COST = 2.0  # in twice the log likelihood, when rivals are compared (A
 
 
 @np.errstate(all="ignore")
-def widen(study: Study, strategy: str = "units", tolerated: float = TOLERATED_BIAS) -> tuple[Study, Snapshot]:
+def widen(study: Study, tolerated: float = TOLERATED_BIAS) -> tuple[Study, Snapshot]:
     """The study that the data support, with its findings; and its widest model, whose mode may have been found.
 
     An outcome's form is kept unless it moves a slope by the `tolerated` number of posterior sds.
     """
-    search, names = _Widener(study, strategy), _screened(study)
+    search, names = _Widener(study), _screened(study)
     if study.specification.formula.terms.groups:  # these are costly to fit, and their true values usually cluster too
         search.terms(names)
     first = search.joint
@@ -69,7 +69,7 @@ def widen(study: Study, strategy: str = "units", tolerated: float = TOLERATED_BI
     for step in (step for step in kept if step.family):
         written = step.applied(written)
     written = replace(written, widenings=tuple(step.finding for step in kept))
-    own = Snapshot.whole(written, strategy, {})
+    own = Snapshot.whole(written, {})
     if displacement(own, search.joint) < tolerated:
         return written, own
     return replace(written, imputer=search.widened), search.joint
@@ -91,7 +91,7 @@ def widen_terms(study: Study) -> Study:
     """Only the terms of the exposure models, and without a fit of the outcome."""
     if not terms.adjusts_beyond_terms(study):
         return study
-    search = _Widener(study, "units")
+    search = _Widener(study)
     search.terms(_screened(study))
     search.levels(TEXTBOOK_STAGES)
     return search.widened
@@ -116,7 +116,6 @@ class _Widener:
     """`taken` holds the steps that led to `study`, and `starts` the latest estimate of each parameter."""
 
     study: Study
-    strategy: str
     taken: dict[tuple, Widening] = field(default_factory=dict)
     starts: dict[str, float] = field(default_factory=dict)
     _joint: Snapshot | None = None
@@ -128,7 +127,7 @@ class _Widener:
     @property
     def joint(self) -> Snapshot:
         if self._joint is None or self._joint.study is not self.study:
-            self._joint = Snapshot.whole(self.study, self.strategy, self.starts)
+            self._joint = Snapshot.whole(self.study, self.starts)
         return self._joint
 
     def variable(self, subject: Subject, stages: Sequence[Sequence[Screen]], variables: int) -> None:
@@ -141,7 +140,7 @@ class _Widener:
 
         def snapshot_of(study: Study) -> Snapshot:
             if is_chosen():
-                return Snapshot.whole(study, self.strategy, {}, is_trial=True)
+                return Snapshot.whole(study, {}, is_trial=True)
             return Snapshot.of_variable(study, name, first.held or first.drawn_for(study), {})
 
         own, tried = None, set[str]()
@@ -169,7 +168,7 @@ class _Widener:
 
     def whole(self, screen: Callable[[Snapshot], Iterable[Widening]]) -> None:
         def snapshot_of(study: Study) -> Snapshot:
-            return Snapshot.whole(study, self.strategy, self.starts, is_trial=True)
+            return Snapshot.whole(study, self.starts, is_trial=True)
 
         tried = set[str]()
         while steps := _flagged(screen(self.joint), 1, tried):

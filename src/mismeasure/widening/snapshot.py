@@ -50,13 +50,12 @@ class Snapshot:
 
     study: Study
     model: Model
-    strategy: str = "units"
     held: Mapping[str, Array] | None = None
     is_trial: bool = False
 
     @staticmethod
-    def whole(study: Study, strategy: str, starts: Mapping[str, float], is_trial: bool = False) -> "Snapshot":
-        return Snapshot(study, started(study.model, starts), strategy, is_trial=is_trial)
+    def whole(study: Study, starts: Mapping[str, float], is_trial: bool = False) -> "Snapshot":
+        return Snapshot(study, started(study.model, starts), is_trial=is_trial)
 
     @staticmethod
     def of_variable(study: Study, name: str, held: Mapping[str, Array], starts: Mapping[str, float]) -> "Snapshot":
@@ -79,7 +78,7 @@ class Snapshot:
 
     @cached_property
     def target(self) -> LogPosterior:
-        target = LogPosterior(self.model, self.strategy)
+        target = LogPosterior(self.model)
         target.resolution = TRIAL_RULE if self.is_trial else target.resolution
         return target
 

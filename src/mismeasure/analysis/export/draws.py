@@ -26,34 +26,41 @@ MOST_ENTRIES = 200_000_000
 BUDGET = 1.5e7  # in units of `Target.cost`
 
 
+Imputer = tuple[Contents, Posterior] | None
 Group = dict[str, tuple[Array, dict[str, Any]]]  # each variable's values, and any labels along its last axis
 
 
 class Draws:
-    """Independent draws of the parameters, and of the latent values asked for."""
+    """Independent draws of the parameters, and of the latent values asked for. Those come from any `imputer`."""
 
-    def __init__(self, contents: Contents, posterior: Posterior, count: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, contents: Contents, posterior: Posterior, count: int, rng: np.random.Generator, imputer: Imputer = None
+    ) -> None:
         names = posterior.reported
         limits.within(count * len(names), MOST_ENTRIES, "numbers to draw", "Ask for fewer draws.")
         self.contents, self.posterior, self.count, self.rng = contents, posterior, count, rng
+        self.imputer = imputer
         drawn = posterior.draws(count, rng)
         self.parameters = {name: drawn[name] for name in names}
         self.points, self.jumps_at = posterior.points(drawn), BaselineModes(posterior)
 
-    def latents(self, include: Iterable[str], sources: Iterable[str] = ()) -> tuple[list[LatentValues], dict]:
-        """The named true variables and random effects, and draws of their sources and of the other `sources`."""
+    def latents(self, include: Iterable[str], sources: Iterable[str] = ()) -> tuple[dict[LatentValues, Array], dict]:
+        """Draws of the named true variables and random effects, and of the other `sources`."""
+        if self.imputer and include:
+            return Draws(*self.imputer, self.count, self.rng).latents(include)[0], self.latents((), sources)[1]
         chosen = [self.contents.latent(name) for name in ([include] if isinstance(include, str) else include)]
         size = sum(len(values.nodes) for values in chosen)
         limits.within(self.count * size, MOST_ENTRIES, "numbers to draw", "Ask for fewer draws.")
         wanted = {values.source for values in chosen if values.source} | set(sources)
-        return chosen, joint_latents(self.posterior.target, self.points, sorted(wanted), self.rng)
+        drawn = joint_latents(self.posterior.target, self.points, sorted(wanted), self.rng)
+        return {values: values.of(drawn, self.count) for values in chosen}, drawn
 
     def table(self, include: Iterable[str]) -> pd.DataFrame:
-        index, (chosen, drawn) = pd.RangeIndex(self.count, name="draw"), self.latents(include)
+        index = pd.RangeIndex(self.count, name="draw")
         parts = [pd.DataFrame(self.parameters, index)]
-        for values in dict.fromkeys(chosen):
+        for values, drawn in self.latents(include)[0].items():
             names = [f"{values.title}[{label}]" for label in values.labels]
-            parts.append(pd.DataFrame(values.of(drawn, self.count), index, names, copy=False))
+            parts.append(pd.DataFrame(drawn, index, names, copy=False))
         return pd.concat(parts, axis=1)
 
     def replicates(self, outcome: OutcomeRows, shared: dict[str, Array]) -> Array:
@@ -75,7 +82,7 @@ class Draws:
         chosen, drawn = self.latents(include, [k.source for one in outcomes for k in one.table.links if pointwise])
         groups: dict[str, Group] = defaultdict(dict)
         groups["posterior"] = {name: (values, {}) for name, values in self.parameters.items()}
-        groups["posterior"] |= {one.title: (one.of(drawn, self.count), {one.axis: one.labels}) for one in chosen}
+        groups["posterior"] |= {one.title: (values, {one.axis: one.labels}) for one, values in chosen.items()}
         for outcome in outcomes:
             name, seen = outcome.name, outcome.seen
             rows = {"observation" if len(outcomes) == 1 else f"observation({name})": outcome.seen_labels}
@@ -93,7 +100,13 @@ class Draws:
 
 
 def to_arviz(
-    contents: Contents, posterior: Posterior, draws: int | None, rng: np.random.Generator, include: Any, pointwise: bool
+    contents: Contents,
+    posterior: Posterior,
+    draws: int | None,
+    rng: np.random.Generator,
+    include: Any,
+    pointwise: bool,
+    imputer: Imputer,
 ) -> Any:
     try:
         import arviz
@@ -104,7 +117,7 @@ def to_arviz(
     work = max(posterior.target.cost, 2 * rows) if pointwise or include else 0
     count = affordable(work, BUDGET, 256, 4096) if draws is None else whole(draws, "draws", CHAINS)
     limits.within(pointwise * count * rows, MOST_ENTRIES, "numbers to draw", "Use pointwise=False.")
-    groups = Draws(contents, posterior, CHAINS * -(-count // CHAINS), rng).groups(include, pointwise)
+    groups = Draws(contents, posterior, CHAINS * -(-count // CHAINS), rng, imputer).groups(include, pointwise)
     attributes = {"inference_library": "mismeasure", "inference_library_version": version("mismeasure")}
     datasets: dict[str, Any] = {
         group: xarray.Dataset({_variable_name(name): _array(*entry, group) for name, entry in entries.items()})

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mismeasure.analysis.arguments import generator, whole
 from mismeasure.analysis.assess.loo import Loo, leave_one_out
-from mismeasure.analysis.export.draws import Draws, to_arviz
+from mismeasure.analysis.export.draws import Draws, Imputer, to_arviz
 from mismeasure.analysis.latent import densities
 from mismeasure.analysis.latent.combinations import combination_draws
 from mismeasure.analysis.latent.contents import Contents
@@ -36,6 +36,10 @@ class LatentResult(PosteriorResult):
     @property
     @abstractmethod
     def _contents(self) -> Contents: ...
+
+    @property
+    def _imputer(self) -> Imputer:
+        return None
 
     def marginal(self, name: str, at: Any = None) -> pd.DataFrame:
         """A posterior density, as the columns `value` and `density`.
@@ -81,7 +85,8 @@ class LatentResult(PosteriorResult):
     def draws(self, n: int = 4000, *, seed: Any = None, include: Iterable[str] = ()) -> pd.DataFrame:
         """Joint posterior draws, a column for each parameter, and for each entry of the true variables and random
         effects named in `include`. With no `seed`, the fit's own is used."""
-        return Draws(self._contents, self.posterior, whole(n, "n", 1), self._generator(seed)).table(include)
+        rng = self._generator(seed)
+        return Draws(self._contents, self.posterior, whole(n, "n", 1), rng, self._imputer).table(include)
 
     def to_arviz(
         self, draws: int | None = None, *, seed: Any = None, include: Iterable[str] = (), pointwise: bool = True
@@ -90,7 +95,7 @@ class LatentResult(PosteriorResult):
 
         Unless `pointwise` is false, it also holds each row's log likelihood and replicated outcomes.
         """
-        return to_arviz(self._contents, self.posterior, draws, self._generator(seed), include, pointwise)
+        return to_arviz(self._contents, self.posterior, draws, self._generator(seed), include, pointwise, self._imputer)
 
     def loo(self, *, draws: int | None = None, refits: int = 10) -> Loo:
         """Leave-one-out prediction of each outcome, with its true values and random effects integrated out.
