@@ -171,3 +171,12 @@ def test_an_imputer_supplies_the_draws_and_is_never_dropped():
     assert fit.imputer and np.std((drawn.mean().to_numpy() - table["mean"]) / table["sd"]) < 0.07
     with pytest.raises(mm.ModelError, match=r"bends.*adapt=False"):
         mm.fit(**arguments, strategy="laplace")
+
+
+def test_data_from_seed_zero_owe_nothing_to_the_screens_own_draws():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=10_000)
+    x = rng.normal(0.5 * z)
+    data = {"z": z, "w": rng.normal(x, 0.7), "y": rng.binomial(1, expit(x - 0.5 * z))}
+    study = compile_study("y ~ x + z", data, family="binomial", errors={"x": mm.Classical("w", sd=0.7)})
+    assert abs(np.corrcoef(widen(study)[1].draws["x"][0] - x, z)[0, 1]) < 0.04

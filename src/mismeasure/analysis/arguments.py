@@ -7,6 +7,7 @@ import numpy as np
 
 from mismeasure.arrays import Array
 from mismeasure.exceptions import DataError, ModelError
+from mismeasure.randomness import own_stream
 
 
 def numbers(values: Any, name: str) -> Array:
@@ -34,6 +35,6 @@ def whole(value: Any, name: str, least: int, most: int = 10_000_000) -> int:
 
 def generator(seed: Any) -> np.random.Generator:
     try:
-        return np.random.default_rng(seed)
+        return own_stream(seed)
     except (TypeError, ValueError):
         raise ModelError(f"`seed` must be a whole number, zero or more, or a NumPy generator, not {seed!r}.") from None

@@ -19,6 +19,7 @@ from mismeasure.calibration.spec.readings import Roles, read_new, refuse_coded
 from mismeasure.calibration.spec.scheme import TRUE_MEAN
 from mismeasure.exceptions import DataError, ModelError, suggest
 from mismeasure.presentation.sections import printout
+from mismeasure.randomness import own_stream
 from mismeasure.results.core import Result
 from mismeasure.results.intervals import USUAL, Interval
 from mismeasure.results.marginals import COLUMNS
@@ -94,7 +95,7 @@ class Calibration(Result):
         if kind == "inverse":
             table[readings.index] = invert(self.estimates, readings, interval)
         else:
-            mean, sd = population_draws(self.estimates, readings, population, np.random.default_rng(seed))
+            mean, sd = population_draws(self.estimates, readings, population, own_stream(seed))
             table[readings.index] = true_values(self.estimates, readings, mean, sd, interval)
         return interval.table(table, frame.labels)
 
@@ -114,7 +115,7 @@ class Calibration(Result):
         error computed from the output of `apply`.
         """
         readings = self._read(new, method, reader, value)[1]
-        mean, sd = population_draws(self.estimates, readings, None, np.random.default_rng(seed))
+        mean, sd = population_draws(self.estimates, readings, None, own_stream(seed))
         return summarise_draws({"true_mean": mean, "true_sd": sd}, Interval(level))
 
     def table(

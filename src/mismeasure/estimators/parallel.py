@@ -9,15 +9,14 @@ import numpy as np
 from mismeasure.estimators.method import at_least
 from mismeasure.inference import single_blas_thread
 from mismeasure.progress import job
+from mismeasure.randomness import own_stream
 
 Result = TypeVar("Result")
 
 
 def generator(seed: int | None, *path: int) -> np.random.Generator:
     """The stream at `path` under the seed. No seed is seed 0, so that a fit can always be repeated."""
-    return np.random.default_rng(
-        np.random.SeedSequence(at_least(0 if seed is None else seed, 0, "seed"), spawn_key=path)
-    )
+    return own_stream(at_least(0 if seed is None else seed, 0, "seed"), *path)
 
 
 def in_parallel(task: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:

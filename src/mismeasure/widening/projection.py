@@ -22,6 +22,7 @@ from mismeasure.inference import (
 from mismeasure.model.description import Model
 from mismeasure.model.independence import independent_units
 from mismeasure.model.roles import Role
+from mismeasure.randomness import own_stream
 from mismeasure.results.posterior import Posterior, infer, posterior_of
 from mismeasure.study.study import Study
 from mismeasure.widening.snapshot import Snapshot
@@ -101,7 +102,7 @@ def _mode(target: LogPosterior, start: Array, root: Array) -> Array:
 
 def _completed(study: Study, target: LogPosterior, points: Array) -> Iterator[Model]:
     """The outcome's model alone, at a draw of the true values for each point."""
-    rng = np.random.default_rng(0)
+    rng = own_stream()
     for start in range(0, len(points), BATCH):
         drawn = draw_latents(target, batch := points[start : start + BATCH], rng)
         for k in range(len(batch)):

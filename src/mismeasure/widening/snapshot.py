@@ -25,6 +25,7 @@ from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.independence import IndependentUnits
 from mismeasure.model.likelihoods.base import State
 from mismeasure.model.roles import Role
+from mismeasure.randomness import own_stream
 from mismeasure.study.covariates.variable import Variable
 from mismeasure.study.study import Study
 
@@ -134,7 +135,7 @@ class Snapshot:
     def draws(self) -> dict[str, Array]:
         """Of every latent value, as (draw, entry). At the mode of a model that is right, each draw follows its laws."""
         count = int(np.clip(DRAWN_ROWS // self.study.table.rows, 1, DRAWS))
-        return draw_latents(self.target, np.tile(self.mode.point, (count, 1)), np.random.default_rng(0))
+        return draw_latents(self.target, np.tile(self.mode.point, (count, 1)), own_stream())
 
     @cached_property
     def draw(self) -> dict[str, Array]:

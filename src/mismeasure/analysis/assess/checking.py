@@ -16,6 +16,7 @@ from mismeasure.model.description import Equation, Table
 from mismeasure.model.priors import Prior
 from mismeasure.model.roles import Role
 from mismeasure.presentation.checks import NOTE, OK, SIGNIFICANT, WARNING, Checks, Finding
+from mismeasure.randomness import own_stream
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import affordable, even_points, joint_latents
 from mismeasure.study.covariates.variable import Sample, Variable
@@ -75,7 +76,7 @@ def _exposure_residuals(study: Study, posterior: Posterior) -> Iterator[tuple[st
         return
     points = even_points(posterior, affordable(posterior.target.cost, 1e6, 2, 16))
     every = [v.name for table in study.model.tables for v in table.latents] + [f.name for f in study.model.fields]
-    drawn = joint_latents(posterior.target, points, every, np.random.default_rng(0))
+    drawn = joint_latents(posterior.target, points, every, own_stream())
     for name in names:
         variable = study.variables[name]
         table, informed = study.table_of(variable.units), variable.observed.is_informed
@@ -229,7 +230,7 @@ def _prior_influence(posterior: Posterior) -> pd.DataFrame:
 
 def bounded_by_defaults(study: Study, posterior: Posterior) -> list[str]:
     """The outcome's slopes that owe much of their precision to the slopes' default priors."""
-    draws, names, log_prior = posterior.draws(4000, np.random.default_rng(0)), [], np.zeros(4000)
+    draws, names, log_prior = posterior.draws(4000, own_stream()), [], np.zeros(4000)
     for parameter in (study.parameters[column.name] for column in study.design if column.factors):
         if parameter.name not in study.stated and isinstance(parameter.prior, Prior):
             shift = sum(weight * draws[other] for other, weight in parameter.centring.items())

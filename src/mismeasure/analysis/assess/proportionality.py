@@ -15,6 +15,7 @@ from mismeasure.inference import Coordinates, bind_equation, predictor
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.model.likelihoods.risk_sets import RiskSets
 from mismeasure.presentation.checks import OK, WARNING, Finding
+from mismeasure.randomness import own_stream
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import affordable, joint_latents
 from mismeasure.study.formula.expressions import variables
@@ -79,7 +80,7 @@ def _draws(study: Study, posterior: Posterior, names: list[str]) -> Iterator[tup
     point = posterior.approximation.moments()[0][None]
     links = [link for link in table.links if link.name in outcome.variables]
     wanted = (outcome.variables - {link.name for link in links}) | {link.source for link in links}
-    drawn = joint_latents(target, np.repeat(point, count, 0), sorted(wanted), np.random.default_rng(0))
+    drawn = joint_latents(target, np.repeat(point, count, 0), sorted(wanted), own_stream())
     coordinates = Coordinates(posterior.model)
     equation, scalars = bind_equation(outcome, table.rows, coordinates), coordinates.values(point)
     # The predictor is linear in the coefficients, so that a unit step in each gives its column.

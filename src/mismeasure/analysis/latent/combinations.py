@@ -11,6 +11,7 @@ from mismeasure.analysis.latent.contents import Contents, LatentValues
 from mismeasure.analysis.latent.predictors import BUDGET, LEAST_DRAWS, MOST_DRAWS
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError
+from mismeasure.randomness import own_stream
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import affordable, even_points, joint_latents
 
@@ -38,7 +39,7 @@ def combination_draws(posterior: Posterior, contents: Contents, wanted: Any, cou
     usual = affordable(posterior.target.cost, BUDGET, LEAST_DRAWS, MOST_DRAWS) if latent else PARAMETER_DRAWS
     points = even_points(posterior, count or usual)
     sources = {source for name in latent if (source := contents.latents[name].source)}
-    drawn = joint_latents(posterior.target, points, sorted(sources), np.random.default_rng(0))
+    drawn = joint_latents(posterior.target, points, sorted(sources), own_stream())
     parts = (contents.latents[name].of(drawn, len(points)) @ weights for name, weights in latent.items())
     return sum(parts, coordinates.values(points)[:, : len(own)] @ own)
 

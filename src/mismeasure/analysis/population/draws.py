@@ -15,6 +15,7 @@ from mismeasure.analysis.assess.scores import UnitScores, posterior_scores
 from mismeasure.analysis.population.weights import RowWeights, row_weights
 from mismeasure.arrays import Array
 from mismeasure.exceptions import ModelError, suggest
+from mismeasure.randomness import own_stream
 from mismeasure.results.posterior import Posterior
 from mismeasure.results.sampling import affordable, even_points, joint_latents
 from mismeasure.study import limits
@@ -37,11 +38,11 @@ class Population:
         """The true variables, and all else that the outcome reads, as (draw, entry)."""
         study, own = self.study, {latent.name for latent in self.study.table.latents}
         names = sorted({*study.variables, *study.shared, *(own & study.outcome.variables)})
-        return joint_latents(self.posterior.target, self.points, names, np.random.default_rng(0))
+        return joint_latents(self.posterior.target, self.points, names, own_stream())
 
     @cached_property
     def weights(self) -> RowWeights:
-        return row_weights(self.study, len(self.points), np.random.default_rng(1))
+        return row_weights(self.study, len(self.points), own_stream(1))
 
     @cached_property
     def scores(self) -> UnitScores | None:

@@ -17,6 +17,7 @@ from mismeasure.exceptions import DataError, ModelError
 from mismeasure.inference import Coordinates, batches, predictor
 from mismeasure.model.likelihoods.hazards import HazardsLikelihood
 from mismeasure.model.roles import Role
+from mismeasure.randomness import own_stream
 from mismeasure.results.baseline import baseline_state
 from mismeasure.results.intervals import Interval
 from mismeasure.results.sampling import summarise_draws
@@ -77,9 +78,7 @@ class _Averager:
         self.coordinates, self.cause = Coordinates(population.posterior.model), cause
         self.rows = np.flatnonzero(study.response.seen | (not study.specification.exposures))
         self.baseline = (
-            baseline_state(population.posterior, population.points, np.random.default_rng(2))
-            if times is not None
-            else {}
+            baseline_state(population.posterior, population.points, own_stream(2)) if times is not None else {}
         )
 
     def at(self, value: Any) -> Array:
