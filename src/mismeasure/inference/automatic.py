@@ -54,7 +54,7 @@ def _attempts(target: LogPosterior, joint: Expansions, shape: Shape, expansion: 
         None,
         {
             variational.by_components: variational.expected_evaluations(target),
-            emulation.by_emulation: emulation.expected_evaluations(target, joint),
+            emulation.by_emulation: emulation.expected_evaluations(target, joint, shape),
         },
     )
     rules = sorted((rule for rule in costs if costs[rule] < np.inf), key=costs.__getitem__)

@@ -35,12 +35,15 @@ class _Settled(NamedTuple):
     error: float
 
 
-def expected_evaluations(target: LogPosterior, joint: Expansions) -> float:
-    """Infinite where the rule does not apply."""
-    vagueness = target.coordinates.vagueness_of_spreads(joint.basis[0])
-    if target.coordinates.size > MOST_PARAMETERS or vagueness > VAGUE:
+def expected_evaluations(target: LogPosterior, joint: Expansions, shape: Shape) -> float:
+    """Infinite where the rule does not apply. Its change of axes cures the strain of an sd or a correlation, but not
+    that of a coefficient."""
+    coordinates = target.coordinates
+    vagueness = coordinates.vagueness_of_spreads(joint.basis[0])
+    if coordinates.size > MOST_PARAMETERS or vagueness > VAGUE:
         return np.inf
-    return USUAL_ROUNDS * _round(target) + FAR_POINTS * (vagueness > SHARP) + OVERHEAD / target.cost
+    rounds = USUAL_ROUNDS if (coordinates.is_log | coordinates.is_logit)[shape.strain.argmax()] else MOST_ROUNDS
+    return rounds * _round(target) + FAR_POINTS * (vagueness > SHARP) + OVERHEAD / target.cost
 
 
 def _round(target: LogPosterior) -> int:
