@@ -10,7 +10,7 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference.approximation import unit_rows
 from mismeasure.inference.coordinates import Coordinates
-from mismeasure.inference.cox.baseline import FOR_LATENTS, FOR_LIKELIHOOD, FOR_POSTERIOR, Solved, find_baseline
+from mismeasure.inference.cox.baseline import FOR_LATENTS, FOR_LIKELIHOOD, FOR_POSTERIOR, FOR_RULES, Solved, find_baseline
 from mismeasure.inference.refinement import OFF_CENTRE, Refinement
 from mismeasure.inference.units import evaluate
 from mismeasure.inference.units.partition import lay_out
@@ -102,15 +102,15 @@ class LogPosterior:
 
     def evaluate(self, points: Array, gradient: bool = True) -> tuple[Array, Array]:
         """The log density at each point, or -inf where it is impossible; and, if asked, its gradient."""
-        return self._evaluate_in_use(points, gradient, correct=False)[:2]
+        return self._evaluate_in_use(points, gradient, False, FOR_POSTERIOR)[:2]
 
     def evaluate_at(self, resolution: Resolution, points: Array) -> tuple[Array, Array]:
         """`evaluate`, by this very rule."""
-        return self._evaluate(points, True, False, resolution)[:2]
+        return self._evaluate(points, True, False, resolution, FOR_POSTERIOR)[:2]
 
     def evaluate_corrected(self, points: Array, gradient: bool = True) -> tuple[Array, Array, Array]:
         """`evaluate`, and the second-order correction that the log density lacks where there is a field."""
-        log, slopes, correction = self._evaluate_in_use(points, gradient, self.corrects and not self._tangent)
+        log, slopes, correction = self._evaluate_in_use(points, gradient, self.corrects and not self._tangent, FOR_RULES)
         if self._tangent:
             centre, level, slope = self._tangent
             correction = level + np.clip((points - centre) @ slope, -3 * SLIGHT, 3 * SLIGHT)
@@ -133,15 +133,16 @@ class LogPosterior:
         """Undo `linearise_correction`."""
         self._tangent = None
 
-    def _evaluate_in_use(self, points: Array, gradient: bool, correct: bool) -> tuple[Array, Array, Array]:
-        log, slopes, correction = self._evaluate(points, gradient, correct, self._refinement.in_use)
+    def _evaluate_in_use(self, points: Array, gradient: bool, correct: bool, tolerance: float) -> tuple[Array, Array, Array]:
+        log, slopes, correction = self._evaluate(points, gradient, correct, self._refinement.in_use, tolerance)
         if tangent := self._refinement.tangent:
             log, slopes = tangent.added_to(points, (log, slopes))
         return log, slopes, correction
 
     def _evaluate(
-        self, points: Array, gradient: bool, correct: bool, resolution: Resolution
+        self, points: Array, gradient: bool, correct: bool, resolution: Resolution, tolerance: float
     ) -> tuple[Array, Array, Array]:
+        """`tolerance` is that of a Cox baseline."""
         coordinates = self.coordinates
         self.evaluations += len(points)
         log, slopes, correction = np.full(len(points), -np.inf), np.zeros(points.shape), np.zeros(len(points))
@@ -150,7 +151,7 @@ class LogPosterior:
             kept = np.flatnonzero(coordinates.is_possible(scalars))
             scalars = scalars[kept]
             if self.baseline:
-                tolerance = FOR_POSTERIOR if self.prior else FOR_LIKELIHOOD
+                tolerance = tolerance if self.prior else FOR_LIKELIHOOD
                 value, scores, log_jumps = self._over_baseline(points[kept], scalars, resolution, tolerance)
                 if correct:
                     extended = self.baseline.extended(scalars, log_jumps)

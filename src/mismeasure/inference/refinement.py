@@ -127,14 +127,20 @@ class Refinement:
             points = self._affordable(integrals, points, basis)
             fine = integrals.evaluate_at(self.resolution, points)
             # Two rules so far apart that agree vouch for each other.
-            if self.tangent and self._misfit(integrals, self.coarse, self.tangent, _Check(points, fine, basis)) < 1:
+            check = _Check(points, fine, basis)
+            if self.tangent and self._misfit(integrals, self.coarse, self.tangent, check) < 1:
                 return False
+            if self.tangent and len(points) > 1 and "sobol" not in self.kinds:  # a finer rule costs more than this
+                self._fit_stand_in(integrals, check)
+                if self.coarse:
+                    return True
+                self._checks.pop()
         check = _Check(points, self._raise_levels(integrals, points, basis, fine, slack), basis)
         if self.resolution.sobol != before[0].sobol:  # the earlier checks hold the noise of fewer nodes
             self._checks.clear()
             if self._anchor and len(points) > 1:
                 self._anchor = self._anchor._replace(fine=integrals.evaluate_at(self.resolution, self._anchor.points))
-        if self._is_economical and (self.coarse or self._state != before or not self._anchor):
+        if self._is_economical and (self.coarse or self._state[:2] != before[:2] or not self._anchor):
             self._fit_stand_in(integrals, check)
         return self._state != before
 

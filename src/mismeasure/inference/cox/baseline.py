@@ -26,7 +26,8 @@ from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.likelihoods import BreslowLikelihood
 
 # How far the jumps may be from their maximum, in their own standard deviations:
-FOR_POSTERIOR = 3e-4  # near a wall, as of a level without events, the gradient feels this many times over
+FOR_POSTERIOR = 3e-4  # the search for the mode takes differences over a twentieth of one, and quadrature is as fine
+FOR_RULES = 5e-3  # the rules of integration set their points about one apart
 FOR_LIKELIHOOD = 1e-5  # standard errors come from differences over a hundredth of one
 FOR_LATENTS = 0.1  # the step that is then taken removes most of the rest
 MOST_PASSES, PATIENCE = 80, 4  # passes in all, and passes without progress at the level of the integrals' own noise
@@ -112,7 +113,8 @@ class ProfiledBaseline:
         """The log likelihood is -inf where the jumps cannot be found."""
         count = len(scalars)
         solved = Solved(np.full(count, -np.inf), np.zeros(scalars.shape), np.empty((count, self.sets.size)))
-        for batch in batches(count, self.rows, BATCH_ENTRIES):
+        first = [slice(0, 1)] if count > 1 and not len(self._memory.points) else []  # to start the others from
+        for batch in (*first, *batches(count, self.rows, BATCH_ENTRIES)):
             at, points = np.arange(count)[batch], scalars[batch, : self._size]
             rough, risks, totals = self._rough.at(scalars[batch])
             solved.log_jumps[batch] = rough = self._rough.crude + self._without_levels(rough - self._rough.crude)

@@ -56,8 +56,8 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
     only for a model so `WIDE` that sampling needs it as a start.
 
     Each round plans the next from the dependence that it finds: how many draws it needs, and along which parameters
-    they must reach further. A round passes if its corrections are small, it had nearly the draws that it would itself
-    have planned, and finer quadrature agrees at its edges.
+    they must reach further. A round passes if its corrections are small, and it had nearly the draws that it would
+    itself have planned. The quadrature is checked once, at the edges of the first round that is near the posterior.
     """
     vagueness = target.coordinates.vagueness_of_spreads(joint.basis[0])
     if vagueness > VAGUE and target.coordinates.size < WIDE:
@@ -66,7 +66,7 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
     is_reported, rng = target.coordinates.is_reported, np.random.default_rng(0)
     limits = _most_dependence(target, vagueness)
     law, pairs, widened, excess = starting_components(target, joint, shape), 0, np.empty(0, int), np.inf
-    thorough = 0
+    thorough, is_checked = 0, False
     for remaining in reversed(range(MOST_ROUNDS)):
         law = _reported_first(law, is_reported)
         directions = unit_rows(law.basis * law.mean_slope).T
@@ -80,11 +80,13 @@ def by_components(target: LogPosterior, joint: Expansions, shape: Shape) -> Atte
         before, excess, wanted = excess, (dependence / limits).max(), _final_pairs(target, dependence.max())
         notable = np.argsort(-dependence)[: min((dependence > NOTABLE).sum(), MOST_WIDENED)]
         is_thorough = len(draws.normal) / 2 >= STALLED * wanted and (len(widened) or dependence.max() < 2 * NOTABLE)
-        passes = strain.max() <= 1 and is_thorough and vagueness <= VAGUE and not _refined(target, law, draws)
+        is_near = excess < 2 and np.abs(found.hermite[:, 0]).max() < FAR_OFF  # else many draws would be wasted
+        passes = strain.max() <= 1 and is_thorough and vagueness <= VAGUE
+        if is_near and not is_checked:
+            is_checked, passes = True, not _refined(target, law, draws) and passes
         thorough += bool(is_thorough) and (strain.max() > 1 or vagueness > VAGUE)
         if passes or not remaining or thorough == MOST_THOROUGH or excess > max(HOPELESS, STALLED * before):
             break
-        is_near = excess < 2 and np.abs(found.hermite[:, 0]).max() < FAR_OFF  # else many draws would be wasted
         law, (pairs, widened) = improved, (wanted, notable) if is_near else (0, notable[:0])
     approximation = corrected(target.coordinates, law, improved.basis, draws, found)
     return Attempt("variational", approximation, strain if passes else np.maximum(strain, 1.01 * strain / strain.max()))
