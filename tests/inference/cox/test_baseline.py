@@ -89,6 +89,8 @@ def test_stopping_early_hardly_moves_the_gradient(rng, monkeypatch, name):
     mode = find_mode(target)
     points = mode.point + rng.normal(0, 0.5, (40, len(mode.point))) @ mode.basis.T
     log, slopes = target.fork().evaluate(points)
+    for_rules = target.fork().evaluate_corrected(points)[1]
     monkeypatch.setattr(log_posterior, "FOR_POSTERIOR", 1e-7)
     exact_log, exact_slopes = target.fork().evaluate(points)
     assert np.abs(log - exact_log).max() < 1e-4 and np.abs((slopes - exact_slopes) @ mode.basis).max() < 2e-3
+    assert np.abs((for_rules - exact_slopes) @ mode.basis).max() < 0.02

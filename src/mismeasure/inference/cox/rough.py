@@ -8,10 +8,18 @@ from mismeasure.inference.units.bound_model import bind
 from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.likelihoods.risk_sets import RiskSets
 
+BULK = (0.005, 0.995)  # the quantiles at which such a function is clipped
+
+
+def _mean_of_bulk(values: Array) -> Array:
+    values = np.where(np.isfinite(values), values, 0.0)
+    return np.full(len(values), values.clip(*np.quantile(values, BULK)).mean())
+
 
 class RoughJumps:
-    """The predictor has each latent at its guess. It leaves out fields, and functions of latents, which may be wild
-    at an outlying guess. `crude` has the logs of the jumps with nothing but the offset."""
+    """The predictor has each latent at its guess. It leaves out fields. A function of latents may be wild at an
+    outlying guess, so only its mean is kept: that matters most, since a spline's coefficients can all rise together
+    while the jumps fall. `crude` has the logs of the jumps with nothing but the offset."""
 
     def __init__(
         self, model: Model, table: Table, equation: Equation, coordinates: Coordinates, sets: RiskSets
@@ -20,8 +28,9 @@ class RoughJumps:
         values = {v.name: v.guess for v in table.latents}
         values |= {k.name: guesses[k.source][k.index] for k in table.links if k.source in guesses and k.matrix is None}
         (bound,) = bind(Table("", table.rows, (equation,)), coordinates).equations
-        terms = [t for t in bound.terms if t.column is not None and not t.functions and t.variables <= values.keys()]
+        terms = [t for t in bound.terms if t.column is not None and t.variables <= values.keys()]
         features = [np.broadcast_to(term.multiplier(values), table.rows) for term in terms]
+        features = [_mean_of_bulk(one) if term.functions else one for term, one in zip(terms, features)]
         self._features = np.vstack([bound.design, *features])
         self._columns = np.array([*bound.coefficients, *(term.column for term in terms)], int)
         self._offset = np.zeros(table.rows) if bound.offset is None else bound.offset
