@@ -56,3 +56,13 @@ def test_it_leads_with_the_answer_and_then_any_failed_check(data):
     assert answer.startswith("Odds ratios, after and before")
     assert f"x per 1 {median:.2f} ({low:.2f}, {high:.2f}) {naive:.2f} (" in " ".join(answer.split())
     assert failed.startswith("Checks that failed\n  Bias of x")
+
+
+@pytest.mark.parametrize(("share", "has_naive"), [(0.02, True), (0.4, False)])
+def test_a_handful_of_complete_rows_makes_no_naive_fit(share, has_naive):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(8, 500))
+    data = {f"z{k}": np.where(rng.random(500) < share, np.nan, z[k]) for k in range(8)}
+    fit = mm.fit("y ~ " + " + ".join(data), data | {"y": rng.normal(z[0])}, missing="model")
+    assert (fit.naive_summary() is not None) == has_naive
+    assert has_naive or "are too few for 9 coefficients" in " ".join(str(fit).split())

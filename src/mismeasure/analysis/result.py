@@ -1,6 +1,6 @@
 """A fitted study."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from mismeasure.analysis.population.result import PopulationResult
 from mismeasure.analysis.predict.coefficients import PosteriorCoefficients
 from mismeasure.analysis.predict.fields import study_surface
 from mismeasure.analysis.predict.forecast import Sampled
+from mismeasure.arrays import Array
 from mismeasure.estimators.methods.imputation import impute
 from mismeasure.estimators.variance.survey import design_based
 from mismeasure.exceptions import MismeasureError, ModelError, suggest
@@ -33,6 +34,7 @@ from mismeasure.storage.netcdf import Stored
 from mismeasure.study.covariates.naive import naive_values
 from mismeasure.study.spec.specification import one_of
 from mismeasure.study.study import Study
+from mismeasure.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -161,7 +163,7 @@ class Fit(PopulationResult, LatentResult):
             return None
         try:
             values = {name: naive_values(variable).values for name, variable in self.study.variables.items()}
-            return design_based(self.study, infer(self.study.plain(values)))
+            return _too_few_complete(self.study, values) or design_based(self.study, infer(self.study.plain(values)))
         except MismeasureError as error:
             return str(error)
 
@@ -205,6 +207,16 @@ class Fit(PopulationResult, LatentResult):
         naive = self._naive.summary() if isinstance(self._naive, Posterior) else self._naive
         bounded = bounded_by_defaults(self.study, self.posterior)
         return sections(self.study, self._answer(), self._checks, self.summary(), naive, bounded)
+
+
+def _too_few_complete(study: Study, values: Mapping[str, Array]) -> str:
+    """Many incomplete covariates can leave so few complete rows that they separate the outcomes. Their posterior would
+    then be mostly the prior, and would take minutes to sample."""
+    is_complete = study.response.seen & ~np.isnan(list(values.values())).any(0)
+    rows, coefficients = int(is_complete.sum()), len(study.design)
+    if 2 * rows > study.response.seen.sum() or study.informative_rows(is_complete) >= 2 * coefficients:
+        return ""
+    return f"Complete rows ({rows:,}) are too few for {counted(coefficients, 'coefficient')}."
 
 
 def restore(stored: Stored, classes: Iterable[type]) -> Fit:

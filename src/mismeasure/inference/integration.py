@@ -18,7 +18,7 @@ from mismeasure.progress import beat
 
 INT_STRATEGIES = ("auto", "grid", "ccd", "eb")
 MOST_GRIDDED = len(MOST_POINTS)
-MOST_PARAMETERS = 1500
+MOST_PARAMETERS = 2500
 # A stencil that has not converged after two tries, or that finds such a third derivative, has met a wall. The mode's
 # own Hessian then serves better.
 JOINT_STENCILS, WALL = 2, 2.0

@@ -10,7 +10,14 @@ from mismeasure.arrays import Array
 from mismeasure.exceptions import ConvergenceError, ModelError, suggest
 from mismeasure.inference.approximation import unit_rows
 from mismeasure.inference.coordinates import Coordinates
-from mismeasure.inference.cox.baseline import FOR_LATENTS, FOR_LIKELIHOOD, FOR_POSTERIOR, FOR_RULES, Solved, find_baseline
+from mismeasure.inference.cox.baseline import (
+    FOR_LATENTS,
+    FOR_LIKELIHOOD,
+    FOR_POSTERIOR,
+    FOR_RULES,
+    Solved,
+    find_baseline,
+)
 from mismeasure.inference.refinement import OFF_CENTRE, Refinement
 from mismeasure.inference.units import evaluate
 from mismeasure.inference.units.partition import lay_out
@@ -110,7 +117,9 @@ class LogPosterior:
 
     def evaluate_corrected(self, points: Array, gradient: bool = True) -> tuple[Array, Array, Array]:
         """`evaluate`, and the second-order correction that the log density lacks where there is a field."""
-        log, slopes, correction = self._evaluate_in_use(points, gradient, self.corrects and not self._tangent, FOR_RULES)
+        log, slopes, correction = self._evaluate_in_use(
+            points, gradient, self.corrects and not self._tangent, FOR_RULES
+        )
         if self._tangent:
             centre, level, slope = self._tangent
             correction = level + np.clip((points - centre) @ slope, -3 * SLIGHT, 3 * SLIGHT)
@@ -133,7 +142,9 @@ class LogPosterior:
         """Undo `linearise_correction`."""
         self._tangent = None
 
-    def _evaluate_in_use(self, points: Array, gradient: bool, correct: bool, tolerance: float) -> tuple[Array, Array, Array]:
+    def _evaluate_in_use(
+        self, points: Array, gradient: bool, correct: bool, tolerance: float
+    ) -> tuple[Array, Array, Array]:
         log, slopes, correction = self._evaluate(points, gradient, correct, self._refinement.in_use, tolerance)
         if tangent := self._refinement.tangent:
             log, slopes = tangent.added_to(points, (log, slopes))

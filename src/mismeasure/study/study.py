@@ -187,6 +187,12 @@ class Study:
         rows = KeptRows.all_of(source)
         return assemble(builder, specification, rows, np.zeros(source.rows, dtype=bool))
 
+    def informative_rows(self, among: Array | bool = True) -> float:
+        """The rows that have an outcome, or their events if those are fewer."""
+        response = replace(self.response, y=np.where(among, self.response.y, np.nan))
+        events, rows = self.family.events(response), int(response.seen.sum())
+        return rows if events is None else min(events, rows)
+
     def plain(self, values: Mapping[str, Array]) -> Model:
         """The outcome model alone, with its own priors, taking `values` as the exact true variables.
 

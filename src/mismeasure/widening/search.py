@@ -59,7 +59,7 @@ def widen(study: Study, tolerated: float = TOLERATED_BIAS) -> tuple[Study, Snaps
     search.whole(lambda snapshot: errors.correlated(snapshot.study))
     written = search.study
     is_single = study.response.latent is None and not study.is_joint  # the screens know one exact outcome
-    if study.given and is_single and _informative_rows(study) >= LEAST_EVENTS:
+    if study.given and is_single and study.informative_rows() >= LEAST_EVENTS:
         scores = cache(OutcomeScores)
         for screens in OUTCOME_STAGES:
             search.whole(partial(_of_outcome, screens, scores))
@@ -73,11 +73,6 @@ def widen(study: Study, tolerated: float = TOLERATED_BIAS) -> tuple[Study, Snaps
     if displacement(own, search.joint) < tolerated:
         return written, own
     return replace(written, imputer=search.widened), search.joint
-
-
-def _informative_rows(study: Study) -> float:
-    events, rows = study.family.events(study.response), int(study.response.seen.sum())
-    return rows if events is None else min(events, rows)
 
 
 def _of_outcome(

@@ -63,7 +63,7 @@ def by_emulation(target: LogPosterior, joint: Expansions, shape: Shape) -> Attem
             if error > MOST_ERROR:
                 return None
         sample = sampler.sample(worst)
-        while target.refine_at_edges(sample.means, sample.weights, sample.moments()[1], FEW_EDGES):
+        if target.refine_at_edges(sample.means, sample.weights, sample.moments()[1], FEW_EDGES):
             sampler = _explored(Emulator(target.coordinates, Evaluations.of(target, known.points)), sample)
             if not sampler.run(MOST_DRAWS, calm_rounds=0)[0]:
                 return None
