@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import chdtri, ndtr
 
 from mismeasure.arrays import Array
 from mismeasure.model.roles import Role
@@ -26,6 +26,8 @@ MOST_CLASSES = 4  # free ones; more fit single points of a tail, and leave a pos
 ROWS_PER_CLASS = 250  # with fewer, a third class leaves a posterior that takes minutes to sample
 MOST_COMBINATIONS = 18  # of the classes of all a row's variables, by which the work of a fit is multiplied
 FURTHER_CLASS = 9.0  # twice the gain that three more parameters bring by chance three times in a hundred
+# The same, as seldom as an indirect screen errs. One class more than the data need takes minutes to integrate.
+NESTED_CLASS = float(chdtri(3, INDIRECT))
 FINER = 0.5  # the log scale, and each free class after the first, halve what is left to reach the answer
 RIGHT_SKEW = 2.0  # exposures are skewed to the right far more often than otherwise, so that side gets more chances
 NEGATIVES = 0.002  # expected in one set of imputed values, which is one in 25 runs of twenty sets
@@ -44,7 +46,9 @@ def combinations_left(study: Study, name: str) -> int:
     return MOST_COMBINATIONS // math.prod(others)
 
 
-def _classes(subject: Subject, classes: int | str, figures: str) -> Widening | None:
+def _classes(
+    subject: Subject, classes: int | str, figures: str, least: float | None = Widening.least
+) -> Widening | None:
     """After a skewed law come three free classes, since two have already lost to it."""
     wild = (len(subject.readings[0]) + 2) if subject.option("wild") else 1
     if class_count(classes) > combinations_left(subject.study, subject.name) // wild:
@@ -53,14 +57,15 @@ def _classes(subject: Subject, classes: int | str, figures: str) -> Widening | N
         return None
     of = f"log({subject.name})" if subject.variable.error.is_log else subject.name
     mended = (0 if isinstance(classes, str) else classes - 1) + subject.variable.error.is_lognormal
+    more, needed = (3, FURTHER_CLASS) if isinstance(classes, str) else (classes + 1, NESTED_CLASS)
     law = "a skewed one" if classes == SKEWED else f"a mixture of {classes} normal classes"
     return Widening(
         f"{of} is not normal ({figures}), so its law is {law}",
         leverage=subject.shape_leverage * FINER**mended,
-        least=FURTHER_CLASS,
+        least=least,
         variable=subject.name,
         options={"classes": classes},
-        then=_classes(subject, 3 if isinstance(classes, str) else classes + 1, figures),
+        then=_classes(subject, more, figures, needed),
     )
 
 
@@ -71,7 +76,7 @@ def shape(subject: Subject) -> Iterator[Widening]:
     allowed, figures = DIRECT if subject.is_curved else INDIRECT, f"skewness {skew:.2f}, excess kurtosis {excess:.2f}"
     for classes in (SKEWED, 2) if subject.is_open("classes") and not subject.is_heaped else ():
         if step := _classes(subject, classes, figures):
-            yield replace(step, chance=chance, allowed=allowed, least=Widening.least)
+            yield replace(step, chance=chance, allowed=allowed)
     if step := lognormal(subject, f"{subject.name} is positive and skewed ({figures})"):
         yield replace(step, chance=right / RIGHT_SKEW, allowed=allowed, leverage=subject.shape_leverage)
 
