@@ -89,6 +89,12 @@ def test_a_concentration_is_never_imputed_as_negative():
     assert fit.true_values("x")["q2.5"].min() > 0
 
 
+def test_a_concentration_that_is_not_lognormal_keeps_its_slope():
+    study, fit = fitted("concentration")
+    found, ideal = fit.summary().loc["x"], mm.fit(**study.ideal()).summary().loc["x"]
+    assert "skewed" in fit.study.widenings[-1] and abs(found["mean"] - ideal["mean"]) < 0.3 * found["sd"]
+
+
 def test_a_column_of_many_zeros_keeps_its_slope_and_its_sign():
     rng = np.random.default_rng(0)
     x = np.round(rng.gamma(3, 5, 1000)) * (rng.random(1000) < 0.3)

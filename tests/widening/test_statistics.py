@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from mismeasure.widening.statistics import association, kurtosis, score_test, skewness, variance_component
+from mismeasure.widening.statistics import (
+    association,
+    censored_skewness,
+    kurtosis,
+    score_test,
+    skewness,
+    variance_component,
+)
 
 
 @pytest.mark.parametrize("size", [25, 400])
@@ -34,3 +41,14 @@ def of_groups(rng):
 def test_chances_are_uniform_when_nothing_departs(chance):
     rng = np.random.default_rng(1)
     assert stats.kstest([chance(rng) for _ in range(300)], "uniform").pvalue > 0.01
+
+
+def test_the_censored_scores_are_means_of_hermite_polynomials():
+    values, columns = np.split(np.random.default_rng(0).normal(size=(2, 200)), 2)
+    ends, scores = np.vstack([values, values]), np.vstack([values, values**2 - 1, values**3 - 3 * values])
+    for low, high in [(-np.inf, -0.3), (0.2, 0.6), (1.2, np.inf)]:
+        first, second, third = (stats.truncnorm(low, high).moment(k) for k in (1, 2, 3))
+        is_within = (low < values[0]) & (values[0] < high)
+        ends[:, is_within], scores[:, is_within] = [[low], [high]], [[first], [second - 1], [third - 3 * first]]
+    wanted = score_test(scores[2], np.vstack([scores[:2], scores[0] * columns]))[0]
+    assert censored_skewness(ends, columns) == pytest.approx(wanted)

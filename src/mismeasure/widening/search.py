@@ -32,7 +32,7 @@ STAGES: tuple[tuple[Screen, ...], ...] = (
     (terms.missing_terms, terms.missing_effects, errors.differential, errors.biased),
     (law.log_scale,),
     (law.log_classes,),
-    (law.shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
+    (law.shape, law.censored_shape, law.positivity, law.spread, errors.wild, errors.uneven, errors.unlike_columns),
     (law.floor,),
 )
 STAGES_OF_LEVELS: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,), (errors.differential,))
@@ -232,7 +232,8 @@ def _flagged(steps: Iterable[Widening], rivals: int, tried: set[str]) -> list[Wi
         return step.least is None or step.chance < 1e-300 or 3 * chdtri(1, step.chance) > step.needed
 
     kept = (s for s in steps if s.chance < s.allowed / rivals and s.finding not in tried and could_matter(s))
-    unique = {(*s.topic, repr(s.options), s.family): s for s in sorted(kept, key=lambda s: -(s.least or 0))}
+    easiest_last = sorted(kept, key=lambda s: 0 if s.least is None else -s.needed)
+    unique = {(*s.topic, repr(s.options), s.family): s for s in easiest_last}
     return list(unique.values())
 
 

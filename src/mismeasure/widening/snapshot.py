@@ -21,7 +21,7 @@ from mismeasure.inference import (
     starting_point,
     unit_log_likelihoods,
 )
-from mismeasure.model.description import Equation, Model, Table
+from mismeasure.model.description import Equation, Latent, Model, Table
 from mismeasure.model.independence import IndependentUnits
 from mismeasure.model.likelihoods.base import State
 from mismeasure.model.roles import Role
@@ -37,11 +37,13 @@ TRIAL_RULE = Resolution(predictor=2, row=4)  # 7 and 13 nodes
 
 
 class LawResiduals(NamedTuple):
-    """For the units that have a measurement: which they are, the law's mean, and the standardised residual."""
+    """For the units that have a measurement: which they are, the law's mean, and the standardised residual. Where
+    no value has readings, `ends` has the bounds of each residual in the law's sds, which meet if it is known."""
 
     units: Array
     fitted: Array
     standard: Array
+    ends: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +175,7 @@ class Snapshot:
             return eta[0], (response - eta)[0], (state["precision"] + np.zeros_like(eta))[0]
 
         own = [equation for equation in table.equations if equation.owner == name]
-        fitted, residual, precision = parts_of(next(e for e in own if e.role == Role.EXPOSURE))
+        fitted, residual, precision = parts_of(law := next(e for e in own if e.role == Role.EXPOSURE))
         pull, weight = np.zeros((2, table.rows))
         for equation in (e for e in own if e.role == Role.READING and e.likelihood.is_gaussian):
             _, error, error_precision = parts_of(equation)
@@ -182,7 +184,17 @@ class Snapshot:
         noise = np.where(np.isnan(observed.known) & ~is_censored & (weight > 0), 1 / np.maximum(weight, 1e-300), 0.0)
         units = np.flatnonzero(observed.is_informed)
         standard = ((residual + pull * noise) / np.sqrt(1 / precision + noise))[units]
-        return LawResiduals(units, fitted[units], (standard - standard.mean()) / standard.std())
+        found = LawResiduals(units, fitted[units], (standard - standard.mean()) / standard.std())
+        if observed.counts.any() or not observed.is_bounded.any():
+            return found
+        ends = _ends(next(latent for latent in table.latents if latent.name == law.response))
+        return found._replace(ends=((ends - fitted) * np.sqrt(precision))[:, units])
+
+
+def _ends(latent: Latent) -> Array:
+    lower, upper = -np.inf if latent.lower is None else latent.lower, np.inf if latent.upper is None else latent.upper
+    known = np.full(len(latent.guess), np.nan) if latent.known is None else latent.known
+    return np.array([np.where(np.isnan(known), end, known) for end in (lower, upper)])
 
 
 class _Bounded:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermevander
 from scipy import sparse
 from scipy.special import chdtrc, ndtr
 
@@ -10,6 +11,7 @@ from mismeasure.arrays import Array
 
 LEAST_ROWS = 20
 RIDGE = 1e-10
+FARTHEST = 30.0  # sds, which stand for infinity
 
 
 def skewness(values: Array) -> tuple[float, float]:
@@ -30,6 +32,18 @@ def kurtosis(values: Array) -> tuple[float, float]:
     stretched = 1 + (fourth - 3 * (n - 1) / (n + 1)) * np.sqrt(2 / (shape - 4) / variance)
     score = (1 - 2 / (9 * shape) - np.cbrt((1 - 2 / shape) / max(stretched, 1e-9))) / np.sqrt(2 / (9 * shape))
     return fourth - 3, float(ndtr(-score))
+
+
+def censored_skewness(ends: Array, columns: Array) -> float:
+    """The score test of skewness in standard normal values that lie between their two `ends`, beside a regression on
+    the rows of `columns`. The scores are the means of Hermite polynomials, which are closed: between a and b, that of
+    He_(k+1) is [He_k(a) phi(a) - He_k(b) phi(b)] / [Phi(b) - Phi(a)]."""
+    ends = ends.clip(-FARTHEST, FARTHEST)
+    (low, high), hermite = ends, np.moveaxis(hermevander(ends, 3), -1, 0)
+    mass = np.sqrt(2 * np.pi) * np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
+    between = -np.diff(hermite[:3] * np.exp(-0.5 * ends**2), axis=1)[:, 0] / np.maximum(mass, 1e-300)
+    mean, spread, skew = np.where(low == high, hermite[1:, 0], between)
+    return score_test(skew, np.vstack([mean, spread, mean * columns]))[0]
 
 
 def unexplained(values: Array, columns: Array) -> Array:

@@ -15,6 +15,7 @@ from mismeasure.study.study import Study
 from mismeasure.widening.statistics import (
     LEAST_ROWS,
     association,
+    censored_skewness,
     kurtosis,
     skewness,
     unexplained,
@@ -29,6 +30,7 @@ FURTHER_CLASS = 9.0  # twice the gain that three more parameters bring by chance
 # The same, as seldom as an indirect screen errs. One class more than the data need takes minutes to integrate.
 NESTED_CLASS = float(chdtri(3, INDIRECT))
 FINER = 0.5  # the log scale, and each free class after the first, halve what is left to reach the answer
+CENSORED_LEVERAGE = 0.15  # measured on gamma values, about half of them below the limit, fitted as lognormal
 RIGHT_SKEW = 2.0  # exposures are skewed to the right far more often than otherwise, so that side gets more chances
 NEGATIVES = 0.002  # expected in one set of imputed values, which is one in 25 runs of twenty sets
 HARMLESS_BOUND = -6.0  # twice the loss in log likelihood, beyond which the data do want negative values
@@ -79,6 +81,18 @@ def shape(subject: Subject) -> Iterator[Widening]:
             yield replace(step, chance=chance, allowed=allowed)
     if step := lognormal(subject, f"{subject.name} is positive and skewed ({figures})"):
         yield replace(step, chance=right / RIGHT_SKEW, allowed=allowed, leverage=subject.shape_leverage)
+
+
+def censored_shape(subject: Subject) -> Iterator[Widening]:
+    """Values drawn beyond a limit follow the fitted law, and hide its faults from `shape`. Yet the law is all that
+    places them, so a slight fault moves even a straight line's slope."""
+    units, _, _, ends = subject.residuals
+    if ends is None or not subject.is_open("classes") or subject.is_heaped:
+        return
+    least = float(chdtri(1, INDIRECT))  # in a small study this screen errs more often than it says
+    if step := _classes(subject, SKEWED, "judged by the values within its limits", least):
+        chance, leverage = censored_skewness(ends, subject.columns[:, units]), CENSORED_LEVERAGE * subject.doubt
+        yield replace(step, chance=chance, leverage=max(step.leverage, leverage * subject.strength**0.5), then=None)
 
 
 def _recorded(subject: Subject) -> Array:
@@ -148,7 +162,7 @@ def _expected_negatives(subject: Subject) -> float:
 def spread(subject: Subject) -> Iterator[Widening]:
     """A spread that differs along a term changes how far the readings are shrunk there, which looks like an
     interaction."""
-    units, _, residuals = subject.residuals
+    units, _, residuals, _ = subject.residuals
     for text, (columns, interacts) in subject.terms.items() if subject.is_open("spread") else ():
         yield Widening(
             f"The spread of {subject.name} differs with {text}, so its sd has a log-linear model",

@@ -45,7 +45,7 @@ def missing_terms(subject: Subject) -> Iterator[Widening]:
         return
     if not adjusts_beyond_terms(study):
         return
-    units, _, residuals = subject.residuals
+    units, _, residuals, _ = subject.residuals
     rows = np.unique(subject.variable.units.codes, return_index=True)[1][units]
 
     def adding(text: str, what: str, chance: float) -> Widening:
@@ -72,7 +72,7 @@ def missing_effects(subject: Subject) -> Iterator[Widening]:
         or f"{name}~sigma" in study.stated
     ):
         return
-    units, _, residuals = subject.residuals
+    units, _, residuals, _ = subject.residuals
     rows = np.unique(subject.variable.units.codes, return_index=True)[1][units]
     chances = {key: _structured(study, key, rows, residuals) for key in study.specification.effects}
     if chosen := tuple(key for key, chance in chances.items() if chance < INDIRECT):
