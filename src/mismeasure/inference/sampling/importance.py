@@ -115,9 +115,14 @@ class Sampler:
         return _tempered(log_weights, 8 * self._size + 30)
 
     def _squares(self, weights: Array) -> tuple[Array, Array]:
-        """Each point's squared z-scores, and the variances: of the reported parameters as explored, then as shown."""
+        """Each point's squared z-scores, and the variances: of the reported parameters as explored, then as shown.
+
+        Under a law of unreported shape both are as explored. A rare wide class of lognormal values can give their sd a
+        posterior variance that never settles, long after its quantiles have.
+        """
         coordinates = self.target.coordinates
-        both = self.points, coordinates.reported(self.points).clip(-1e100, 1e100)
+        shown = coordinates.reported(self.points).clip(-1e100, 1e100) if coordinates.is_reported.all() else self.points
+        both = self.points, shown
         values = np.hstack([one[:, coordinates.is_reported] for one in both])
         square = (values - weights @ values) ** 2
         variance = weights @ square + 1e-300
