@@ -138,3 +138,15 @@ def test_values_that_are_missing_by_the_outcome_keep_the_law_of_everyone(is_logn
     assert ("lognormal" in " ".join(fit.study.widenings)) == is_lognormal
     assert abs(row["mean"] - 1) < 2.5 * row["sd"] < 0.08
     assert fit.check().ok
+
+
+def test_a_bend_beside_a_wrong_hazard_is_imputed_with_a_free_baseline():
+    rng, times = np.random.default_rng(0), np.linspace(0, 8, 2000)
+    x = rng.normal(size=1500)
+    t = np.interp(rng.exponential(np.exp(-1.2 * np.maximum(x, 0))), 0.3 * times**0.5 + 0.02 * times**3, times)
+    data = {"t": np.minimum(t, 5), "d": t < 5, "w1": rng.normal(x, 0.8), "w2": rng.normal(x, 0.8)}
+    fit = mm.fit("Surv(t, d) ~ x", data, family="weibull", errors={"x": mm.Classical(["w1", "w2"])})
+    hazard, bend = fit.imputer.study.widenings[-2:]
+    assert "free baseline" in hazard and "bends" in bend
+    found, ideal = fit.summary().loc["x"], mm.fit("Surv(t, d) ~ x", data | {"x": x}, family="weibull").summary()
+    assert abs(found["mean"] - ideal.loc["x", "mean"]) < 2 * found["sd"]

@@ -37,7 +37,7 @@ STAGES: tuple[tuple[Screen, ...], ...] = (
 )
 STAGES_OF_LEVELS: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,), (errors.differential,))
 TEXTBOOK_STAGES: tuple[tuple[Screen, ...], ...] = ((terms.missing_terms,),)  # for the two-stage methods
-OUTCOME_STAGES = ((dispersion.dispersion, form.bends, form.frailty), (form.hazard_shape,))
+OUTCOME_RIVALS = (dispersion.dispersion, form.bends, form.frailty)
 LEAST_EVENTS = 40  # below which the scores of an outcome, and the posterior that is projected, are far from normal
 PARAMETER_COST = 2.0  # in twice the log likelihood, when rivals are compared (Akaike's criterion)
 
@@ -61,8 +61,11 @@ def widen(study: Study, tolerated: float = TOLERATED_BIAS) -> tuple[Study, Snaps
     is_single = study.response.latent is None and not study.is_joint  # the screens know one exact outcome
     if study.given and is_single and study.informative_rows() >= LEAST_EVENTS:
         scores = cache(OutcomeScores)
-        for screens in OUTCOME_STAGES:
-            search.whole(partial(_of_outcome, screens, scores))
+        search.whole(partial(_of_outcome, OUTCOME_RIVALS, scores))
+        parametric = search.study
+        search.whole(partial(_of_outcome, [form.hazard_shape], scores))
+        if search.study is not parametric:
+            search.whole(partial(_of_outcome, [form.bends], scores))
     if not any(step.only_imputes for step in search.taken.values()):
         return search.widened, search.joint
     kept = [step for step in search.taken.values() if not step.only_imputes]

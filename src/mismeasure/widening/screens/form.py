@@ -33,7 +33,8 @@ HINTED = 2.7  # or once in twenty, where the true values mimic a frailty and lea
 def bends(outcome: OutcomeScores) -> Iterator[Widening]:
     """Least squares gives the best straight line through any bend, and so does the joint model if all of it is linear.
 
-    The scores are those of a quadratic and a cubic in the true value's rank, which no outlier can dominate.
+    The scores are those of a quadratic and a cubic in the true value's rank, which no outlier can dominate. A wrong
+    hazard is mended first: a wild spline of the true values would mimic it.
     """
     study, terms = outcome.study, outcome.study.specification.formula.terms
     if isinstance(study.family, Gaussian) and _is_linear(study):
@@ -47,10 +48,13 @@ def bends(outcome: OutcomeScores) -> Iterator[Widening]:
         spline = f"ns({spell_terms(Terms((own[0],)))}, df={BEND_DF})"
         fixed = tuple(parse_terms(spline).fixed[-1] if term == own[0] else term for term in terms.fixed)
         curves = np.moveaxis(legvander(_ranks(outcome.true(name)), 3)[..., 2:], -1, 0)
+        chance, allowed = outcome.test(outcome.derivatives[0] * curves)[0], DIRECT / len(study.given)
+        if chance < allowed and any(step.chance < step.allowed for step in hazard_shape(outcome)):
+            return
         yield Widening(
             f"The effect of {name} bends, so the true values are imputed with {spline} in the formula",
-            outcome.test(outcome.derivatives[0] * curves)[0],
-            DIRECT / len(study.given),
+            chance,
+            allowed,
             outcome.leverage,
             CONFIRMED,
             terms=replace(terms, fixed=fixed),
