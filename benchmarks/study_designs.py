@@ -22,6 +22,7 @@ TABLE_2 = pd.DataFrame(
     {"all": [0.121, 0.47, 1.02, 0.25, 0.68], "complete": [0.114, 0.49, 0.87, 0.26, 0.50]},
     index=["sbp", "sex", "age", "smoke", "diabetes"],
 )
+ALLOWED = {False: 0.25, True: 0.25, None: 0.5}  # posterior sds from that table, by the `shift` of `headline`
 CERVIX = pd.Series(
     {"prevalence[y=0]": 0.434, "prevalence[y=1]": 0.586, "sensitivity[y=0]": 0.567, "sensitivity[y=1]": 0.764}
 )
@@ -29,11 +30,14 @@ POLLUTANTS = ["074", "099", "118", "156", "187"]  # PCBs, with 27% to 46% of val
 TRUE_SLOPE = -0.335
 
 
-def headline(shared: Path, shift: bool, rows: str = "all") -> pd.DataFrame:
+def headline(shared: Path, shift: bool | None, rows: str = "all") -> pd.DataFrame:
+    """With a stated `shift` this is the paper's model, and with None the default one, which the data widen."""
     data = pd.read_csv(shared / "oracles/public/nhanes_full/data.csv")
     errors = {"sbp": mm.Classical(["sbp1", "sbp2"], shift=shift)}
     options = {"errors": errors | {"smoke": mm.Missing()}} if rows == "all" else {"errors": errors, "missing": rows}
-    fit = mm.fit("Surv(t, d) ~ sbp + sex + age + smoke + diabetes", data, family="weibull", **options)
+    fit = mm.fit(
+        "Surv(t, d) ~ sbp + sex + age + smoke + diabetes", data, family="weibull", adapt=shift is None, **options
+    )
     table = fit.summary().loc[TABLE_2.index].assign(published=TABLE_2[rows])
     return table.assign(distance=(table["mean"] - table["published"]).abs() / table["sd"])
 
@@ -87,9 +91,9 @@ def limits(count: int) -> pd.Series:
 def run(check: str, shared: Path, count: int) -> bool:
     start = time.perf_counter()
     if check == "headline":
-        tables = {(rows, f"shift={s}"): headline(shared, s, rows) for rows in TABLE_2 for s in (False, True)}
+        tables = {(rows, f"shift={s}"): headline(shared, s, rows) for rows in TABLE_2 for s in ALLOWED}
         table = pd.concat(tables)
-        holds = table["distance"].max() < 0.25
+        holds = all(tables[rows, f"shift={s}"]["distance"].max() < ALLOWED[s] for rows in TABLE_2 for s in ALLOWED)
     elif check == "cervix":
         table = cervix(shared)
         holds = table["distance"].max() < 0.02

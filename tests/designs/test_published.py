@@ -12,9 +12,9 @@ needs_data = pytest.mark.skipif(not (designs.SHARED / "data").exists(), reason="
 
 @needs_data
 @pytest.mark.parametrize("rows", ["all", "complete"])
-@pytest.mark.parametrize("shift", [False, True])
+@pytest.mark.parametrize("shift", designs.ALLOWED)
 def test_blood_pressure_in_nhanes(shift, rows):
-    assert (designs.headline(designs.SHARED, shift, rows)["distance"] < 0.25).all()
+    assert (designs.headline(designs.SHARED, shift, rows)["distance"] < designs.ALLOWED[shift]).all()
 
 
 @needs_data
