@@ -65,7 +65,7 @@ def test_levels_with_few_events_or_none(reference, prior_sd):
 
 
 def test_sampling_starts_from_components_that_did_not_pass(monkeypatch):
-    monkeypatch.setattr(fit, "_refined", lambda *_: True)  # so no round is the last
+    monkeypatch.setattr(fit, "MOST_CORRECTION", fit.MOST_CORRECTION / 100)  # so no round passes
     counts = np.r_[2, np.tile([0, 1, 3, 10], 8)]
     posterior = infer(sparse_counts(counts, 8))
     assert posterior.record["rule"] == "importance"

@@ -9,6 +9,7 @@ from mismeasure.exceptions import DataError, ModelError
 from mismeasure.model.description import Term
 from mismeasure.model.likelihoods import GaussianLikelihood
 from mismeasure.model.roles import Role
+from mismeasure.study import limits
 from mismeasure.study.checks.identification import Identification
 from mismeasure.study.checks.two_sample import LEAST_PAIRS
 from mismeasure.study.covariates.measurements.base import Measurement
@@ -71,6 +72,8 @@ class Surrogate(Measurement):
         others = design_of(builder, table, naming(""), terms.fixed)
         own = Column(name, (Call(np.log, (name,)) if writer.variable.error.is_log else name,), frozenset({(name, 1)}))
         design = (*others[: INTERCEPT in others], own, *(c for c in others if c != INTERCEPT and c.name != name))
+        alike = sum(type(part) is Surrogate and part.terms == self.terms for part in writer.variable.error.parts)
+        limits.within(alike * len(design), limits.PARAMETERS, "parameters")  # before each has its matrix
         regression = Regression(builder, table, design, naming, finite_matrix(design, table, seen))
         scale = builder.learn(("scale", naming), lambda: _scale_of(response[seen], self.column))
         if builder.is_first(naming):
