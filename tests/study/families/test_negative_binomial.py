@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
 from corrections import REPLICATES, cohort
 from matplotlib.figure import Figure
 from scipy import stats
@@ -48,6 +47,7 @@ def test_the_density_is_scipys_and_its_derivatives_are_its_differences(size):
 
 
 def test_maximum_likelihood_is_that_of_statsmodels():
+    smf = pytest.importorskip("statsmodels.formula.api")
     data = counts()
     fit, theirs = mm.fit("y ~ x + z", data, method="ml", **FAMILY), smf.negativebinomial("y ~ x + z", data)
     theirs, table = theirs.fit(method="newton", disp=False), fit.summary()
