@@ -12,6 +12,7 @@ from mismeasure.analysis.assess.checking import bounded_by_defaults, check
 from mismeasure.analysis.assess.loo import Loo
 from mismeasure.analysis.assess.misclassification import misclassification
 from mismeasure.analysis.export import saving
+from mismeasure.analysis.export.draws import Imputer
 from mismeasure.analysis.latent.contents import Contents, of_study
 from mismeasure.analysis.latent.result import LatentResult
 from mismeasure.analysis.population.draws import Population
@@ -200,7 +201,7 @@ class Fit(PopulationResult, LatentResult):
         return of_study(self.study)
 
     @property
-    def _imputer(self) -> tuple[Contents, Posterior] | None:
+    def _imputer(self) -> Imputer:
         return (self.imputer._contents, self.imputer.posterior) if self.imputer else None
 
     def _sections(self) -> list[Section]:

@@ -50,14 +50,12 @@ def automatic(target: LogPosterior, joint: Expansions, shape: Shape) -> tuple[Ap
 
 
 def _attempts(target: LogPosterior, joint: Expansions, shape: Shape, expansion: Attempt) -> Iterator[Attempt]:
-    grids, costs = (
-        None,
-        {
-            variational.by_components: variational.expected_evaluations(target),
-            emulation.by_emulation: emulation.expected_evaluations(target, joint, shape),
-        },
-    )
+    costs = {
+        variational.by_components: variational.expected_evaluations(target),
+        emulation.by_emulation: emulation.expected_evaluations(target, joint, shape),
+    }
     rules = sorted((rule for rule in costs if costs[rule] < np.inf), key=costs.__getitem__)
+    grids = None
     if target.coordinates.is_reported.all():
         grids = _Grids(target, joint, shape, _with_tail_check(target, joint, shape, expansion))
         has_one_cause = (grids.strain[target.coordinates.is_hyper] > CLEARLY_STRAINED).sum() <= 1

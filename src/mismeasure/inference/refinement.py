@@ -140,7 +140,8 @@ class Refinement:
             self._checks.clear()
             if self._anchor and len(points) > 1:
                 self._anchor = self._anchor._replace(fine=integrals.evaluate_at(self.resolution, self._anchor.points))
-        if self._is_economical and (self.coarse or self._state[:2] != before[:2] or not self._anchor):
+        is_finer = (self.resolution, self.grading) != before[:2]
+        if self._is_economical and (self.coarse or is_finer or not self._anchor):
             self._fit_stand_in(integrals, check)
         return self._state != before
 

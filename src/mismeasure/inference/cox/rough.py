@@ -8,7 +8,7 @@ from mismeasure.inference.units.bound_model import bind
 from mismeasure.model.description import Equation, Model, Table
 from mismeasure.model.likelihoods.risk_sets import RiskSets
 
-BULK = (0.005, 0.995)  # the quantiles at which such a function is clipped
+BULK = (0.005, 0.995)  # the quantiles at which a function of latents is clipped
 
 
 def _mean_of_bulk(values: Array) -> Array:
